@@ -1,0 +1,1 @@
+"""Exact least squares on data larger than memory."""
