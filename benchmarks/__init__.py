@@ -1,0 +1,1 @@
+"""Time streamreg beside its peers: `python -m benchmarks --help`."""
