@@ -1,1 +1,26 @@
-"""Where rows come from."""
+"""Where rows come from: files, tables in memory and streams, all as batches of Arrow columns."""
+
+from streamreg.sources.base import NUMERAL, Batch, Bounds, Fragment, Request, Source, Span
+from streamreg.sources.columns import data_columns
+from streamreg.sources.files import FileSource, footer_digest
+from streamreg.sources.listing import Listing, list_roots
+from streamreg.sources.opening import held_files, open_source
+from streamreg.sources.storage import DataFile
+
+__all__ = [
+    "NUMERAL",
+    "Batch",
+    "Bounds",
+    "DataFile",
+    "FileSource",
+    "Fragment",
+    "Listing",
+    "Request",
+    "Source",
+    "Span",
+    "data_columns",
+    "footer_digest",
+    "held_files",
+    "list_roots",
+    "open_source",
+]

@@ -1,0 +1,56 @@
+"""Finding columns by name, and settling what a source's schema is."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+
+import pyarrow as pa
+
+from streamreg.errors import StreamregError, absent_column
+
+#: Field metadata of a named pandas index: usable by name, but not one of the data's own columns.
+INDEX = {b"streamreg": b"index"}
+
+
+def data_columns(schema: pa.Schema) -> list[str]:
+    """The columns that a formula's ``.`` stands for."""
+    return [field.name for field in schema if field.metadata != INDEX]
+
+
+def positions(wanted: Iterable[str], present: Sequence[str], source: str) -> list[int]:
+    """Where each wanted column is. One that is absent or stands twice is refused."""
+    first: dict[str, int] = {}
+    repeated = {name for at, name in enumerate(present) if first.setdefault(name, at) != at}
+    found = []
+    for name in wanted:
+        if name not in first:
+            raise absent_column(name, source, present)
+        if name in repeated:
+            raise StreamregError(f"{source} has several columns named {name!r}. Rename them apart.")
+        found.append(first[name])
+    return found
+
+
+def without_index(schema: pa.Schema) -> pa.Schema:
+    """Drop the unnamed index columns that pandas stores, and mark the named ones."""
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    return pa.schema(
+        field.with_metadata(INDEX) if field.name in index else field
+        for field in schema
+        if not field.name.startswith("__index_level_") and field.name != "__null_dask_index__"
+    )
+
+
+def settled(schemas: Iterable[pa.Schema], needed: Collection[str]) -> pa.Schema:
+    """The first schema, with the types of needed all-null columns taken from later ones."""
+    remaining = iter(schemas)
+    fields = list(next(remaining, ()))
+    while untyped := [
+        at for at, field in enumerate(fields) if field.name in needed and field.type == pa.null()
+    ]:
+        if (later := next(remaining, None)) is None:
+            break
+        by_name = {field.name: field for field in later}
+        for at in untyped:
+            fields[at] = by_name.get(fields[at].name, fields[at])
+    return pa.schema(fields)

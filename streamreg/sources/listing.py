@@ -1,0 +1,223 @@
+"""From the paths that a user names to the data files that they stand for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from streamreg.errors import StreamregError
+from streamreg.sources import names
+from streamreg.sources.partitions import partition_of, trailing_partitions
+from streamreg.sources.storage import (
+    DataFile,
+    Entry,
+    Format,
+    Options,
+    Storage,
+    is_url,
+    storage_for,
+    unreachable,
+)
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What one file, folder or glob holds now."""
+
+    #: Its spelling that holds in any working directory.
+    root: str
+    files: tuple[DataFile, ...] = ()
+    #: False when the path, or the folder that a glob starts in, does not exist.
+    found: bool = True
+    #: The Delta tables whose logs chose among the files.
+    delta_tables: tuple[str, ...] = ()
+
+
+def list_files(paths: Iterable[PathLike], storage_options: Options = None) -> tuple[DataFile, ...]:
+    """The data files of all the paths, each once. A path that gives none is refused."""
+    files: dict[str, DataFile] = {}
+    for listing in list_roots(paths, storage_options):
+        if not listing.found:
+            raise StreamregError(f"Nothing was found at {listing.root}. Check the path.")
+        if not listing.files:
+            kind = "live file of its Delta table" if listing.delta_tables else "Parquet or CSV file"
+            raise StreamregError(f"{listing.root} matches no {kind}. Check the path.")
+        for file in listing.files:
+            files.setdefault(file.path, file)
+    return tuple(files.values())
+
+
+def list_roots(paths: Iterable[PathLike], storage_options: Options = None) -> Iterator[Listing]:
+    """List each path afresh. One that is there but cannot be listed is refused."""
+    tables = _Tables(storage_options)
+    for path in paths:
+        root = _absolute(os.fspath(path))
+        try:
+            yield _list(root, storage_for(root, storage_options), tables)
+        except OSError as error:
+            raise unreachable(error.filename or root, error) from None
+
+
+def _absolute(path: str) -> str:
+    path = path.removeprefix("file://")
+    if not path:
+        raise StreamregError("The path of the data is empty. Name a file, folder or glob.")
+    if is_url(path):
+        from streamreg.sources.remote import canonical_url
+
+        return canonical_url(path)
+    path = os.path.expanduser(path)
+    # Only the file system knows where ".." leads after a symbolic link.
+    absolute = os.path.realpath if os.pardir in path.split(os.sep) else os.path.abspath
+    return absolute(path).replace(os.sep, "/")
+
+
+def _list(root: str, storage: Storage, tables: _Tables) -> Listing:
+    base, pattern = root, list[str]()
+    while (entry := storage.entry(base)) is None and names.is_glob(base):
+        base, last = os.path.split(base)
+        pattern.insert(0, last)
+    if entry is None or (pattern and not entry.is_folder):
+        return Listing(root, found=False)
+
+    folders = [path if entry.is_folder else os.path.dirname(path) for path in (entry.path, base)]
+    above = [name for folder in folders for name in trailing_partitions(folder)]
+    walk = _Walk(storage, tables, tuple(pattern), above)
+    if table := tables.enclosing(folders[0], storage):
+        files = list(walk.live(table, entry.path, ()))
+    elif entry.is_folder:
+        files = list(walk.folder(entry.path, ()))
+    else:
+        kind = names.format_of(os.path.basename(base), chosen=True) or "parquet"
+        files = [DataFile(entry.path, entry.size, entry.stamp, partition_of(above), kind)]
+
+    samples = {file.format == "parquet": file.path for file in files}
+    if len(samples) > 1:
+        raise StreamregError(
+            f"{root} holds both Parquet ({samples[True]}) and CSV ({samples[False]}), which may be "
+            "the same rows. Choose with a glob such as *.parquet, or give a glob for each."
+        )
+    unique = {file.path: file for file in files}
+    return Listing(root, tuple(unique.values()), delta_tables=tuple(walk.delta_tables))
+
+
+@dataclass
+class _Tables:
+    """Table formats, in whose folders not every file is live. Remembers what it has looked up."""
+
+    options: Options = field(repr=False)
+    _enclosing: dict[str, str | None] = field(default_factory=dict)
+    _live: dict[str, dict[str, DataFile]] = field(default_factory=dict)
+
+    def is_delta(self, folder: str, children: Mapping[str, Entry], storage: Storage) -> bool:
+        """Whether a folder is a Delta table. Other table formats are refused."""
+        metadata = children.get("metadata")
+        if "_delta_log" in children:
+            return True
+        if ".hoodie" in children:
+            kind = "a Hudi"
+        elif (
+            metadata
+            and metadata.is_folder
+            and any(".metadata.json" in name for name in storage.children(metadata.path))
+        ):
+            kind = "an Iceberg"
+        else:
+            return False
+        raise StreamregError(
+            f"{folder} is {kind} table, whose files can hold deleted rows. Read it with a library "
+            "that follows its log, and pass the DuckDB relation, Polars lazy frame or Arrow stream."
+        )
+
+    def enclosing(self, folder: str, storage: Storage) -> str | None:
+        """The Delta table that a folder is, or lies in."""
+        if folder not in self._enclosing:
+            try:
+                markers = {
+                    name: entry
+                    for name in ("_delta_log", ".hoodie", "metadata")
+                    if (entry := storage.entry(f"{folder.rstrip('/')}/{name}"))
+                }
+                table = folder if self.is_delta(folder, markers, storage) else None
+            except PermissionError:  # access is often granted to one prefix only
+                table = None
+            parent = os.path.dirname(folder)
+            if not table and parent != folder and is_url(parent) == is_url(folder):
+                table = self.enclosing(parent, storage)
+            self._enclosing[folder] = table
+        return self._enclosing[folder]
+
+    def live(self, table: str, storage: Storage) -> Mapping[str, DataFile]:
+        if table not in self._live:
+            from streamreg.sources.delta import live_files
+
+            self._live[table] = live_files(table, storage, self.options)
+        return self._live[table]
+
+
+@dataclass
+class _Walk:
+    """One descent from a folder. `parts` are the names on the way down from there."""
+
+    storage: Storage
+    tables: _Tables
+    pattern: tuple[str, ...]
+    above: list[str]
+    delta_tables: list[str] = field(default_factory=list)
+    _visited: set[str] = field(default_factory=set)
+
+    def folder(self, path: str, parts: tuple[str, ...]) -> Iterator[DataFile]:
+        if path in self._visited:  # symbolic links can form a loop
+            return
+        self._visited.add(path)
+        # A glob of one name seldom descends, so it does not list the whole tree in advance.
+        children = self.storage.children(path, deep=bool(parts) or len(self.pattern) != 1)
+        if self.tables.is_delta(path, children, self.storage):
+            yield from self.live(path, path, parts)
+            return
+        partition = partition_of([*self.above, *parts])
+        for name in sorted(children, key=names.natural_key):
+            entry, inner = children[name], (*parts, name)
+            if names.is_litter(name) or not names.matches(inner, self.pattern, entry.is_folder):
+                continue
+            if entry.is_folder:
+                yield from self.folder(entry.path, inner)
+            elif kind := self._format(entry, inner):
+                yield DataFile(entry.path, entry.size, entry.stamp, partition, kind)
+
+    def live(self, table: str, path: str, parts: tuple[str, ...]) -> Iterator[DataFile]:
+        """The live files of a Delta table that are at or under a path, and match the glob."""
+        self.delta_tables.append(table)
+        files = self.tables.live(table, self.storage)
+        if path in files:
+            yield files[path]
+            return
+        for name, file in files.items():
+            inner = (*parts, *name.removeprefix(f"{path}/").split("/"))
+            if name.startswith(f"{path}/") and names.matches(inner, self.pattern):
+                yield file
+
+    def _format(self, entry: Entry, parts: tuple[str, ...]) -> Format | None:
+        """How to read a file. None for one that holds no rows; a doubtful one is refused."""
+        name = parts[-1]
+        suffix = os.path.splitext(name)[1]
+        chosen = bool(suffix and self.pattern) and self.pattern[-1].endswith(suffix)
+        kind = names.format_of(name, chosen)
+        if kind is None and names.is_document(name, entry.size):
+            return None
+        remedy = "Move it away, or name the files to read with a glob or a list."
+        if not entry.stamp:
+            raise StreamregError(f"{entry.path} is a broken link or cannot be reached. {remedy}")
+        if kind is None and entry.size == 0:  # a marker, such as DONE
+            return None
+        if any(map(names.is_set_aside, parts)) and not any(map(names.is_set_aside, self.pattern)):
+            raise StreamregError(
+                f"{entry.path} may be data, but its name or its folder's sets it aside. {remedy}"
+            )
+        # Hive and Trino write Parquet with no suffix, and opening each file here would be slow.
+        if kind is None and suffix[1:].isalpha() and self.storage.read(entry.path, 0, 4) != b"PAR1":
+            raise StreamregError(f"{entry.path} is neither Parquet nor CSV. {remedy}")
+        return kind or "parquet"

@@ -1,0 +1,72 @@
+"""What a file's name says about it: data, or the litter that writers and people leave."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from streamreg.sources.partitions import is_partition
+from streamreg.sources.storage import Format
+
+_LITTER = re.compile(
+    r"""\..* | ~\$.* | __MACOSX | __pycache__ | _SUCCESS.* | _(common_)?metadata | _temporary
+    | _(started|committed)_.* | _(spark_metadata|delta_log|symlink_format_manifest)
+    | .*_\$folder\$ | .*\.(crc|tmp|inprogress|crdownload|_COPYING_)""",
+    re.VERBOSE | re.DOTALL,
+)
+_DOCUMENT = re.compile(
+    r"""_?(readme|licen[cs]e|notice|changelog|makefile|manifest|\w+sums)(\.txt)? | thumbs\.db
+    | .*\.(md|rst|pdf|html|docx|png|jpe?g|svg|log|ya?ml|toml|ini|lock|md5|sha\d+
+          |py|ipynb|r|do|sql|sh|streamreg(-\w+)?)""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+#: A text or JSON file up to this size is taken for notes, and a larger one may hold rows.
+_NOTE_BYTES = 1 << 16
+_PARQUET = re.compile(r"\.(parquet|parq|pqt?)(\.(snappy|gzip|gz|zstd?|lz4|br))?$", re.IGNORECASE)
+_TEXT = re.compile(r"\.(csv|tsv|(?P<vague>txt|tab|psv))(?P<gzip>\.gz)?$", re.IGNORECASE)
+
+
+def is_litter(name: str) -> bool:
+    return _LITTER.fullmatch(name) is not None
+
+
+def is_document(name: str, size: int) -> bool:
+    is_note = name.lower().endswith((".txt", ".json")) and size <= _NOTE_BYTES
+    return is_note or _DOCUMENT.fullmatch(name) is not None
+
+
+def is_set_aside(name: str) -> bool:
+    """Whether some tools would read a file or folder of this name, and others would not."""
+    hidden = name.startswith("_") and not is_partition(name)
+    return hidden or name.endswith((".bak", ".old", ".orig", "~"))
+
+
+def format_of(name: str, chosen: bool) -> Format | None:
+    """The format that a name promises. ``.txt`` promises rows only if the user chose it."""
+    if _PARQUET.search(name):
+        return "parquet"
+    if (text := _TEXT.search(name)) and (chosen or not text["vague"]):
+        return "text.gz" if text["gzip"] else "text"
+    return None
+
+
+def is_glob(name: str) -> bool:
+    return any(character in name for character in "*?[")
+
+
+def matches(parts: Sequence[str], pattern: Sequence[str], partly: bool = False) -> bool:
+    """Whether a path is, or lies in, a match of a glob; or, with `partly`, could lead to one."""
+    if not pattern:
+        return True
+    if not parts:
+        return partly
+    if pattern[0] == "**":
+        return matches(parts, pattern[1:], partly) or matches(parts[1:], pattern, partly)
+    return fnmatchcase(parts[0], pattern[0]) and matches(parts[1:], pattern[1:], partly)
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Sorts ``part-2`` before ``part-10``."""
+    pieces = re.split(r"([0-9]+)", name)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], name

@@ -1,0 +1,211 @@
+"""Reading Parquet files, one thread each, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamreg.errors import StreamregError
+from streamreg.sources.base import Batch, Bounds, Request
+from streamreg.sources.batching import sliced
+from streamreg.sources.columns import positions, without_index
+from streamreg.sources.pruning import stored_bounds
+from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
+
+#: A file up to this size is fetched with one read, which beats one read for each column.
+_WHOLE_BYTES = 1 << 20
+#: Each column is streamed through a buffer, so memory does not grow with the row group.
+_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 21
+#: The most that is fetched ahead from object storage.
+_PREFETCH_BYTES = 1 << 27
+
+#: The footer of the file last read in parts, which its other parts need not parse again.
+_last_footer: dict[DataFile, pq.FileMetaData] = {}
+
+
+def parquet_schema(file: DataFile, storage: Storage) -> pa.Schema:
+    with _opened(file, storage) as handle:
+        return without_index(_reader(handle, file).schema_arrow)
+
+
+def footer_bytes(file: DataFile, storage: Storage) -> bytes:
+    """The footer, unparsed. It holds the place, size and statistics of every column chunk."""
+    tail = storage.read(file.path, max(file.size - (1 << 16), 0), file.size)
+    length = int.from_bytes(tail[-8:-4], "little") + 8
+    if not tail.endswith(b"PAR1") or length > file.size:
+        raise _corrupt(file, "it has no footer")
+    if length > len(tail):
+        return storage.read(file.path, file.size - length, file.size)
+    return tail[-length:]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Where the requested columns lie in files of one schema."""
+
+    schema: pq.ParquetSchema
+    keys: tuple[str, ...]
+    leaves: list[int]
+    dictionaries: list[int]
+    bounded: dict[str, int]
+
+
+class ParquetReader:
+    """Reads files in turn, finding the columns again only when the schema changes."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._layout: _Layout | None = None
+
+    def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
+        """The requested columns that a file stores, from one of its equal parts."""
+        request = self._request
+        with _opened(file, storage) as handle:
+            reader, layout = self._open(handle, file, parts)
+            footer = reader.metadata
+            if parts == 1 and file.size <= _WHOLE_BYTES and footer.num_rows <= request.batch_rows:
+                table = reader.read_all(layout.leaves, use_threads=False)
+                yield from sliced(table.to_batches(), file.path, 0, request)
+                return
+            groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+            starts = [0, *accumulate(group.num_rows for group in groups)]
+            # A row group belongs to the part that holds its middle row.
+            chosen = [
+                at
+                for at, group in enumerate(groups)
+                if group.num_rows
+                and (starts[at] + starts[at + 1]) * parts // (2 * starts[-1]) == part
+            ]
+            if request.may_match and layout.bounded:
+                schema = reader.schema_arrow
+                chosen = [
+                    at for at in chosen if request.may_match(_bounds(groups[at], layout, schema))
+                ]
+            remote = is_url(file.path) and file.size > _WHOLE_BYTES
+            extents = {at: _extents(groups[at], layout) if remote else [] for at in chosen}
+            for run, ranges in _runs(extents):
+                if remote:
+                    handle.prefetch(ranges)
+                batches = reader.iter_batches(request.batch_rows, run, layout.leaves, False)
+                yield from sliced(batches, file.path, starts[run[0]], request)
+
+    def _open(self, handle: Any, file: DataFile, parts: int) -> tuple[Any, _Layout]:
+        layout = self._layout
+        assumed = layout.dictionaries if layout else []
+        reader = _reader(handle, file, _last_footer.get(file) if parts > 1 else None, assumed)
+        footer = reader.metadata
+        if parts > 1:
+            _last_footer.clear()
+            _last_footer[file] = footer
+        keys = tuple(key for key, _ in file.partition)
+        if not (layout and layout.keys == keys and layout.schema.equals(footer.schema)):
+            layout = self._layout = _layout(reader, keys, self._request, file.path)
+            if layout.dictionaries != assumed:
+                reader = _reader(handle, file, footer, layout.dictionaries)
+        return reader, layout
+
+
+def _reader(
+    handle: Any,
+    file: DataFile,
+    footer: pq.FileMetaData | None = None,
+    dictionaries: Sequence[int] = (),
+) -> Any:
+    # ParquetFile wraps this class, at a cost in Python that would dominate on small files.
+    reader = pq.ParquetReader()
+    buffer = _REMOTE_BUFFER if is_url(file.path) else _LOCAL_BUFFER
+    reader.open(
+        handle,
+        metadata=footer,
+        read_dictionary=dictionaries,
+        buffer_size=buffer if file.size > _WHOLE_BYTES else 0,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # nanoseconds wrap outside 1677 to 2262
+    )
+    return reader
+
+
+def _layout(reader: Any, keys: tuple[str, ...], request: Request, path: str) -> _Layout:
+    names = reader.schema_arrow.names
+    positions(request.columns, names + [key for key in keys if key not in names], path)
+    leaves: dict[str, list[int]] = {}
+    flat: dict[str, int] = {}
+    for leaf, (name, *nested) in enumerate(reader.column_paths):
+        leaves.setdefault(name, []).append(leaf)
+        if not nested:
+            flat[name] = leaf
+    return _Layout(
+        reader.metadata.schema,
+        keys,
+        leaves=[leaf for name in request.columns for leaf in leaves.get(name, ())],
+        dictionaries=[leaf for name, leaf in flat.items() if name in request.dictionaries],
+        bounded={name: flat[name] for name in request.bounded if name in flat},
+    )
+
+
+def _bounds(group: pq.RowGroupMetaData, layout: _Layout, schema: pa.Schema) -> dict[str, Bounds]:
+    return {
+        name: bounds
+        for name, leaf in layout.bounded.items()
+        if (bounds := stored_bounds(group.column(leaf), schema.field(name).type))
+    }
+
+
+def _extents(group: pq.RowGroupMetaData, layout: _Layout) -> list[range]:
+    """The bytes that the requested columns of a row group take up."""
+    extents = []
+    for chunk in map(group.column, layout.leaves):
+        start = min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+        extents.append(range(start, start + chunk.total_compressed_size))
+    return extents
+
+
+def _runs(extents: Mapping[int, list[range]]) -> Iterator[tuple[list[int], list[range]]]:
+    """Runs of adjacent row groups, each with the bytes to fetch ahead: none for a huge group."""
+    run: list[int] = []
+    ranges: list[range] = []
+    total = 0
+    for group, needed in extents.items():
+        size = sum(map(len, needed))
+        if run and (group != run[-1] + 1 or total + size > _PREFETCH_BYTES):
+            yield run, ranges
+            run, ranges, total = [], [], 0
+        run.append(group)
+        ranges += needed if size <= _PREFETCH_BYTES else []
+        total += size
+    if run:
+        yield run, ranges
+
+
+@contextmanager
+def _opened(file: DataFile, storage: Storage) -> Iterator[Any]:
+    """Open a file, and turn whatever goes wrong in reading it into a refusal that names it."""
+    with unchanged(file, storage):
+        try:
+            with (
+                storage.open(file)
+                if file.size > _WHOLE_BYTES
+                else nullcontext(pa.BufferReader(storage.read(file.path, 0, file.size)))
+            ) as handle:
+                yield handle
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            # Arrow reports bad bytes as an OSError too, but with no error number.
+            if isinstance(error, OSError) and error.errno:
+                raise unreachable(file.path, error) from None
+            raise _corrupt(file, " ".join(str(error).split()).rstrip(".")) from None
+
+
+def _corrupt(file: DataFile, cause: str) -> StreamregError:
+    return StreamregError(
+        f"{file.path} is truncated, corrupt or not Parquet ({cause}). "
+        "Write it again, or leave it out."
+    )
