@@ -1,0 +1,1 @@
+"""Mergeable cross products. Nothing here knows of files, Arrow, formulas or Dask."""

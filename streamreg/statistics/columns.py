@@ -1,0 +1,94 @@
+"""Columns of mixed types, handed to a kernel by address and read there a tile at a time.
+
+Reading in place saves a copy of every batch, and one compiled kernel serves any number of
+columns of any type.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamreg.statistics.compiled import pointer, subroutine
+
+#: Rows that a kernel holds at once: few enough to stay in cache, enough to hide loop overheads.
+TILE = 512
+
+_CODES = {np.dtype(name): code for code, name in enumerate(["f8", "f4", "i8", "i4"])}
+
+
+class Selection(NamedTuple):
+    """Which rows of some columns to use: those at `positions`, or else the first `size`."""
+
+    size: int
+    positions: np.ndarray = np.empty(0, np.int32)
+
+    @classmethod
+    def where(cls, keep: np.ndarray) -> "Selection":
+        positions = np.flatnonzero(keep)
+        if len(positions) == len(keep):
+            return cls(len(keep))
+        return cls(len(positions), positions.astype(np.int32))
+
+    def take(self, values: np.ndarray) -> np.ndarray:
+        """The selected values."""
+        return values.take(self.positions) if len(self.positions) else values[: self.size]
+
+
+class Columns:
+    """Arrays, and the `table` of their addresses and types, valid while this object lives."""
+
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
+        self._arrays = [_readable(array) for array in arrays]
+        entries = [(array.ctypes.data, _CODES[array.dtype]) for array in self._arrays]
+        self.table = np.array(entries, np.int64).reshape(-1, 2)
+
+
+def _readable(array: np.ndarray) -> np.ndarray:
+    if array.dtype in _CODES and array.flags.c_contiguous:
+        return array
+    small_integer = array.dtype.kind in "biu" and array.itemsize < 4
+    return np.ascontiguousarray(array, np.result_type(array, np.int32 if small_integer else "i8"))
+
+
+@subroutine
+def new_tile(width: int) -> np.ndarray:
+    """Zeros for `width` columns, aligned to cache lines and padded so they do not collide."""
+    stride = TILE + 8
+    space = np.zeros(width * stride + 8)
+    skip = (-np.int64(space.ctypes.data) % 64) // 8
+    return space[skip : skip + width * stride].reshape(width, stride)
+
+
+@subroutine
+def load(
+    table: np.ndarray,
+    column: int,
+    positions: np.ndarray,
+    start: int,
+    count: int,
+    origin: Any,
+    out: np.ndarray,
+) -> None:
+    """``out[:count] = column[positions][start : start + count] - origin``, widened."""
+    address, code = table[column, 0], table[column, 1]
+    if code == 0:
+        _copy(pointer(address, np.float64), positions, start, count, origin, out)
+    elif code == 1:
+        _copy(pointer(address, np.float32), positions, start, count, origin, out)
+    elif code == 2:
+        _copy(pointer(address, np.int64), positions, start, count, origin, out)
+    else:
+        _copy(pointer(address, np.int32), positions, start, count, origin, out)
+
+
+@subroutine
+def _copy(
+    values: Any, positions: np.ndarray, start: int, count: int, origin: Any, out: np.ndarray
+) -> None:
+    if len(positions):
+        for row in range(count):
+            out[row] = values[positions[np.uint64(start + row)]] - origin
+    else:
+        for row in range(count):
+            out[row] = values[start + row] - origin

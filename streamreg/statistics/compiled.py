@@ -1,0 +1,82 @@
+"""How kernels are compiled, and the few machine operations that Numba does not expose."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, once per installation. It releases the GIL."""
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Numba found nowhere to write, as in a read-only container.
+        return njit(**_OPTIONS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+@intrinsic
+def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c`` with a single rounding."""
+    real = types.float64
+    return real(real, real, real), lambda context, builder, signature, args: builder.fma(*args)
+
+
+@intrinsic
+def tally(context: Any, total: Any, term: Any) -> Any:
+    """``total + term`` in a sum whose order the compiler may change, and so vectorise.
+
+    Numba's ``fastmath`` would grant that licence to every operation of a function, and so
+    optimise away the rounding errors that compensated arithmetic is there to keep.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(*args, flags=("reassoc", "nsz", "contract"))
+
+    return types.float64(types.float64, types.float64), emit
+
+
+@intrinsic
+def tally_product(context: Any, total: Any, a: Any, b: Any) -> Any:
+    """``tally(total, a * b)``, fused where the processor can."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.fmul(args[1], args[2], flags=("contract",))
+        return builder.fadd(args[0], product, flags=("reassoc", "nsz", "contract"))
+
+    real = types.float64
+    return real(real, real, real), emit
+
+
+@intrinsic
+def pointer(context: Any, address: Any, dtype: Any) -> Any:
+    """The values of type `dtype` that start at a memory address."""
+    result = types.CPointer(dtype.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(result))
+
+    return result(address, dtype), emit
+
+
+@intrinsic
+def prefetch(context: Any, address: Any) -> Any:
+    """Start loading the cache line at an address, which need not be valid."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        byte_pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        function = builder.module.declare_intrinsic(
+            "llvm.prefetch.p0", fnty=ir.FunctionType(ir.VoidType(), [byte_pointer, *[word] * 3])
+        )
+        builder.call(function, [builder.inttoptr(args[0], byte_pointer), word(1), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit

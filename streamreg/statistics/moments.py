@@ -1,0 +1,139 @@
+"""Cross products of a design's columns, held without ever building a dummy column.
+
+A column of a design is a numeric column times the indicator of some factors' levels. The product
+of two such columns is therefore a sum of ``z[i] * z[j]`` over the rows in one cell of their
+factors together. So there is one table for each such set of factors, holding the cells seen.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from streamreg.statistics.columns import Selection
+from streamreg.statistics.grouping import group
+from streamreg.statistics.labels import Labels, unite
+from streamreg.statistics.products import add_shifted
+
+#: A set of factors, by their numbers in ascending order.
+Key = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which cross products to keep: those between all columns of `terms`."""
+
+    #: The number of numeric columns. Column 0 is the constant 1.
+    width: int
+    #: Sets of factors, each with the numeric columns that its indicators multiply.
+    terms: tuple[tuple[Key, tuple[int, ...]], ...]
+
+    @property
+    def pairs(self) -> Mapping[Key, np.ndarray]:
+        """For each table, its pairs of columns i ≤ j, as a sorted (2, pairs) array."""
+        return _pairs(self)
+
+    @property
+    def factors(self) -> Key:
+        return tuple(sorted({factor for key, _ in self.terms for factor in key}))
+
+    @property
+    def joint(self) -> "Layout":
+        """One table of every product by every factor, from which this layout can be summed."""
+        return Layout(self.width, ((self.factors, tuple(range(self.width))),))
+
+    def locate(self, key: Key, i: np.ndarray | int, j: np.ndarray | int) -> np.ndarray:
+        """Where a table holds the products of columns `i` and `j`."""
+        left, right = self.pairs[key]
+        wanted = np.minimum(i, j) * self.width + np.maximum(i, j)
+        return np.searchsorted(left * self.width + right, wanted)
+
+
+@lru_cache(maxsize=16)
+def _pairs(layout: Layout) -> Mapping[Key, np.ndarray]:
+    wanted: dict[Key, np.ndarray] = {}
+    for (key, columns), (other_key, others) in combinations_with_replacement(layout.terms, 2):
+        union = tuple(sorted({*key, *other_key}))
+        mask = wanted.setdefault(union, np.zeros((layout.width, layout.width), bool))
+        # Moving the origin needs the products with the constant too.
+        mask[np.ix_([0, *columns], [0, *others])] = True
+    return {key: np.array(np.nonzero(np.triu(mask | mask.T))) for key, mask in wanted.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    #: For each of the table's factors, its label in each cell.
+    cells: tuple[Labels, ...]
+    #: Double-double sums, as a (cells, pairs, 2) array.
+    sums: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Weighted sums of ``(z[i] - origin[i]) * (z[j] - origin[j])`` over at least one row."""
+
+    layout: Layout
+    origin: np.ndarray
+    tables: Mapping[Key, Table]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(table.sums.nbytes for table in self.tables.values())
+
+    def about(self, origin: np.ndarray) -> "Moments":
+        """The same sums about another origin."""
+        if np.array_equal(origin, self.origin):
+            return self
+        return _combine([self], self.layout, origin)
+
+
+def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
+    """The moments of all the parts' rows. Each part has this layout or its joint form."""
+    # The origin nearest zero costs no part more than the rounding of its own values.
+    origins = np.array([part.origin for part in parts])
+    origin = origins[np.abs(origins).argmin(axis=0), np.arange(layout.width)]
+    ready = [part for part in parts if part.layout == layout]
+    joint = [part for part in parts if part.layout != layout]
+    if joint:
+        ready.append(_combine(joint, layout.joint, origin))
+    elif len(ready) == 1:
+        return ready[0]
+    return _combine(ready, layout, origin)
+
+
+def _combine(parts: Sequence[Moments], layout: Layout, origin: np.ndarray) -> Moments:
+    tables = {key: _combine_table(parts, layout, key, origin) for key in layout.pairs}
+    return Moments(layout, origin, tables)
+
+
+def _combine_table(parts: Sequence[Moments], layout: Layout, key: Key, origin: np.ndarray) -> Table:
+    sources = [(part, key if key in part.tables else layout.factors) for part in parts]
+    ids, cells = _unite_cells([(part.tables[held], held) for part, held in sources], key)
+    pairs = layout.pairs[key]
+    total = np.zeros((len(cells[0].keys) if key else 1, pairs.shape[1], 2))
+    start = 0
+    for part, held in sources:
+        sums = part.tables[held].sums
+        take, linear = _correspondence(part.layout, held, layout, key)
+        own = ids[start : start + len(sums)]
+        add_shifted(total, own, sums, take, pairs, linear, part.origin, origin)
+        start += len(sums)
+    return Table(cells, total)
+
+
+def _unite_cells(
+    tables: Sequence[tuple[Table, Key]], key: Key
+) -> tuple[np.ndarray, tuple[Labels, ...]]:
+    """The distinct cells of `key` in some tables, and which of them each of their cells is in."""
+    labels = [unite([table.cells[held.index(factor)] for table, held in tables]) for factor in key]
+    everything = Selection(sum(len(table.sums) for table, _ in tables))
+    ids, cells = group([part.keys for part in labels], everything)
+    return ids, tuple(Labels(k, part.vocabulary) for k, part in zip(cells, labels, strict=True))
+
+
+@lru_cache(maxsize=256)
+def _correspondence(source: Layout, held: Key, target: Layout, key: Key) -> tuple[np.ndarray, ...]:
+    """Where a source table holds each pair of a target table, and each pair (0, j)."""
+    return source.locate(held, *target.pairs[key]), source.locate(held, 0, np.arange(source.width))
