@@ -1,1 +1,53 @@
-"""Exact least squares on data larger than memory."""
+"""Exact least squares on data larger than memory.
+
+Names are imported on first use, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from streamreg.errors import StreamregError
+
+if TYPE_CHECKING:
+    from streamreg.accumulator import Accumulator
+    from streamreg.fitting import ols, ols_by, ols_many
+    from streamreg.grouped import GroupedResult
+    from streamreg.model import Model
+    from streamreg.penalised import PenalisedResult, elastic_net, lasso, ridge
+    from streamreg.results import Result
+
+__version__ = "0.1.0"
+__all__ = [
+    "Accumulator",
+    "GroupedResult",
+    "Model",
+    "PenalisedResult",
+    "Result",
+    "StreamregError",
+    "elastic_net",
+    "lasso",
+    "ols",
+    "ols_by",
+    "ols_many",
+    "ridge",
+]
+
+_MODULES = {
+    "accumulator": ["Accumulator"],
+    "fitting": ["ols", "ols_by", "ols_many"],
+    "grouped": ["GroupedResult"],
+    "model": ["Model"],
+    "penalised": ["PenalisedResult", "elastic_net", "lasso", "ridge"],
+    "results": ["Result"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"streamreg.{module}"), name)
+    raise AttributeError(f"module 'streamreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -26,3 +26,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 def absent_column(name: str, source: str, present: Iterable[str]) -> StreamregError:
     return StreamregError(f"{source} has no column {name!r}. {suggestion(name, present)}")
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a terminal cannot act on them."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )

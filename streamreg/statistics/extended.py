@@ -4,20 +4,25 @@ The error-free sum is Knuth's and the error-free product uses a fused multiply-a
 Li and Bailey (2001), "Algorithms for quad-double precision floating point arithmetic".
 """
 
+from typing import Any
+
+from numba.extending import register_jitable
+
 from streamreg.statistics.compiled import fma, subroutine
 
-Extended = tuple[float, float]
+#: High and low parts. Outside kernels, `two_sum` and `add` also take them as arrays.
+Extended = tuple[Any, Any]
 
 
-@subroutine
-def two_sum(a: float, b: float) -> Extended:
+@register_jitable
+def two_sum(a: Any, b: Any) -> Extended:
     """``a + b`` exactly."""
     high = a + b
     part = high - a
     return high, (a - (high - part)) + (b - part)
 
 
-@subroutine
+@register_jitable
 def add(a: Extended, b: Extended) -> Extended:
     """``a + b``, with an error near 1e-32 of ``|a| + |b|``."""
     high, low = two_sum(a[0], b[0])

@@ -82,6 +82,13 @@ class Moments:
     def nbytes(self) -> int:
         return sum(table.sums.nbytes for table in self.tables.values())
 
+    def levels(self, factor: int) -> np.ndarray:
+        """A factor's labels in ascending order: int64, or objects if some are not integers."""
+        key = min((k for k in self.tables if factor in k), key=lambda k: len(self.tables[k].sums))
+        keys, vocabulary = self.tables[key].cells[key.index(factor)]
+        used = np.sort(group([keys]).cells[0])
+        return used if vocabulary is None else np.array(sorted(vocabulary[k] for k in used), object)
+
     def about(self, origin: np.ndarray) -> "Moments":
         """The same sums about another origin."""
         if np.array_equal(origin, self.origin):

@@ -1,0 +1,4 @@
+from streamreg.cli import launch
+
+if __name__ == "__main__":
+    launch()

@@ -1,0 +1,145 @@
+"""Statistics in memory, which grow as data arrives and merge with ``+``."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+import numpy as np
+
+from streamreg.design.design import Design, bind
+from streamreg.design.scan import Summarise
+from streamreg.errors import StreamregError
+from streamreg.estimation.coding import code_columns, require_rows
+from streamreg.held import Held
+from streamreg.options import SpecificationOptions, check_options, open_runner, specify
+from streamreg.passes import RunOptions
+from streamreg.solves import Solves
+from streamreg.sources import DataFile, FileSource, held_files
+from streamreg.statistics.state import State
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Accumulator(Solves):
+    """The sufficient statistics of a model, for whatever rows it has been given.
+
+    It takes the model arguments of `ols`. It keeps no rows, and pickles without loss.
+    """
+
+    def __init__(self, formula: str | None = None, **options: Unpack[SpecificationOptions]) -> None:
+        check_options(options, SpecificationOptions)
+        self._definition, self._method = specify(formula, options)
+        self._design: Design | None = None
+        self._state = State()
+        #: Each file held, with its listing if it can be read again as it was.
+        self._files: dict[str, DataFile | None] = {}
+        self._all_from_files = True
+
+    def update(self, data: Any, **options: Unpack[RunOptions]) -> Self:
+        """Add rows. If that fails, nothing has changed."""
+        check_options(options, RunOptions)
+        runner = open_runner(data, options)
+        self._refuse_repeats(held_files(runner.source))
+        # Kinds are fixed by the first usable rows.
+        fixed = self._design if self._state.moments else None
+        design = fixed or bind(self._definition, runner.source)
+        state = runner.run(Summarise(design))
+        listed = runner.source.files if isinstance(runner.source, FileSource) else ()
+        files = dict.fromkeys(held_files(runner.source)) | {file.path: file for file in listed}
+        return self._absorb(design, state, files, bool(listed))
+
+    def __add__(self, other: "Accumulator") -> "Accumulator":
+        if not isinstance(other, Accumulator):
+            return NotImplemented
+        design = self._design if self._state.moments else other._design or self._design
+        if reason := self._difference(other):
+            raise StreamregError(f"These accumulators cannot be added: {reason}.")
+        if design is None:
+            return copy(self)
+        return copy(self)._absorb(design, other._state, other._files, other._all_from_files)
+
+    def __radd__(self, other: object) -> "Accumulator":
+        """Let `sum` start from 0."""
+        return copy(self) if isinstance(other, int) and other == 0 else NotImplemented
+
+    def _difference(self, other: "Accumulator") -> str | None:
+        if self._method != other._method:
+            return f"the errors are {self._method} in one and {other._method} in the other"
+        if self._design and other._design:
+            return self._design.difference(other._design)
+        return self._definition.difference(other._definition)
+
+    def _absorb(
+        self, design: Design, state: State, files: Mapping[str, DataFile | None], from_files: bool
+    ) -> Self:
+        self._refuse_repeats(files)
+        merged = Summarise(design).merge([self._state, state])
+        self.__dict__.update(  # In one step, so that an interrupt cannot leave half of it.
+            _design=design,
+            _state=merged,
+            _files=self._files | dict(files),
+            _all_from_files=self._all_from_files and from_files,
+        )
+        return self
+
+    def _refuse_repeats(self, paths: Iterable[str]) -> None:
+        for path in filter(self._files.__contains__, paths):
+            raise StreamregError(
+                f"The accumulator already holds {path}, and would count its rows twice. "
+                "Leave it out, or use a Model, which can replace a file that has changed."
+            )
+
+    def held(self, options: Mapping[str, Any]) -> Held:
+        if self._design is None:
+            raise StreamregError("The accumulator has no rows yet. Give it some with update().")
+        rows: Any = "an accumulator does not keep rows that it was given in memory"
+        if self._all_from_files:
+            files = filter(None, self._files.values())
+            rows = open_runner(FileSource(files, options.get("storage_options")), options)
+        return Held(self._design, self._state, self._method, rows)
+
+    @property
+    def n(self) -> int:
+        """The number of rows held."""
+        return self._state.nobs
+
+    @property
+    def ata(self) -> "pd.DataFrame":
+        """AᵀA, where A is the design matrix. Like the sums below, it is weighted if rows are."""
+        products, terms, _ = self._products()
+        return products.iloc[terms, terms]
+
+    @property
+    def atx(self) -> "pd.Series":
+        """Aᵀx, where x is the response."""
+        products, terms, response = self._products()
+        return products.iloc[terms, response]
+
+    @property
+    def sum_x(self) -> float:
+        products, _, response = self._products()
+        return float(products.iloc[-1, response])
+
+    @property
+    def sum_x2(self) -> float:
+        products, _, response = self._products()
+        return float(products.iloc[response, response])
+
+    def _products(self) -> tuple["pd.DataFrame", np.ndarray, int]:
+        """All unshifted cross products, and the places there of the terms and the response."""
+        import pandas as pd
+
+        coding = code_columns(self.held({}).design, self._state)
+        response, *others = coding.having("response")
+        if others:
+            raise StreamregError("These sums are for one response, and the formula has several.")
+        placement = replace(coding.placement, origin=np.zeros_like(coding.stored_origin))
+        products, _ = placement.products(require_rows(self._state))
+        names = [column.name for column in coding.columns]
+        frame = pd.DataFrame(products.sum(axis=(0, 1)), names, names)
+        return frame, coding.having("regressor", "endogenous"), response
+
+    def __repr__(self) -> str:
+        return f"<Accumulator of {self._definition.formula!r} with {self.n:,} rows>"

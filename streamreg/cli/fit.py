@@ -1,0 +1,35 @@
+"""``streamreg fit``"""
+
+from argparse import Namespace
+
+from streamreg.cli import arguments
+from streamreg.cli.output import add_output, show
+
+
+def register(commands: arguments.Commands) -> None:
+    parser = commands.add_parser(
+        "fit",
+        help="fit a model to data",
+        description="Fit a linear model by least squares, in one pass over the data.",
+        epilog="example: streamreg fit 'tip ~ fare + C(vendor)' trips/",
+    )
+    arguments.add_model(parser)
+    parser.add_argument("--save", metavar="MODEL", help="keep the model in a file, to update later")
+    parser.add_argument("--overwrite", action="store_true", help="let --save replace a model")
+    arguments.add_covariance(parser)
+    add_output(parser)
+    arguments.add_running(parser)
+    parser.set_defaults(run=_fit)
+
+
+def _fit(args: Namespace) -> None:
+    from streamreg.fitting import first_pass
+    from streamreg.options import FitOptions
+
+    formula, data = arguments.formula_and_data(args)
+    if args.save:
+        from streamreg.cli.saved import fit_and_save
+
+        show(fit_and_save(formula, data, args), args)
+    else:
+        show(first_pass(formula, data, arguments.given(args, FitOptions), bool(args.by)), args)

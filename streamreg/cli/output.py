@@ -1,0 +1,73 @@
+"""Print a model's results, with whatever tests and checks were asked for."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Protocol
+
+from streamreg.cli.arguments import add_json, given
+from streamreg.errors import StreamregError
+from streamreg.presentation.strict_json import to_json
+
+if TYPE_CHECKING:
+    from streamreg.held import Held
+    from streamreg.results import Result
+
+
+class Showable(Protocol):
+    def summary(self) -> object: ...
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def add_output(parser: ArgumentParser) -> None:
+    add_json(parser)
+    group = parser.add_argument_group("further results")
+    group.add_argument("--submodel", metavar="FORMULA", help="show the fit of some of the terms")
+    group.add_argument("--test", metavar="HYPOTHESIS", help="an F test, such as 'a = b, c = 0'")
+    group.add_argument("--anova", type=int, choices=(1, 2), help="a table of this type, by term")
+    group.add_argument("--diagnostics", action="store_true", help="check the model's assumptions")
+
+
+def show(held: "Held", args: Namespace, extras: Mapping[str, Showable] | None = None) -> None:
+    """Print the results of some statistics, followed by `extras`."""
+    from streamreg.estimation.covariance import CovarianceOptions
+    from streamreg.results import results_of
+
+    options = given(args, CovarianceOptions)
+    if held.design.definition.by:
+        from streamreg.grouped import grouped_result
+
+        for flag in ("submodel", "test", "anova", "diagnostics", *options):
+            if getattr(args, flag):
+                raise StreamregError(f"--{flag.replace('_', '-')} does not go with a fit by group.")
+        fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {"": (grouped_result(held), {})}
+    else:
+        results = results_of(held, args.submodel, options)
+        fits = {name: (result, _further(result, args)) for name, result in results.items()}
+    extras = extras or {}
+    if args.json:
+        objects = {name: fit.to_dict() | _as_dicts(more) for name, (fit, more) in fits.items()}
+        whole = {"responses": objects} if len(objects) > 1 else next(iter(objects.values()))
+        print(to_json(whole | _as_dicts(extras)))
+    else:
+        parts = [part for fit, more in fits.values() for part in (fit, *more.values())]
+        print(*(part.summary() for part in (*parts, *extras.values())), sep="\n\n")
+
+
+def show_one(shown: Showable, args: Namespace) -> None:
+    print(to_json(shown.to_dict()) if args.json else shown.summary())
+
+
+def _as_dicts(parts: Mapping[str, Showable]) -> dict[str, Any]:
+    return {name: part.to_dict() for name, part in parts.items()}
+
+
+def _further(result: "Result", args: Namespace) -> dict[str, Showable]:
+    further: dict[str, Showable] = {}
+    if args.test:
+        further["f_test"] = result.f_test(args.test)
+    if args.anova:
+        further["anova"] = result.anova(args.anova)
+    if args.diagnostics:
+        further["diagnostics"] = result.diagnostics()
+    return further

@@ -1,0 +1,7 @@
+"""Commands."""
+
+from streamreg.cli.arguments import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

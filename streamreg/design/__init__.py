@@ -1,0 +1,1 @@
+"""From a formula and a batch of rows to the columns whose products are summed."""

@@ -1,0 +1,139 @@
+"""Arrow arrays as NumPy numbers, masks and labels, without a copy where the type allows.
+
+These read Arrow's buffers directly, because ``Array.to_numpy`` imports pandas and copies whenever
+there is a null. The value in a null's place is arbitrary unless a function says otherwise.
+"""
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from streamreg.design.kinds import is_text
+from streamreg.statistics.labels import Labels
+
+_DTYPES = {
+    pa.from_numpy_dtype(dtype).id: dtype
+    for dtype in map(np.dtype, "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split())  # noqa: SIM905
+}
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_MILLISECONDS_PER_DAY = 86_400_000
+
+
+def is_plain_number(stored: pa.DataType) -> bool:
+    return stored.id in _DTYPES
+
+
+def numbers(array: pa.Array) -> np.ndarray:
+    """Values in their stored width. Dates are days, and other times seconds."""
+    stored = array.type
+    if stored.id in _DTYPES:
+        return _view(array, _DTYPES[stored.id])
+    if types.is_boolean(stored):
+        return _bits(array, 1)
+    if types.is_decimal(stored):
+        unscaled = _unscaled(array)
+        if unscaled is None or not 0 <= stored.scale <= 22:  # 10²² is the last exact power.
+            return numbers(array.cast(pa.string()).cast(pa.float64()))
+        return unscaled / 10.0**stored.scale
+    if types.is_dictionary(stored) or is_text(stored):
+        return numbers(parse_numerals(array))
+    ticks = _view(array, np.dtype(f"i{stored.byte_width}"))
+    if types.is_date(stored):
+        return ticks if types.is_date32(stored) else ticks // _MILLISECONDS_PER_DAY
+    if stored.unit != "ns":
+        return ticks / _PER_SECOND[stored.unit]
+    seconds = ticks // 10**9  # Nanoseconds since 1970 do not fit a float64.
+    return seconds + (ticks - seconds * 10**9) / 1e9
+
+
+def floats(array: pa.Array) -> np.ndarray:
+    """`numbers` as float64, with NaN for null."""
+    values = numbers(array).astype(np.float64, copy=False)
+    return np.where(_bits(array, 0), values, np.nan) if array.null_count else values
+
+
+def present(array: pa.Array) -> np.ndarray | None:
+    """Which values are neither null nor NaN, or None if all are there."""
+    mask = _bits(array, 0) if array.null_count else None
+    if types.is_floating(array.type):
+        values = numbers(array)
+        if np.isnan(values.min()):
+            return values == values if mask is None else mask & (values == values)
+    return mask
+
+
+def truth(array: pa.Array) -> np.ndarray:
+    """Which booleans are true, and so not null."""
+    return _bits(array, 1) & _bits(array, 0) if array.null_count else _bits(array, 1)
+
+
+def parse_numerals(array: pa.Array) -> pa.Array:
+    """Text as int64 where that is exact, and otherwise as float64."""
+    if types.is_dictionary(array.type):
+        return parse_numerals(array.dictionary).take(array.indices)
+    try:
+        return array.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return array.cast(pa.float64())
+
+
+def labels(array: pa.Array) -> Labels:
+    """Values as categories. Dates are days, and other times microseconds."""
+    stored = array.type
+    if types.is_dictionary(stored) or is_text(stored):
+        return _text_labels(array)
+    if types.is_decimal(stored) and stored.scale == 0 and _unscaled(array) is not None:
+        array = array.cast(pa.int64())
+    elif hasattr(stored, "unit"):
+        ticks = array.view(pa.int64() if stored.byte_width == 8 else pa.int32()).cast(pa.int64())
+        return Labels(_view(ticks.cast(pa.duration(stored.unit)).cast("duration[us]"), np.int64))
+    values = numbers(array)
+    if values.dtype.kind == "f":
+        return number_labels(floats(array))
+    return number_labels(values)
+
+
+def number_labels(values: np.ndarray) -> Labels:
+    """Numbers as categories. Whole numbers are their own keys, whatever their type."""
+    if values.dtype.kind == "f":
+        values = np.where(values == values, values, 0.0)
+    if values.dtype.kind == "f" or values.dtype == np.uint64:
+        if np.abs(values).max() < 2**63 and np.array_equal(whole := values.astype("i8"), values):
+            return Labels(whole)
+        distinct, keys = np.unique(values, return_inverse=True)
+        return Labels(keys, distinct.tolist())
+    return Labels(values)
+
+
+def _text_labels(array: pa.Array) -> Labels:
+    if not types.is_dictionary(array.type):
+        array = array.dictionary_encode()
+    if len(array.dictionary) <= len(array):
+        vocabulary = array.dictionary.to_pylist()
+        if len(set(vocabulary)) == len(vocabulary):
+            if vocabulary and isinstance(vocabulary[0], bytes):
+                vocabulary = [label.decode(errors="backslashreplace") for label in vocabulary]
+            return Labels(numbers(array.indices), vocabulary)
+    # Arrow allows a dictionary to repeat itself, and to hold far more than a batch uses.
+    return _text_labels(array.dictionary_decode())
+
+
+def _view(array: pa.Array, dtype: np.typing.DTypeLike, per_value: int = 1) -> np.ndarray:
+    start = array.offset * per_value
+    return np.frombuffer(array.buffers()[1], dtype, start + len(array) * per_value)[start:]
+
+
+def _bits(array: pa.Array, buffer: int) -> np.ndarray:
+    skipped, extra = divmod(array.offset, 8)
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8, offset=skipped)
+    return np.unpackbits(packed, count=extra + len(array), bitorder="little")[extra:].view(bool)
+
+
+def _unscaled(array: pa.Array) -> np.ndarray | None:
+    """A decimal's digits as integers, or None if some need more than 64 bits."""
+    width = array.type.byte_width
+    if width <= 8:
+        return _view(array, np.dtype(f"i{width}"))
+    words = _view(array, np.int64, width // 8).reshape(-1, width // 8)
+    fits = array.type.precision <= 18 or (words[:, 1:] == words[:, :1] >> 63).all()
+    return words[:, 0] if fits else None

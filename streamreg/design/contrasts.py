@@ -1,0 +1,64 @@
+"""Code categorical terms so that the design has full rank, exactly as formulaic does.
+
+A category spans the constant and its contrasts, so a term spans one piece for each subset of its
+categories. Pieces that earlier terms span are dropped, and the rest are joined where they can be.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import Literal
+
+from streamreg.design.terms import Formula, Term, Variable
+
+Role = Literal["regressor", "endogenous", "instrument", "response", "constant"]
+
+#: Variables, each with whether it leaves out its reference level.
+Piece = tuple[tuple[Variable, bool], ...]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Adjacent columns of a design: every combination of its variables' levels and powers."""
+
+    term: Term
+    role: Role
+    piece: Piece
+
+
+def code_terms(formula: Formula, is_categorical: Callable[[Variable], bool]) -> tuple[Block, ...]:
+    """The blocks of a formula: regressors, endogenous terms, instruments, then responses."""
+
+    def code(terms: Iterable[Term], role: Role, spanned: set[frozenset[object]]) -> list[Block]:
+        blocks = []
+        for term in terms:
+            choices = [[(v, True), None] if is_categorical(v) else [(v, False)] for v in term]
+            pieces = [tuple(filter(None, chosen)) for chosen in product(*choices)]
+            new = [piece for piece in pieces if frozenset(piece) not in spanned]
+            spanned.update(map(frozenset, new))
+            blocks += [Block(term, role, piece) for piece in _join(new)]
+        return blocks
+
+    # Absorbed effects span the constant.
+    spanned: set[frozenset[object]] = {frozenset()} if formula.absorbed else set()
+    return (
+        *code(formula.terms, "regressor", spanned),
+        *code(formula.endogenous, "endogenous", set(spanned)),
+        *code(formula.instruments, "instrument", set(spanned)),
+        *(Block((y,), "response", ((y, False),)) for y in formula.responses),
+    )
+
+
+def _join(pieces: list[Piece]) -> list[Piece]:
+    """Replace ``a`` and ``a:g`` without its reference level by ``a:g`` with all its levels."""
+    joined: list[Piece] = []
+    for piece in sorted(pieces, key=len):
+        for smaller in joined:
+            extra = set(piece) - set(smaller)
+            if len(piece) == len(smaller) + 1 and len(extra) == 1 and next(iter(extra))[1]:
+                full = tuple((v, reduced and (v, True) not in extra) for v, reduced in piece)
+                joined = _join([other for other in joined if other != smaller] + [full])
+                break
+        else:
+            joined.append(piece)
+    return joined

@@ -1,0 +1,110 @@
+"""A model as the user states it. Python, the command line and saved models all share this."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TypedDict, Unpack
+
+from streamreg.errors import StreamregError
+
+
+class ModelOptions(TypedDict, total=False):
+    """The arguments that, with a formula, say what is fitted and to which rows."""
+
+    target: str | None
+    features: Sequence[str] | None
+    intercept: bool
+    weights: str | None
+    frequency: str | None
+    filter: str | None
+    cluster: str | Sequence[str] | None
+    time: str | None
+    by: str | Sequence[str] | None
+    folds: int | str | None
+
+
+MAX_FOLDS = 100
+
+
+@dataclass(frozen=True)
+class Definition:
+    formula: str
+    #: Columns of precision weights, and of counts of repeated rows.
+    weights: str | None = None
+    frequency: str | None = None
+    filter: str | None = None
+    #: Columns that a covariance will need. Rows that lack them are left out of the fit.
+    cluster: tuple[str, ...] = ()
+    time: str | None = None
+    #: Statistics are kept apart for each value of these columns, and for each fold.
+    by: tuple[str, ...] = ()
+    #: A column of folds, or how many to deal the rows of each file into.
+    folds: int | str | None = None
+
+    def difference(self, other: "Definition") -> str | None:
+        """The first thing in which two definitions differ, beyond spacing."""
+        for (option, ours), theirs in zip(
+            asdict(self).items(), asdict(other).values(), strict=True
+        ):
+            if str(ours).replace(" ", "") != str(theirs).replace(" ", ""):
+                return f"{option} is {ours!r} in one and {theirs!r} in the other"
+        return None
+
+
+def define(formula: str | None = None, **options: Unpack[ModelOptions]) -> Definition:
+    """Check a model's arguments, and spell `target` and `features` as a formula."""
+    folds = options.get("folds")
+    if not isinstance(folds, str | None) and folds not in range(2, MAX_FOLDS + 1):
+        raise StreamregError(f"folds must be a column or from 2 to {MAX_FOLDS}, not {folds!r}.")
+    return Definition(
+        _formula(formula, options),
+        weights=_text("weights", options.get("weights")),
+        frequency=_text("frequency", options.get("frequency")),
+        filter=_text("filter", options.get("filter")),
+        cluster=column_names("cluster", options.get("cluster")),
+        time=_text("time", options.get("time")),
+        by=column_names("by", options.get("by")),
+        folds=folds if isinstance(folds, str | None) else int(folds),
+    )
+
+
+def column_names(option: str, names: str | Sequence[str] | None) -> tuple[str, ...]:
+    """An option that takes one column's name or several."""
+    if names is None:
+        return ()
+    several = not isinstance(names, str) and hasattr(names, "__iter__")
+    return tuple(
+        dict.fromkeys(str(_text(option, name)) for name in (names if several else [names]))
+    )
+
+
+def _text(option: str, value: object) -> str | None:
+    if isinstance(value, str | None):
+        return value
+    raise StreamregError(
+        f"{option} takes text that names columns of the data, not {type(value).__name__} values."
+    )
+
+
+def _formula(formula: str | None, options: ModelOptions) -> str:
+    target, features = _text("target", options.get("target")), options.get("features")
+    intercept = options.get("intercept", True)
+    if formula is not None:
+        if not isinstance(formula, str):
+            raise StreamregError("The formula comes first, as text: ols('y ~ x', data).")
+        if target is not None or features is not None:
+            raise StreamregError("Give either a formula or target and features, not both.")
+        if not intercept:
+            raise StreamregError("In a formula, leave out the intercept with 'y ~ 0 + x'.")
+        return formula
+    if target is None:
+        raise StreamregError("Give a formula such as 'y ~ x', or a target and its features.")
+    terms = ["."] if features is None else list(map(quoted, column_names("features", features)))
+    constant = [] if intercept and terms else [str(int(intercept))]
+    return f"{quoted(target)} ~ {' + '.join(constant + terms)}"
+
+
+def quoted(column: str) -> str:
+    """A column's name as a formula spells it."""
+    if "`" in column:
+        raise StreamregError(f"Column {column!r} has a backtick in its name. Rename it.")
+    return column if column.isascii() and column.isidentifier() else f"`{column}`"

@@ -1,0 +1,290 @@
+"""A definition bound to the kinds of its columns: what to read, and which products to keep."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from itertools import product
+
+import pyarrow as pa
+
+from streamreg.design.contrasts import Block, Piece, code_terms
+from streamreg.design.definition import Definition
+from streamreg.design.expression import (
+    COMPARISONS,
+    DATE_PARTS,
+    Expression,
+    column,
+    literal,
+    parse_expression,
+)
+from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
+from streamreg.design.kinds import Kind, kind_of
+from streamreg.design.pruning import may_match
+from streamreg.design.terms import Formula, Variable
+from streamreg.errors import StreamregError
+from streamreg.sources import data_columns
+from streamreg.sources.base import Request, Source
+from streamreg.statistics.moments import Key, Layout
+
+ONE = literal(1)
+
+
+@dataclass(frozen=True)
+class Design:
+    definition: Definition
+    formula: Formula
+    #: The kind of every column that is read.
+    kinds: Mapping[str, Kind]
+    #: The columns of the first data, and those of them that ``.`` stands for.
+    names: Names = field(compare=False)
+
+    @cached_property
+    def filter(self) -> Expression | None:
+        return None if self.definition.filter is None else parse_expression(self.definition.filter)
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        """The columns without which a row is left out."""
+        return _required(self.definition, self.formula)
+
+    @cached_property
+    def indirect(self) -> tuple[str, ...]:
+        """The required columns whose NaN would not show in the cross products."""
+        labels = {name for factor in self.factors for name in factor.expression.columns}
+        labels |= {self.definition.weights, self.definition.frequency}
+        return tuple(c for c in self.required if c in labels or column(c) not in self.numerics)
+
+    @cached_property
+    def arithmetic(self) -> frozenset[str]:
+        """The columns that are used as more than labels."""
+        computed = [f.expression for f in self.factors if f.expression.operation != "column"]
+        names = [name for expression in (*self.numerics, *computed) for name in expression.columns]
+        return frozenset(filter(None, [*names, self.definition.weights, self.definition.frequency]))
+
+    @cached_property
+    def zoned(self) -> frozenset[str]:
+        """The columns whose time zone can change the result."""
+        expressions = [*self.numerics, *(factor.expression for factor in self.factors), self.filter]
+        return frozenset(
+            name
+            for expression in filter(None, expressions)
+            for part in expression.walk()
+            if part.operation in (*DATE_PARTS, *COMPARISONS.values(), "in")
+            for name in part.columns
+        )
+
+    @cached_property
+    def blocks(self) -> tuple[Block, ...]:
+        return code_terms(self.formula, self.is_categorical)
+
+    def is_categorical(self, variable: Variable) -> bool:
+        implied = self.kind(variable).categorical and variable not in self.formula.responses
+        return variable.marked or (implied and not variable.degree)
+
+    def kind(self, variable: Variable) -> Kind:
+        if variable not in self._variable_kinds:
+            self._variable_kinds[variable] = self._try(variable.name, variable.expression)
+        return self._variable_kinds[variable]
+
+    @cached_property
+    def _variable_kinds(self) -> dict[Variable, Kind]:
+        return {}
+
+    def _try(self, name: str, expression: Expression, condition: bool = False) -> Kind:
+        """The kind of an expression, found by evaluating it on no rows."""
+        if expression.operation == "column" and not condition:
+            return self.kinds[expression.operands[0]]
+        from streamreg.design.evaluate import evaluate  # Arrow's functions are slow to import.
+
+        if not expression.columns:
+            raise StreamregError(f"Cannot use {name!r}: it names no column.")
+        empty = {c: pa.nulls(0, self.kinds[c].arrow_type) for c in expression.columns}
+        try:
+            value = evaluate(expression, empty, self.kinds)
+            if condition:
+                value.condition()
+        except (StreamregError, pa.ArrowException, TypeError) as error:
+            raise StreamregError(f"Cannot use {name!r}: {error}") from None
+        return value.kind
+
+    @cached_property
+    def groups(self) -> tuple[Variable, ...]:
+        """The keys by which statistics are kept apart: `by`, then the fold."""
+        keys = [Variable(name, column(name)) for name in self.definition.by]
+        if isinstance(folds := self.definition.folds, str):
+            keys.append(Variable(folds, column(folds)))
+        elif folds:
+            keys.append(Variable("fold", Expression("fold", (folds,))))
+        return tuple(keys)
+
+    @cached_property
+    def coded(self) -> tuple[Variable, ...]:
+        """The categories whose levels get coefficients."""
+        return tuple(
+            dict.fromkeys(v for block in self.blocks for v in self.categories(block.piece))
+        )
+
+    @cached_property
+    def factors(self) -> tuple[Variable, ...]:
+        """One variable for each distinct set of labels. A factor's number is its place here."""
+        absorbed = [variable for term in self.formula.absorbed for variable in term]
+        distinct: dict[Expression, Variable] = {}
+        for variable in (*self.groups, *absorbed, *self.coded):
+            distinct.setdefault(variable.expression, variable)
+        return tuple(distinct.values())
+
+    def factor(self, variable: Variable) -> int:
+        return [factor.expression for factor in self.factors].index(variable.expression)
+
+    def name_of(self, expression: Expression) -> str:
+        return next(factor.name for factor in self.factors if factor.expression == expression)
+
+    def key(self, variables: Iterable[Variable]) -> Key:
+        return tuple(sorted(set(map(self.factor, variables))))
+
+    def categories(self, piece: Piece) -> list[Variable]:
+        return [variable for variable, _ in piece if self.is_categorical(variable)]
+
+    def products(self, piece: Piece) -> list[tuple[str, Expression]]:
+        """The numeric columns that a piece multiplies by its indicators."""
+        choices = [v.numeric_columns for v, _ in piece if not self.is_categorical(v)]
+        return [
+            (":".join(name for name, _ in chosen), multiplied(x for _, x in chosen))
+            for chosen in product(*choices)
+        ]
+
+    @cached_property
+    def numerics(self) -> Mapping[Expression, str]:
+        """The distinct numeric columns with their names, in the order of their numbers."""
+        named = {ONE: "Intercept"}
+        for block in self.blocks:
+            for name, expression in self.products(block.piece):
+                named.setdefault(expression, name)
+                if len(named) > MAX_COLUMNS + 2:
+                    raise StreamregError(f"A model may have at most {MAX_COLUMNS:,} coefficients.")
+        if self.unweighting is not None:
+            named.setdefault(self.unweighting, f"1 / {self.definition.weights}")
+        return named
+
+    @cached_property
+    def numbers(self) -> Mapping[Expression, int]:
+        """The number of each numeric column."""
+        return {expression: number for number, expression in enumerate(self.numerics)}
+
+    @cached_property
+    def unweighting(self) -> Expression | None:
+        """A column whose weighted sum counts each group's rows, where weights would hide that."""
+        weights = self.definition.weights
+        return Expression("reciprocal", (column(weights),)) if weights and self.groups else None
+
+    @cached_property
+    def layout(self) -> Layout:
+        terms: dict[Key, set[int]] = {self.key(self.groups): {0}}
+        for term in self.formula.absorbed:
+            terms.setdefault(self.key([*self.groups, *term]), set()).add(0)
+        for block in self.blocks:
+            key = self.key([*self.groups, *self.categories(block.piece)])
+            numbers = [self.numbers[expression] for _, expression in self.products(block.piece)]
+            terms.setdefault(key, set()).update(numbers)
+        if self.unweighting is not None:
+            terms[self.key(self.groups)].add(self.numbers[self.unweighting])
+        return Layout(len(self.numerics), tuple((k, tuple(sorted(v))) for k, v in terms.items()))
+
+    @cached_property
+    def many_levels(self) -> bool:
+        """Whether some factor may have millions of levels."""
+        return bool(self.formula.absorbed or self.definition.by)
+
+    @cached_property
+    def request(self) -> Request:
+        """What a pass over this design's rows reads."""
+        labels = {name for factor in self.factors for name in factor.expression.columns}
+        crowded = {c for term in self.formula.absorbed for v in term for c in v.expression.columns}
+        crowded |= {*self.definition.cluster, *self.definition.by}
+        text = {name for name, kind in self.kinds.items() if kind.sort == "text"}
+        # Batches are long enough to hide their fixed cost, and short enough to stay in cache,
+        # unless many levels would make their tables nearly as large as their rows.
+        values = 1 << 23 if self.many_levels else 1 << 20
+        return Request(
+            columns=tuple(self.kinds),
+            labels=frozenset(labels | crowded | text),
+            dictionaries=frozenset(text - crowded),
+            batch_rows=min(max(values // len(self.kinds), 1 << 13), values >> 3),
+            bounded=self.filter.columns if self.filter else (),
+            may_match=partial(may_match, self.filter) if self.filter else None,
+        )
+
+    def for_prediction(self) -> "Design":
+        """This design for rows that need no response, weight or cluster, and pass any filter."""
+        formula = replace(self.formula, responses=(), instruments=())
+        definition = Definition(self.definition.formula, by=self.definition.by)
+        kinds = {name: self.kinds[name] for name in _required(definition, formula)}
+        return Design(definition, formula, kinds, self.names)
+
+    def check(self) -> None:
+        """Refuse terms and options that do not suit their columns."""
+        for variable in self.formula.variables:
+            if self.kind(variable).sort == "text" and variable.degree:
+                raise StreamregError(f"Cannot use {variable.name!r}: text has no powers.")
+        for y in self.formula.responses:
+            if y.marked or y.degree or self.kind(y).sort == "text":
+                raise StreamregError(
+                    f"The response {y.name!r} is not one column of numbers. Store it as numbers, "
+                    "or model one category, as in I(y == 'yes')."
+                )
+        for option in ("weights", "frequency"):
+            name = getattr(self.definition, option)
+            if name and self.kinds[name].sort not in ("number", "numeral", "boolean", "unknown"):
+                raise StreamregError(f"{option} needs numbers, but {name!r} is {self.kinds[name]}.")
+        if self.filter is not None:
+            self._try(str(self.definition.filter), self.filter, condition=True)
+
+    def difference(self, other: "Design") -> str | None:
+        """Why the two designs' statistics cannot be added, if they cannot."""
+        ours, theirs = self.definition, other.definition
+        if self.formula != other.formula:
+            same = ours.formula == theirs.formula
+            return (
+                "'.' stands for other columns in each"
+                if same
+                else f"the formulas {ours.formula!r} and {theirs.formula!r} differ"
+            )
+        if self.filter != other.filter:
+            return f"filter is {ours.filter!r} in one and {theirs.filter!r} in the other"
+        if reason := ours.difference(replace(theirs, formula=ours.formula, filter=ours.filter)):
+            return reason
+        for name, kind in self.kinds.items():
+            rival = other.kinds[name]
+            if kind != rival and "unknown" not in (kind.sort, rival.sort):
+                return f"column {name!r} is {kind} in one and {rival} in the other"
+        return None
+
+
+def multiplied(expressions: Iterable[Expression]) -> Expression:
+    """A product, spelled the same in whichever order its parts are given."""
+    parts = sorted(expressions, key=repr)
+    return reduce(lambda a, b: Expression("multiply", (a, b)), parts) if parts else ONE
+
+
+def bind(definition: Definition, source: Source) -> Design:
+    """Fix the kinds of a model's columns, and what ``.`` stands for, from its first data."""
+    schema = source.schema()
+    roles = {definition.weights, definition.frequency, definition.folds, *definition.by}
+    dot = [name for name in data_columns(schema) if name not in roles]
+    names = Names(dict.fromkeys(schema.names), dot, source.name)
+    formula = parse_formula(definition.formula, names)
+    filtered = () if definition.filter is None else parse_expression(definition.filter).columns
+    used = tuple(dict.fromkeys([*_required(definition, formula), *filtered]))
+    names.require(used)
+    typed = {entry.name: entry for entry in source.schema(used)}
+    kinds = {name: kind_of(typed[name], source.name) for name in used}
+    design = Design(definition, formula, kinds, names)
+    design.check()
+    return design
+
+
+def _required(definition: Definition, formula: Formula) -> tuple[str, ...]:
+    d = definition
+    named = [d.weights, d.frequency, *d.cluster, d.time, *d.by, d.folds]
+    used = [name for variable in formula.variables for name in variable.expression.columns]
+    return tuple(dict.fromkeys([*used, *(name for name in named if isinstance(name, str))]))

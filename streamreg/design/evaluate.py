@@ -1,0 +1,192 @@
+"""Evaluate expressions on a batch: arithmetic in NumPy, and logic, text and dates in Arrow.
+
+Arithmetic is in float64 with NaN for null. Conditions follow SQL: a comparison with a null is
+null, and so is any condition that it leaves undecided.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamreg.design import arrays
+from streamreg.design.expression import COMPARISONS, DATE_PARTS, FUNCTIONS, Expression
+from streamreg.design.kinds import BOOLEAN, NUMBER, TEXT, Kind
+from streamreg.errors import StreamregError
+from streamreg.statistics.labels import Labels
+
+_TIMES = ("date", "timestamp")
+
+
+class Value(NamedTuple):
+    kind: Kind
+    #: An Arrow array or scalar, a NumPy array of float64, or a Python constant.
+    data: Any
+
+    @property
+    def is_constant(self) -> bool:
+        return not isinstance(self.data, pa.Array) and np.ndim(self.data) == 0
+
+    def floats(self) -> Any:
+        if self.kind.sort == "text":
+            raise StreamregError("text cannot be used as a number.")
+        if isinstance(self.data, pa.Scalar):
+            return arrays.floats(pa.repeat(self.data, 1))[0]
+        if isinstance(self.data, pa.Array):
+            return arrays.floats(self.data)
+        return np.asarray(self.data, np.float64)
+
+    def labels(self) -> Labels:
+        if isinstance(self.data, pa.Array):
+            return arrays.labels(self.data)
+        return arrays.number_labels(self.data)
+
+    def condition(self) -> Any:
+        if self.kind.sort not in ("boolean", "unknown"):
+            raise StreamregError(
+                f"a condition is needed where there are {self.kind}. Compare them with something, "
+                "and put comparisons in parentheses beside & and |."
+            )
+        return pa.nulls(len(self.data), pa.bool_()) if self.kind.sort == "unknown" else self.data
+
+
+def evaluate(
+    expression: Expression, columns: Mapping[str, pa.Array], kinds: Mapping[str, Kind]
+) -> Value:
+    """The value of an expression in every row."""
+    operation, operands = expression.operation, expression.operands
+    if operation == "column":
+        return Value(kinds[operands[0]], columns[operands[0]])
+    if operation == "literal":
+        return _constant(operands[0])
+    if operation == "in":
+        return Value(BOOLEAN, _is_in(evaluate(operands[0], columns, kinds), operands[1]))
+    with np.errstate(all="ignore"):
+        return _apply(operation, [evaluate(operand, columns, kinds) for operand in operands])
+
+
+def _constant(value: object) -> Value:
+    return Value({str: TEXT, bool: BOOLEAN}.get(type(value), NUMBER), value)
+
+
+def _apply(operation: str, values: list[Value]) -> Value:
+    first, sorts = values[0], {value.kind.sort for value in values}
+    if "date" in sorts and sorts & {"timestamp", "duration"}:
+        raise StreamregError("dates count days and other times seconds, so they cannot be mixed.")
+    if len({v.kind.zone is None for v in values if v.kind.sort == "timestamp"}) > 1:
+        raise StreamregError("only one of its timestamps has a time zone. Store both alike.")
+    if operation in COMPARISONS.values():
+        return Value(BOOLEAN, _compare(operation, *values))
+    if operation in ("and", "or"):
+        join = pc.and_kleene if operation == "and" else pc.or_kleene
+        return Value(BOOLEAN, reduce(join, [value.condition() for value in values]))
+    if operation == "not":
+        return Value(BOOLEAN, pc.invert(first.condition()))
+    if operation == "isna":
+        return Value(BOOLEAN, pc.is_null(first.data, nan_is_null=True))
+    if operation == "where":
+        chosen = Value(BOOLEAN, first.condition()).floats()
+        result = np.where(chosen == 1, values[1].floats(), values[2].floats())
+        return Value(NUMBER, np.where(np.isnan(chosen), np.nan, result))
+    if operation == "round":
+        if values[1].data.__class__ is not int or abs(values[1].data) > 300:
+            raise StreamregError("round() takes a whole number of digits.")
+        return Value(NUMBER, np.round(first.floats(), values[1].data))
+    if operation in DATE_PARTS:
+        return Value(NUMBER, _date_part(operation, first))
+    if operation == "total_seconds":
+        if first.kind.sort != "duration":
+            raise StreamregError(f"total_seconds() needs durations, not {first.kind}.")
+        return Value(NUMBER, first.floats())
+    if operation == "subtract" and sorts == {"timestamp"}:
+        instants = [value.data.cast(pa.timestamp(value.data.type.unit)) for value in values]
+        return Value(Kind("duration"), pc.subtract(*instants))
+    if operation == "power" and values[1].is_constant and values[1].data == 2:
+        operation, values = "square", [first]
+    return Value(NUMBER, FUNCTIONS[operation][0](*(value.floats() for value in values)))
+
+
+def _date_part(part: str, value: Value) -> pa.Array:
+    if value.kind.sort == "unknown":
+        return value.data
+    if value.kind.sort not in _TIMES:
+        raise StreamregError(f"{part} needs dates or timestamps, not {value.kind}.")
+    if value.kind.sort == "date" and part in ("hour", "minute", "second"):
+        raise StreamregError(f"dates have no {part}. Use a column of timestamps.")
+    return pc.call_function(DATE_PARTS[part], [value.data])
+
+
+def _compare(test: str, left: Value, right: Value) -> Any:
+    for value in (left, right):
+        if value.kind.sort == "unknown":
+            return value.condition()
+    if isinstance(left.data, pa.DictionaryArray) and right.is_constant:
+        return _compare(test, Value(left.kind, left.data.dictionary), right).take(left.data.indices)
+    if _is_whole(left) and _is_whole(right):
+        return pc.call_function(test, [left.data, right.data])
+    if "text" in (left.kind.sort, right.kind.sort):
+        return pc.call_function(test, [_beside_text(left, right), _beside_text(right, left)])
+    if left.kind.sort == right.kind.sort == "timestamp":
+        return pc.call_function(test, [left.data, right.data])
+    a, b = left.floats(), right.floats()
+    result, unknown = getattr(np, test)(a, b), np.isnan(a) | np.isnan(b)
+    return _booleans(result, unknown) if result.ndim else None if unknown else bool(result)
+
+
+def _booleans(values: np.ndarray, null: np.ndarray) -> pa.Array:
+    bits = [pa.py_buffer(np.packbits(flags, bitorder="little")) for flags in (~null, values)]
+    return pa.Array.from_buffers(pa.bool_(), len(values), bits)
+
+
+def _is_whole(value: Value) -> bool:
+    """Whether Arrow can compare it as int64, which float64 would round."""
+    if isinstance(value.data, pa.Array):
+        return value.data.type == pa.int64()
+    return type(value.data) is int
+
+
+def _beside_text(value: Value, other: Value) -> Any:
+    """One side of a comparison with text, in a type that matches the other."""
+    if value.kind.sort in _TIMES and other.is_constant:
+        return value.data
+    if value.kind.sort not in ("text", "numeral"):
+        raise StreamregError(f"{value.kind} cannot be compared with text. Check the quotes.")
+    if not value.is_constant:
+        return value.data.cast(pa.large_string())
+    if other.kind.sort not in _TIMES:
+        return value.data
+    instant = pa.scalar(_parse_time(value.data))
+    if other.kind.zone is None and instant.type.tz is not None:
+        raise StreamregError(f"{value.data!r} has a time zone and the column has none.")
+    if other.kind.zone is not None and instant.type.tz is None:
+        return pc.assume_timezone(instant, other.kind.zone)
+    return instant
+
+
+def _parse_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise StreamregError(
+            f"{text!r} is not a time. Write it as '2024-01-31' or '2024-01-31 18:30'."
+        ) from None
+
+
+def _is_in(subject: Value, choices: tuple[Any, ...]) -> Any:
+    if isinstance(subject.data, pa.DictionaryArray):
+        return _is_in(Value(subject.kind, subject.data.dictionary), choices).take(
+            subject.data.indices
+        )
+    constants = [_constant(choice) for choice in choices]
+    if not constants:
+        raise StreamregError("the list after 'in' is empty.")
+    whole = _is_whole(subject) and all(map(_is_whole, constants))
+    text = subject.kind.sort == "text" and all(value.kind == TEXT for value in constants)
+    if subject.is_constant or not (whole or text):
+        return reduce(pc.or_kleene, [_compare("equal", subject, value) for value in constants])
+    data = subject.data.cast(pa.large_string()) if text else subject.data
+    return pc.if_else(data.is_valid(), pc.is_in(data, pa.array(choices, data.type)), None)

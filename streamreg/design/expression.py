@@ -1,0 +1,224 @@
+"""Terms and filters as trees of allowed operations. Python parses the text, and never runs it."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamreg.errors import StreamregError, suggestion
+
+MAX_LENGTH = 200_000
+MAX_DEPTH = 100
+
+
+@dataclass(frozen=True)
+class Expression:
+    """An operation on expressions, or a "column" with its name, or a "literal" with its value."""
+
+    operation: str
+    operands: tuple[Any, ...]
+
+    def walk(self) -> Iterator["Expression"]:
+        yield self
+        for operand in self.operands:
+            if isinstance(operand, Expression):
+                yield from operand.walk()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(e.operands[0] for e in self.walk() if e.operation == "column"))
+
+
+def column(name: str) -> Expression:
+    return Expression("column", (name,))
+
+
+def literal(value: object) -> Expression:
+    return Expression("literal", (value,))
+
+
+_FUNCTION_NAMES = """abs absolute fabs sign negative reciprocal square sqrt cbrt exp exp2 exp10
+    expm1 log log2 log10 log1p floor ceil trunc rint sin cos tan arcsin arccos arctan sinh cosh tanh
+    arcsinh arccosh arctanh deg2rad rad2deg radians degrees add subtract multiply divide
+    floor_divide mod power minimum maximum hypot arctan2"""
+#: Elementwise functions of numbers, each with its count of arguments.
+FUNCTIONS: dict[str, tuple[Any, int]] = {
+    name: (getattr(np, name), getattr(np, name).nin)
+    for name in _FUNCTION_NAMES.split()
+    if hasattr(np, name)
+} | {"exp10": (lambda x: np.power(10.0, x), 1), "clip": (np.clip, 3), "float": (np.positive, 1)}
+
+#: Parts of dates under pandas' names, with Arrow's. Both count weekdays from Monday = 0.
+DATE_PARTS = {
+    part: part for part in ("year", "quarter", "month", "day", "hour", "minute", "second")
+}
+DATE_PARTS |= {"weekday": "day_of_week", "dayofweek": "day_of_week", "dayofyear": "day_of_year"}
+
+COMPARISONS = {
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+}
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
+    ast.Pow: "power",
+    ast.USub: "negative",
+    ast.UAdd: "float",
+    ast.BitAnd: "and",
+    ast.And: "and",
+    ast.BitOr: "or",
+    ast.Or: "or",
+    ast.Not: "not",
+    ast.Invert: "not",
+}
+_ARITIES = (
+    {name: arity for name, (_, arity) in FUNCTIONS.items()}
+    | dict.fromkeys([*DATE_PARTS, "total_seconds", "isna", "notna", "I"], 1)
+    | {"where": 3, "round": 2}
+)
+_SPLINES = "Write the pieces out at knots you choose, as in x + np.maximum(x - 10, 0)."
+_MOMENTS = "Give the numbers yourself, as in I((x - 12.5) / 3.2); 'x ~ 1' finds them."
+_LEARNED = dict.fromkeys(["center", "scale", "standardize", "mean", "std", "min", "max"], _MOMENTS)
+_LEARNED |= dict.fromkeys(["bs", "cr", "cs", "cc", "ns", "te"], _SPLINES)
+_LEARNED["lag"] = "Store the lagged values as a column."
+
+#: Text in quotes or backticks, or a word that Python would respell when it parses it.
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`([^`]*)`|\b(\w*[^\W\0-\x7f]\w*)""")
+
+
+class Syntax:
+    """The Python syntax tree of some text, in which backticks may quote a column's name."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise StreamregError(f"An expression may have at most {MAX_LENGTH:,} characters.")
+        self.text = text
+        self._names: dict[str, str] = {}
+        try:
+            self.root = ast.parse(f"({_QUOTED.sub(self._stand_in, text)}\n)", mode="eval").body
+        except (SyntaxError, ValueError):
+            raise self.refusal(
+                "it is not an expression. Compare with ==, join with and, or and not, put text in "
+                "'quotes', and put unusual column names in `backticks`."
+            ) from None
+        except (RecursionError, MemoryError):
+            raise self._too_deep() from None
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        if match.lastindex is None:
+            return match[0]
+        placeholder = f"__column{len(self._names)}__"
+        self._names[placeholder] = match[match.lastindex]
+        return f" {placeholder} "
+
+    def refusal(self, reason: str) -> StreamregError:
+        shown = self.text if len(self.text) <= 200 else self.text[:200] + "..."
+        return StreamregError(f"Cannot use {shown!r}: {reason}")
+
+    def _too_deep(self) -> StreamregError:
+        return self.refusal(f"it nests more than {MAX_DEPTH} operations. Store a part as a column.")
+
+    def constant(self, node: ast.expr) -> Any:
+        """A number, text or boolean written out."""
+        match node:
+            case ast.Constant(int() | float() | str() as value):
+                if isinstance(value, int) and abs(value) >= 2**63:
+                    raise self.refusal("a whole number in it needs more than 64 bits.")
+                return value
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) as number):
+                return -self.constant(number)
+        raise self.refusal("a plain number or 'text' is needed here. Test for null with 'is None'.")
+
+    def constants(self, node: ast.expr) -> tuple[Any, ...]:
+        items = node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
+        return tuple(map(self.constant, items))
+
+    def expression(self, node: ast.expr, depth: int = 0) -> Expression:
+        if depth > MAX_DEPTH:
+            raise self._too_deep()
+
+        def apply(operation: str, *operands: ast.expr) -> Expression:
+            return Expression(operation, tuple(self.expression(o, depth + 1) for o in operands))
+
+        match node:
+            case ast.Name(name):
+                return column(self._names.get(name, name))
+            case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
+                return literal(self.constant(node))
+            case ast.Attribute(ast.Name("np" | "numpy"), "pi" | "e" | "inf" as name):
+                return literal(getattr(np, name))
+            case ast.Attribute(ast.Attribute(value, "dt") | value, part) if part in DATE_PARTS:
+                return apply(part, value)
+            case ast.Attribute(ast.Name(name), rest):  # R's names, such as Sepal.Length
+                return column(f"{self._names.get(name, name)}.{rest}")
+            case ast.BinOp(_, ast.BitXor(), _):
+                raise self.refusal("a power is written with **, as in I(x**2).")
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                return apply(_OPERATORS[type(operator)], left, right)
+            case ast.UnaryOp(unary, operand):
+                return apply(_OPERATORS[type(unary)], operand)
+            case ast.BoolOp(joint, operands):
+                return apply(_OPERATORS[type(joint)], *operands)
+            case ast.Compare(left, tests, rights):
+                links = zip([left, *rights], tests, rights, strict=False)
+                chain = tuple(self._comparison(*link, depth + 1) for link in links)
+                return chain[0] if len(chain) == 1 else Expression("and", chain)
+            case ast.Call(ast.Name("Q"), [ast.Constant(str() as name)], []):
+                return column(name)
+            case ast.Call(ast.Attribute(value, "isin"), [choices], []):
+                return self._comparison(value, ast.In(), choices, depth + 1)
+            case ast.Call(
+                ast.Name(name) | ast.Attribute(ast.Name("np" | "numpy"), name), args, keywords
+            ):
+                return self._call(name, args, keywords, depth + 1)
+            case ast.Call(ast.Attribute(ast.Attribute(value, "dt") | value, name), args, keywords):
+                return self._call(name, [value, *args], keywords, depth + 1)
+        raise self.refusal("only columns, constants, operators and listed functions are allowed.")
+
+    def _comparison(
+        self, left: ast.expr, test: ast.cmpop, right: ast.expr, depth: int
+    ) -> Expression:
+        subject = self.expression(left, depth)
+        if type(test) in COMPARISONS:
+            return Expression(COMPARISONS[type(test)], (subject, self.expression(right, depth)))
+        if isinstance(test, ast.In | ast.NotIn):
+            result = Expression("in", (subject, self.constants(right)))
+        elif isinstance(right, ast.Constant) and right.value is None:
+            result = Expression("isna", (subject,))
+        else:
+            raise self.refusal("'is' only tests for None. Compare values with ==.")
+        return result if isinstance(test, ast.In | ast.Is) else Expression("not", (result,))
+
+    def _call(
+        self, name: str, args: list[ast.expr], keywords: list[ast.keyword], depth: int
+    ) -> Expression:
+        if name in _LEARNED:
+            raise self.refusal(f"{name}() needs other rows than its own. {_LEARNED[name]}")
+        if name in ("C", "poly"):
+            raise self.refusal(f"{name}() must be a whole term, or a part of an interaction.")
+        if name not in _ARITIES:
+            raise self.refusal(f"there is no function {name!r}. {suggestion(name, _ARITIES)}")
+        if name == "round" and len(args) == 1:
+            name = "rint"
+        if keywords or len(args) != _ARITIES[name]:
+            raise self.refusal(f"{name}() takes {_ARITIES[name]} argument(s), without names.")
+        operands = tuple(self.expression(arg, depth) for arg in args)
+        if name == "notna":
+            return Expression("not", (Expression("isna", operands),))
+        return operands[0] if name == "I" else Expression(name, operands)
+
+
+def parse_expression(text: str) -> Expression:
+    syntax = Syntax(text)
+    return syntax.expression(syntax.root)

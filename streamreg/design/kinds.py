@@ -1,0 +1,94 @@
+"""What a column means to a model, whichever of many Arrow types a file stores it in."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+from pyarrow import types
+
+from streamreg.errors import StreamregError
+from streamreg.sources.base import NUMERAL
+
+#: A "numeral" is text that spells numbers, and "unknown" a column seen only as nulls.
+Sort = Literal["number", "numeral", "boolean", "text", "date", "timestamp", "duration", "unknown"]
+
+_UTC = {"utc", "etc/utc", "+00:00", "z"}
+
+
+@dataclass(frozen=True)
+class Kind:
+    sort: Sort
+    #: Whether it is a category even without ``C()``.
+    categorical: bool = False
+    zone: str | None = None
+
+    def __str__(self) -> str:
+        if self.sort == "timestamp":
+            return f"timestamps in {self.zone or 'no time zone'}"
+        return "text" if self.sort == "text" else f"{self.sort}s"
+
+    @property
+    def arrow_type(self) -> pa.DataType:
+        """A type of this kind."""
+        return {
+            "numeral": pa.string(),
+            "boolean": pa.bool_(),
+            "text": pa.string(),
+            "date": pa.date32(),
+            "timestamp": pa.timestamp("us", self.zone),
+            "duration": pa.duration("us"),
+        }.get(self.sort, pa.float64())
+
+
+NUMBER, BOOLEAN, TEXT = Kind("number"), Kind("boolean"), Kind("text", categorical=True)
+
+
+def kind_of(field: pa.Field, source: str) -> Kind:
+    """The kind of a column. One that holds several values in a row is refused."""
+    stored, coded = value_type(field.type), types.is_dictionary(field.type)
+    if is_text(stored):
+        return Kind("numeral") if NUMERAL.items() <= (field.metadata or {}).items() else TEXT
+    if types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored):
+        return Kind("number", coded)
+    if types.is_boolean(stored):
+        return Kind("boolean", coded)
+    if types.is_date(stored):
+        return Kind("date", coded)
+    if types.is_timestamp(stored):
+        return Kind("timestamp", coded, "UTC" if str(stored.tz).lower() in _UTC else stored.tz)
+    if types.is_duration(stored) or types.is_time(stored):
+        return Kind("duration", coded)
+    if types.is_null(stored):
+        return Kind("unknown")
+    raise StreamregError(
+        f"Column {field.name!r} of {source} is nested or not a plain value ({stored}). "
+        "Leave it out of the model, or flatten it into columns of its own."
+    )
+
+
+def value_type(stored: pa.DataType) -> pa.DataType:
+    """A type without its dictionary encoding or extension."""
+    if isinstance(stored, pa.BaseExtensionType):
+        return value_type(stored.storage_type)
+    return value_type(stored.value_type) if types.is_dictionary(stored) else stored
+
+
+_TEXT_TYPES = {
+    text.id
+    for text in (
+        *(pa.string(), pa.large_string(), pa.string_view()),
+        *(pa.binary(), pa.large_binary(), pa.binary_view(), pa.binary(1)),
+    )
+}
+
+
+def is_text(stored: pa.DataType) -> bool:
+    """Binary counts too: Impala and older Spark write text without marking it."""
+    return stored.id in _TEXT_TYPES
+
+
+def rounding(stored: pa.DataType) -> float:
+    """The relative error of a value of this type once it is a float64. Zero for whole numbers."""
+    if types.is_floating(stored):
+        return {16: 2.0**-11, 32: 2.0**-24, 64: 2.0**-53}[stored.bit_width]
+    return 2.0**-53 if types.is_decimal(stored) and stored.scale > 0 else 0.0

@@ -1,0 +1,69 @@
+"""Decide from the bounds of some rows whether any of them can pass a filter."""
+
+from collections.abc import Mapping
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+from streamreg.design.expression import Expression
+from streamreg.sources.base import Bounds
+
+_MIRRORED = {
+    "equal": "equal",
+    "not_equal": "not_equal",
+    "less": "greater",
+    "less_equal": "greater_equal",
+    "greater": "less",
+    "greater_equal": "less_equal",
+}
+
+
+def may_match(condition: Expression, bounds: Mapping[str, Bounds]) -> bool:
+    """False only if no row within the bounds satisfies the condition."""
+    match condition:
+        case Expression("and", parts):
+            return all(may_match(part, bounds) for part in parts)
+        case Expression("or", parts):
+            return any(may_match(part, bounds) for part in parts)
+        case Expression("not", (Expression("in", (Expression("column", (name,)), choices)),)):
+            return all(_may_hold("not_equal", bounds.get(name), choice) for choice in choices)
+        case Expression("in", (Expression("column", (name,)), choices)):
+            return any(_may_hold("equal", bounds.get(name), choice) for choice in choices)
+        case Expression(test, (Expression("column", (name,)), Expression("literal", (value,)))):
+            return _may_hold(test, bounds.get(name), value)
+        case Expression(test, (Expression("literal", (value,)), Expression("column", (name,)))):
+            return _may_hold(_MIRRORED.get(test, ""), bounds.get(name), value)
+    return True
+
+
+def _may_hold(test: str, bounds: Bounds | None, value: Any) -> bool:
+    if bounds is None:
+        return True
+    try:
+        low, high, value = _comparable(*bounds, value)
+        return {
+            "equal": low <= value <= high,
+            "not_equal": not low == value == high,
+            "less": low < value,
+            "less_equal": low <= value,
+            "greater": high > value,
+            "greater_equal": high >= value,
+        }.get(test, True)
+    except TypeError:  # As between a numeral's bounds and text. Reading the rows will decide.
+        return True
+
+
+def _comparable(low: Any, high: Any, value: Any) -> tuple[Any, Any, Any]:
+    """Bounds and a constant in the types in which the filter itself compares them."""
+    if isinstance(low, date) and isinstance(value, str):
+        if not isinstance(low, datetime):
+            low, high = datetime.combine(low, time()), datetime.combine(high, time())
+        instant = datetime.fromisoformat(value)
+        if low.tzinfo and not instant.tzinfo:
+            raise TypeError("statistics are in UTC, and the constant in the column's own zone")
+        return low, high, instant
+    if isinstance(low, int | float | Decimal) and not isinstance(value, str):
+        if abs(value) >= 2**53:
+            raise TypeError("such values are compared exactly in some types and rounded in others")
+        return float(low), float(high), value
+    return low, high, value

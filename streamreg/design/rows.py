@@ -1,0 +1,193 @@
+"""One batch as a design sees it: which rows count, and the value of each column in them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from streamreg.design import arrays
+from streamreg.design.design import Design
+from streamreg.design.expression import Expression
+from streamreg.design.kinds import Kind, is_text, kind_of, value_type
+from streamreg.errors import StreamregError
+from streamreg.sources.base import Batch
+from streamreg.statistics.columns import Selection
+from streamreg.statistics.labels import Labels
+from streamreg.statistics.measure import Sample
+
+if TYPE_CHECKING:
+    from streamreg.design.evaluate import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Arrays here span the whole batch. Only their rows in `kept` mean anything."""
+
+    design: Design
+    batch: Batch
+    columns: Mapping[str, pa.Array]
+    kept: Selection
+    #: How many rows that pass the filter lack each column, and how many lack any.
+    missing: Mapping[str, int]
+    incomplete: int
+
+    def numbers(self, expression: Expression) -> np.ndarray:
+        if expression.operation == "column":
+            return arrays.numbers(self.columns[expression.operands[0]])
+        return _evaluate(expression, self.columns, self.design).floats()
+
+    def labels(self, expression: Expression) -> Labels:
+        if expression.operation == "column":
+            return arrays.labels(self.columns[expression.operands[0]])
+        if expression.operation == "fold":
+            return Labels(self.batch.row_numbers() % expression.operands[0])
+        value = _evaluate(expression, self.columns, self.design)
+        if isinstance(value.data, np.ndarray):
+            self._require_finite(self.design.name_of(expression), value.data)
+        return value.labels()
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        return self._weighting(self.design.definition.weights, whole=False)
+
+    @cached_property
+    def frequency(self) -> np.ndarray | None:
+        return self._weighting(self.design.definition.frequency, whole=True)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The design's numeric columns and factors, weighted by weights times frequency."""
+        weights, frequency = self.weights, self.frequency
+        if weights is not None and frequency is not None:
+            with np.errstate(all="ignore"):
+                weights = weights * frequency
+        return Sample(
+            [self.numbers(expression) for expression in list(self.design.numerics)[1:]],
+            [self.labels(factor.expression) for factor in self.design.factors],
+            self.kept,
+            frequency if weights is None else weights,
+        )
+
+    def place(self, row: int) -> str:
+        """Where the `row`-th kept row came from, counting from 1 as an editor does."""
+        positions = self.kept.positions
+        source, number = self.batch.locate(int(positions[row]) if len(positions) else row)
+        return f"row {number + 1:,} of {source}"
+
+    def require_finite(self) -> None:
+        """Refuse an infinite value, or a transform that has no value."""
+        names = list(self.design.numerics.values())[1:]
+        for name, values in zip(names, self.sample.numbers, strict=True):
+            self._require_finite(name, values)
+
+    def _require_finite(self, name: str, values: np.ndarray) -> None:
+        values = self.kept.take(values)
+        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise StreamregError(
+                f"{name!r} has no finite value ({values[row]}) in {self.place(row)}. "
+                "Leave such rows out with a filter, such as 'x > 0' or 'abs(x) < np.inf'."
+            )
+
+    def _weighting(self, name: str | None, whole: bool) -> np.ndarray | None:
+        if name is None:
+            return None
+        everywhere = arrays.floats(self.columns[name])
+        values = self.kept.take(everywhere)
+        sound = (values > 0) & (values < np.inf)
+        if whole:
+            sound &= values == np.floor(values)
+        if not sound.all():
+            row, need = int(sound.argmin()), "a whole number" if whole else "finite"
+            raise StreamregError(
+                f"{'Frequency' if whole else 'Weight'} {name!r} is {values[row]} in "
+                f"{self.place(row)}, but must be {need} and not negative. "
+                "Correct it, or leave such rows out with a filter."
+            )
+        return everywhere
+
+
+def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
+    """Leave out the rows that fail the filter, weigh nothing, or lack a value.
+
+    Searching for NaN is a pass over the batch. A caller that would notice one in a numeric term
+    can go without it, and come back.
+    """
+    columns = _conform(design, batch)
+    wanted = None
+    if design.filter is not None:
+        wanted = arrays.truth(_evaluate(design.filter, columns, design).condition())
+    for name in filter(None, (design.definition.weights, design.definition.frequency)):
+        wanted = _both(wanted, arrays.floats(columns[name]) != 0)
+
+    def find_gaps(names: tuple[str, ...]) -> dict[str, np.ndarray]:
+        masks = {name: arrays.present(columns[name]) for name in names}
+        return {name: mask for name, mask in masks.items() if mask is not None}
+
+    expect_nan = expect_nan or any(columns[name].null_count for name in design.required)
+    gaps = find_gaps(design.required if expect_nan else design.indirect)
+    if gaps and not expect_nan:
+        gaps = find_gaps(design.required)
+
+    size = batch.data.num_rows
+    candidates = size if wanted is None else int(np.count_nonzero(wanted))
+    keep, missing = wanted, {}
+    for name, mask in gaps.items():
+        if lacking := candidates - int(np.count_nonzero(_both(wanted, mask))):
+            keep, missing[name] = _both(keep, mask), lacking
+    kept = Selection(size) if keep is None else Selection.where(keep)
+    return Rows(design, batch, columns, kept, missing, candidates - kept.size)
+
+
+def _both(mask: np.ndarray | None, other: np.ndarray) -> np.ndarray:
+    return other if mask is None else mask & other
+
+
+def _evaluate(expression: Expression, columns: Mapping[str, pa.Array], design: Design) -> "Value":
+    from streamreg.design.evaluate import evaluate  # Arrow's functions are slow to import.
+
+    return evaluate(expression, columns, design.kinds)
+
+
+def _conform(design: Design, batch: Batch) -> dict[str, pa.Array]:
+    """The design's columns, each checked against its kind and freed of needless encodings."""
+    columns = dict(zip(batch.data.schema.names, batch.data.columns, strict=True))
+    for name, kind in design.kinds.items():
+        if kind.sort != "number" or not arrays.is_plain_number(columns[name].type):
+            field, source = batch.data.schema.field(name), batch.spans[0].source
+            columns[name] = _conform_column(design, columns[name], field, kind, source)
+    return columns
+
+
+def _conform_column(
+    design: Design, array: pa.Array, field: pa.Field, kind: Kind, source: str
+) -> pa.Array:
+    if array.null_count == len(array):
+        return pa.nulls(len(array), kind.arrow_type)
+    found = kind_of(field, source)
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if isinstance(array, pa.DictionaryArray) and (
+        array.dictionary.null_count or not is_text(value_type(array.type))
+    ):
+        array = array.dictionary_decode()
+    match kind.sort, found.sort:
+        case "number", "numeral":
+            return arrays.parse_numerals(array)
+        case "numeral", "number":
+            return array.cast(pa.string())
+        case "text", "numeral":
+            return array
+        case "numeral", "text" if field.name not in design.arithmetic:
+            return array
+        case "timestamp", "timestamp" if kind.zone and found.zone:
+            if kind.zone == found.zone or field.name not in design.zoned:
+                return array.view(pa.timestamp(array.type.unit, kind.zone))
+        case expected, actual if expected == actual and kind.zone == found.zone:
+            return array
+    raise StreamregError(
+        f"Column {field.name!r} holds {found} in {source}, but {kind} in the model's first data. "
+        "Store it the same way everywhere."
+    )

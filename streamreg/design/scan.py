@@ -1,0 +1,128 @@
+"""The first pass: from batches of rows to the state of a model."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+import pyarrow as pa
+
+from streamreg.design.design import Design
+from streamreg.design.formula import MAX_COLUMNS
+from streamreg.design.kinds import rounding
+from streamreg.design.rows import Rows, select_rows
+from streamreg.design.terms import Variable, term_name
+from streamreg.errors import StreamregError
+from streamreg.sources.base import Batch, Request
+from streamreg.statistics import state
+from streamreg.statistics.grouping import group
+from streamreg.statistics.measure import measure
+from streamreg.statistics.state import State
+
+#: A task merges what it holds when that passes this size and has doubled since the last merge.
+_HELD_BYTES = 8 << 20
+_HELD_STATES = 64
+
+
+@dataclass(frozen=True)
+class Summarise:
+    """The job that finds a design's state."""
+
+    design: Design
+
+    @property
+    def request(self) -> Request:
+        return self.design.request
+
+    def scan(self, batches: Iterable[Batch]) -> State:
+        return self.fold(self.summarise(batch) for batch in batches)
+
+    def fold(self, states: Iterable[State]) -> State:
+        """Merge a stream of states, in memory that follows the size of the result."""
+        held: list[State] = []
+        for part in states:
+            held.append(part)
+            size = sum(state.nbytes for state in held)
+            if len(held) > _HELD_STATES or size > max(_HELD_BYTES, 2.5 * held[0].nbytes):
+                held = [self.merge(held)]
+        return self.merge(held)
+
+    def merge(self, parts: Sequence[State]) -> State:
+        merged = state.merge(parts, self.design.layout)
+        if moments := merged.moments:
+            _check_size(self.design, lambda v: len(moments.levels(self.design.factor(v))))
+        return merged
+
+    def summarise(self, batch: Batch) -> State:
+        """The state of one batch. It is whole only after a merge."""
+        try:
+            for expect_nan in (False, True):
+                rows = select_rows(self.design, batch, expect_nan)
+                if (result := _summarise(rows)) is not None:
+                    return result
+        except pa.ArrowInvalid as error:
+            raise StreamregError(
+                f"Cannot use a value in {batch.spans[0].source}: {error}"
+            ) from None
+        rows.require_finite()
+        sizes = [np.abs(rows.kept.take(values)).max() for values in rows.sample.numbers]
+        name = list(self.design.numerics.values())[1 + int(np.argmax(sizes))]
+        raise StreamregError(
+            f"The squares of {name!r} overflow in {batch.spans[0].source}. Rescale it or its "
+            "weights, or leave out its extreme values with a filter."
+        )
+
+
+def _summarise(rows: Rows) -> State | None:
+    """The state of some rows, or None if their products are not all finite."""
+    design, kept = rows.design, rows.kept
+    if not kept.size:
+        return State(incomplete=rows.incomplete, missing=rows.missing)
+    sample = rows.sample
+
+    def levels(variable: Variable) -> int:
+        keys, vocabulary = sample.factors[design.factor(variable)]
+        most = len(vocabulary) if vocabulary else int(keys.max()) - int(keys.min()) + 1
+        return most if most <= 16 else group([keys], kept).size
+
+    _check_size(design, levels)
+    moments = measure(sample, design.layout)
+    if not all(np.isfinite(table.sums).all() for table in moments.tables.values()):
+        return None
+    repeats = None if rows.frequency is None else kept.take(rows.frequency)
+    logs = np.zeros(0) if rows.weights is None else np.log(kept.take(rows.weights))
+    return State(
+        moments,
+        kept.size if repeats is None else int(repeats.sum()),
+        float((logs if repeats is None or not logs.size else logs * repeats).sum()),
+        rows.incomplete,
+        rows.missing,
+        _roundings(rows.columns),
+    )
+
+
+def _roundings(columns: Mapping[str, pa.Array]) -> dict[str, float]:
+    return {name: error for name, array in columns.items() if (error := rounding(array.type))}
+
+
+def _check_size(design: Design, levels: Callable[[Variable], int]) -> None:
+    """Refuse a design whose levels give too many coefficients, before its tables are built."""
+    if not design.factors:
+        return
+    counts = {variable: levels(variable) for variable in design.coded}
+    if prod(counts.values()) * design.layout.width <= MAX_COLUMNS:
+        return
+    sizes = {
+        block: prod(
+            counts[v] - reduced if v in counts else v.degree or 1 for v, reduced in block.piece
+        )
+        for block in design.blocks
+        if block.role != "response"
+    }
+    if sum(sizes.values()) > MAX_COLUMNS:
+        name = term_name(max(sizes, key=sizes.__getitem__).term)
+        raise StreamregError(
+            f"{name!r} has so many levels that the model passes the limit of {MAX_COLUMNS:,} "
+            f"coefficients. If it is an identifier, leave it out or absorb it: 'y ~ x | {name}'. "
+            "If it holds numbers as text, store them as numbers."
+        )

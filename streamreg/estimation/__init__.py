@@ -1,0 +1,1 @@
+"""Solves of a state, and the further passes that test and use them."""

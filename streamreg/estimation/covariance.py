@@ -1,0 +1,108 @@
+"""Which covariance of the coefficients is wanted, and its value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+
+from streamreg.design.definition import column_names
+from streamreg.errors import StreamregError, suggestion
+from streamreg.estimation.estimate import Estimate
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+MAX_LAGS = 10_000
+
+
+class CovarianceOptions(TypedDict, total=False):
+    cov_type: str | None
+    cluster: str | Sequence[str] | None
+    time: str | None
+    maxlags: int | None
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to estimate the covariance. All but the default need a second pass."""
+
+    cov_type: str = "nonrobust"
+    cluster: tuple[str, ...] = ()
+    time: str | None = None
+    maxlags: int | None = None
+
+    @property
+    def is_robust(self) -> bool:
+        return self.cov_type != "nonrobust"
+
+    def __str__(self) -> str:
+        if self.cluster:
+            return f"clustered by {' and '.join(self.cluster)}"
+        return f"HAC, {self.maxlags} lags by {self.time}" if self.time else self.cov_type
+
+
+def choose_method(
+    cov_type: str | None = None,
+    cluster: str | Sequence[str] | None = None,
+    time: str | None = None,
+    maxlags: int | None = None,
+) -> Method:
+    """Check the options of a covariance against each other."""
+    clusters = column_names("cluster", cluster)
+    wanted = str(cov_type or ("cluster" if clusters else "nonrobust"))
+    chosen = {name.casefold(): name for name in COV_TYPES}.get(wanted.casefold())
+    if chosen is None:
+        raise StreamregError(f"There is no cov_type {wanted!r}. {suggestion(wanted, COV_TYPES)}")
+    if (chosen == "cluster") != bool(clusters):
+        raise StreamregError(
+            f"cluster does not go with cov_type {chosen!r}. Give only one of them."
+            if clusters
+            else "Name the column of clusters with cluster."
+        )
+    if len(clusters) > 2:
+        raise StreamregError(f"Errors are clustered by one or two columns, not {len(clusters)}.")
+    if chosen != "HAC" and (time is not None or maxlags is not None):
+        raise StreamregError(
+            "time and maxlags apply only to cov_type 'HAC'. Add that, or drop them."
+        )
+    if chosen == "HAC" and (not isinstance(time, str) or maxlags not in range(MAX_LAGS + 1)):
+        raise StreamregError(
+            "cov_type 'HAC' needs time, the column that orders the rows, and maxlags, "
+            f"a whole number of rows from 0 to {MAX_LAGS:,}."
+        )
+    return Method(chosen, clusters, time, None if maxlags is None else int(maxlags))
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The covariance of an estimate's coefficients is ``root.T @ core @ root``."""
+
+    method: Method
+    #: A (rank, rank) array, or one number that stands for that multiple of the identity.
+    core: np.ndarray
+    #: The degrees of freedom of its t and F tests.
+    df: int
+    #: The number of clusters in each way.
+    clusters: tuple[int, ...] = ()
+    #: Whether negative eigenvalues were raised to zero.
+    repaired: bool = False
+    #: The same kind of covariance for each of the estimate's first stages.
+    first_stages: tuple["Covariance", ...] = ()
+
+    @classmethod
+    def plain(cls, estimate: Estimate) -> "Covariance":
+        stages = tuple(map(cls.plain, estimate.first_stages))
+        return cls(Method(), np.array(estimate.scale), estimate.df_resid, first_stages=stages)
+
+    def matrix(self, estimate: Estimate) -> np.ndarray:
+        """The covariance of the coefficients, with NaN for those that are not estimable."""
+        lost = np.isnan(estimate.params)
+        matrix = self.between(estimate.root)
+        return np.where(lost | lost[:, None], np.nan, (matrix + matrix.T) / 2)
+
+    def between(self, directions: np.ndarray) -> np.ndarray:
+        """The covariance matrix of the combinations whose images under `root` are the columns."""
+        return directions.T @ np.dot(self.core, directions)
+
+    def variances(self, directions: np.ndarray) -> np.ndarray:
+        """The diagonal of `between`."""
+        return np.einsum("ij,ij->j", directions, np.dot(self.core, directions)).clip(min=0)

@@ -1,0 +1,115 @@
+"""The order, reference and names of a category's levels, which are settled only at the solve."""
+
+from collections.abc import Mapping
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamreg.design.definition import quoted
+from streamreg.design.design import Design
+from streamreg.design.expression import DATE_PARTS, Expression
+from streamreg.design.terms import Variable
+from streamreg.errors import StreamregError, listed, suggestion
+
+_KEEP_WHOLE = {"add", "subtract", "multiply", "floor_divide", "mod", "negative", "abs"}
+_KEEP_WHOLE |= {"absolute", "power", "square", "sign", "minimum", "maximum", "clip", "round"}
+_KEEP_WHOLE |= {"floor", "ceil", "trunc"}
+
+
+class Level(NamedTuple):
+    #: Its place among the factor's sorted labels.
+    position: int
+    name: str
+
+
+def label_values(
+    design: Design, variable: Variable, labels: np.ndarray, rounding: Mapping[str, float]
+) -> list[Any]:
+    """Labels as the values that pandas would hold, given which columns had fractional types."""
+    values = labels.tolist()
+    if variable.expression.operation == "fold":
+        return values
+    kind = design.kind(variable)
+    if kind.sort == "number":
+        return list(map(int if _is_whole(variable.expression, rounding) else _real, values))
+    if kind.sort == "boolean":
+        return list(map(bool, values))
+    if kind.sort == "date":
+        return [date(1970, 1, 1) + timedelta(days) for days in values]
+    if kind.sort in ("timestamp", "duration"):
+        import pandas as pd
+
+        if kind.sort == "duration":
+            return list(pd.to_timedelta(values, unit="us"))
+        return [pd.Timestamp(value, unit="us", tz=kind.zone) for value in values]
+    return values
+
+
+def _real(value: float) -> float:
+    return float(value) if float(value) == value else value
+
+
+def _is_whole(expression: Expression, rounding: Mapping[str, float]) -> bool:
+    """Whether pandas would give the expression an integer type."""
+    operation, operands = expression.operation, expression.operands
+    if operation == "literal":
+        return isinstance(operands[0], int)
+    if operation == "column":
+        return operands[0] not in rounding
+    if operation == "power" and not (
+        operands[1].operation == "literal" and operands[1].operands[0] >= 0
+    ):
+        return False
+    if operation in _KEEP_WHOLE or operation == "where":
+        return all(_is_whole(operand, rounding) for operand in operands[operation == "where" :])
+    return operation in DATE_PARTS
+
+
+def arrange(design: Design, variable: Variable, values: list[Any]) -> tuple[list[Level], Level]:
+    """A variable's levels in the order of their columns, and the reference among them."""
+    levels = [Level(position, str(value)) for position, value in enumerate(values)]
+    sort = design.kind(variable).sort
+    if sort == "text" and not variable.marked:
+        _refuse_numbers_as_text(variable, values)
+    if sort == "numeral" and all(map(_is_number, values)):
+        levels.sort(key=lambda level: float(level.name))
+    by_name = {level.name: level for level in levels}
+    by_value = {values[level.position]: level for level in levels}
+
+    def find(label: object) -> Level | None:
+        return by_value.get(label) or by_name.get(str(label))
+
+    if variable.order is not None:
+        ordered = list(dict.fromkeys(filter(None, map(find, variable.order))))
+        if unlisted := [level.name for level in levels if level not in ordered]:
+            raise StreamregError(
+                f"The data has levels that {variable.name!r} does not list: {listed(unlisted)}. "
+                "List them, or leave their rows out with a filter."
+            )
+        levels = ordered
+    reference = levels[0] if variable.reference is None else find(variable.reference)
+    if reference is None:
+        raise StreamregError(
+            f"No row in the fit has the reference level of {variable.name!r}. "
+            + suggestion(str(variable.reference), by_name)
+        )
+    return levels, reference
+
+
+def _is_number(text: str) -> bool:
+    try:
+        return bool(np.isfinite(float(text)))
+    except ValueError:
+        return False
+
+
+def _refuse_numbers_as_text(variable: Variable, labels: list[str]) -> None:
+    words = [label for label in labels if not _is_number(label.replace(",", ""))]
+    if 2 * len(words) < len(labels):
+        odd = next(iter(words or [label for label in labels if not _is_number(label)]), None)
+        detail = "" if odd is None else f", but {odd!r} is not one"
+        raise StreamregError(
+            f"{variable.name!r} is text that holds mostly numbers{detail}. Store it as numbers, "
+            f"with null for missing values, or write C({quoted(variable.name)}) for a category."
+        )

@@ -1,0 +1,188 @@
+"""The design matrix of one batch, for passes that work row by row.
+
+A row has one entry in each slot however many levels there are, so dummy columns are never built.
+Every array here spans the whole batch, and means something only in its kept rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamreg.design.rows import Rows
+from streamreg.estimation.coding import Coding
+from streamreg.estimation.placement import Placement
+from streamreg.statistics.columns import TILE, Columns, Selection, load
+from streamreg.statistics.compiled import kernel
+from streamreg.statistics.labels import Labels, lookup
+from streamreg.statistics.measure import Sample
+from streamreg.statistics.moments import Key
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+#: Up to this many columns for each slot, a dense matrix is faster than a sparse one.
+_DENSE = 8
+_EVERY_ROW = Selection(0).positions
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """The columns of a `Placement`, less its origin."""
+
+    placement: Placement
+    sample: Sample
+    length: int
+
+    @classmethod
+    def of(cls, coding: Coding, rows: Rows) -> "Matrix":
+        """A batch's matrix. Numeric columns that the rows' own design lacks are zero."""
+        placement, length = coding.placement, rows.batch.data.num_rows
+        design, own = coding.design, rows.sample
+        if rows.design == design:
+            return cls(placement, own, length)
+        numbers = dict(zip(list(rows.design.numerics)[1:], own.numbers, strict=True))
+        labels = {v.expression: x for v, x in zip(rows.design.factors, own.factors, strict=True)}
+
+        def any_level(factor: int) -> Labels:
+            return Labels(np.zeros(length, np.int32), placement.levels[factor][:1].tolist())
+
+        sample = Sample(
+            [
+                numbers[x] if x in numbers else np.full(length, placement.origin[number])
+                for x, number in list(design.numbers.items())[1:]
+            ],
+            [labels.get(v.expression) or any_level(f) for f, v in enumerate(design.factors)],
+            own.rows,
+            own.weights,
+        )
+        return cls(placement, sample, length)
+
+    @cached_property
+    def _levels(self) -> dict[int, np.ndarray]:
+        return {}
+
+    def levels(self, factor: int) -> np.ndarray:
+        """Each row's position among a factor's fitted levels, or -1 for an unseen one."""
+        if factor not in self._levels:
+            labels = self.sample.factors[factor]
+            self._levels[factor] = lookup(labels, self.placement.levels[factor])
+        return self._levels[factor]
+
+    def cells(self, key: Key) -> np.ndarray:
+        """Each row's place in the flattened grid of some factors' levels."""
+        if len(key) == 1:
+            return self.levels(key[0]).clip(min=0)
+        grid = self.placement.slots[key].columns.shape[:-1]
+        return np.ravel_multi_index([self.levels(factor) for factor in key], grid, mode="clip")
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        columns, result = Columns(self.sample.numbers), np.zeros(self.length)
+        spare = np.append(vector, 0.0)
+        for key, slots in self.placement.slots.items():
+            coefficients = spare[slots.columns].reshape(-1, len(slots.numerics))
+            if coefficients.any():
+                cells = self.cells(key) if key else np.empty(0, np.int64)
+                origin = self.placement.origin
+                _add_slots(columns.table, origin, slots.numerics, coefficients, cells, result)
+        return result
+
+    def values(self, numerics: np.ndarray) -> np.ndarray:
+        """Some numeric columns less their origin, as a (columns, rows) array."""
+        values = np.ones((len(numerics), self.length))
+        with np.errstate(all="ignore"):
+            for out, number in zip(values, numerics, strict=True):
+                if number:
+                    np.subtract(self.sample.numbers[number - 1], self.placement.origin[number], out)
+        return values
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """The value and the column in each slot of each row, as (slots, rows) arrays."""
+        columns = []
+        for key, slots in self.placement.slots.items():
+            grid = slots.columns.reshape(-1, len(slots.numerics)).T
+            columns.append(grid[:, self.cells(key)] if key else grid.repeat(self.length, axis=1))
+        numerics = np.concatenate([slots.numerics for slots in self.placement.slots.values()])
+        return self.values(numerics), np.concatenate(columns)
+
+    @property
+    def is_sparse(self) -> bool:
+        slots = sum(len(slots.numerics) for slots in self.placement.slots.values())
+        return self.placement.size > _DENSE * slots
+
+    def dense(self) -> np.ndarray:
+        """The transposed matrix: a (columns, rows) array."""
+        if list(self.placement.slots) == [()]:
+            slots = self.placement.slots[()]
+            return self.values(slots.numerics[np.argsort(slots.columns)])
+        values, columns = self.entries()
+        dense = np.zeros((self.placement.size + 1, self.length))
+        np.put_along_axis(dense, columns, values, axis=0)
+        return dense[:-1]
+
+    def sparse(self) -> "csr_array":
+        """The (rows, columns) matrix."""
+        from scipy.sparse import csr_array
+
+        values, columns = self.entries()
+        bounds = np.arange(0, values.size + 1, len(values))
+        data = np.where(columns < 0, 0.0, values).T.ravel(), columns.clip(min=0).T.ravel(), bounds
+        return csr_array(data, shape=(self.length, self.placement.size))
+
+
+@dataclass(frozen=True, eq=False)
+class QuadraticForm:
+    """``‖root @ row‖²`` for each row of a matrix, as in leverage."""
+
+    root: np.ndarray
+
+    @cached_property
+    def _square(self) -> np.ndarray:
+        return np.pad(self.root.T @ self.root, (0, 1))
+
+    def __call__(self, matrix: Matrix) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            if not matrix.is_sparse:
+                images = self.root @ matrix.dense()
+                return np.einsum("ij,ij->j", images, images)
+            return _quadratic(*matrix.entries(), self._square)
+
+
+@kernel
+def _add_slots(
+    table: np.ndarray,
+    origin: np.ndarray,
+    numerics: np.ndarray,
+    coefficients: np.ndarray,
+    cells: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """``result += (z[numerics].T * coefficients[cells]).sum(axis=1)``"""
+    tile = np.empty(TILE)
+    for start in range(0, len(result), TILE):
+        count = min(TILE, len(result) - start)
+        part, own = result[start:], cells[start:]
+        for slot in range(len(numerics)):
+            number, coefficient = numerics[slot], coefficients[0, slot]
+            if number:
+                load(table, number - 1, _EVERY_ROW, start, count, origin[number], tile)
+            else:
+                tile[:] = 1.0
+            if len(cells):
+                for row in range(count):
+                    part[row] += coefficients[np.uint64(own[row]), slot] * tile[row]
+            elif coefficient:
+                for row in range(count):
+                    part[row] += coefficient * tile[row]
+
+
+@kernel
+def _quadratic(values: np.ndarray, columns: np.ndarray, square: np.ndarray) -> np.ndarray:
+    result = np.zeros(values.shape[1])
+    for a in range(len(values)):
+        for b in range(a + 1):
+            for row in range(len(result)):
+                entry = square[columns[a, row], columns[b, row]]
+                result[row] += (1 + (a != b)) * entry * values[a, row] * values[b, row]
+    return result

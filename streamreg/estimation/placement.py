@@ -1,0 +1,90 @@
+"""Where each numeric column goes in a design matrix, in each cell of its factors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg.statistics.grouping import group
+from streamreg.statistics.labels import lookup
+from streamreg.statistics.moments import Key, Layout, Moments, Table
+
+
+class Slots(NamedTuple):
+    """The entries that a row has for one set of factors."""
+
+    #: The numeric column in each slot.
+    numerics: np.ndarray
+    #: Its column in the matrix, indexed by each factor's level and then by slot. A reference
+    #: level has -1, so arrays indexed by this have a spare last entry.
+    columns: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    size: int
+    slots: Mapping[Key, Slots]
+    #: The labels of each factor, in ascending order.
+    levels: Mapping[int, np.ndarray]
+    #: What is subtracted from each numeric column.
+    origin: np.ndarray
+    #: The factors by which products are kept apart.
+    grouped: Key = ()
+
+    @classmethod
+    def dense(cls, size: int) -> "Placement":
+        """Numeric columns 1 to `size`, side by side."""
+        slots = Slots(np.arange(1, size + 1), np.arange(size))
+        return cls(size, {(): slots}, {}, np.zeros(size + 1))
+
+    @property
+    def layout(self) -> Layout:
+        """The products that this matrix needs, over all groups together."""
+        terms = [(key, tuple(np.unique(s.numerics).tolist())) for key, s in self.slots.items()]
+        return Layout(len(self.origin), tuple(terms))
+
+    def products(self, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+        """AᵀWA as (groups, 2, size, size) double-doubles, and the weight under each column.
+
+        Groups come in the order of the cells of ``moments.tables[self.grouped]``.
+        """
+        moments = moments.about(self.origin)
+        groups = len(moments.tables[self.grouped].sums)
+        products = np.zeros((groups, 2, self.size + 1, self.size + 1))
+        weights = np.zeros((groups, self.size + 1))
+        for (key, left), (other, right) in combinations_with_replacement(self.slots.items(), 2):
+            held = tuple(sorted({*self.grouped, *key, *other}))
+            table = moments.tables[held]
+            at = self._groups(moments, held)[:, None]
+            i, j = self._columns(table, held, key), self._columns(table, held, other)
+            pairs = moments.layout.locate(held, left.numerics[:, None], right.numerics)
+            for part in (0, 1):
+                sums = table.sums[:, pairs, part]
+                products[at[:, None], part, i[:, :, None], j[:, None, :]] = sums
+                products[at[:, None], part, j[:, None, :], i[:, :, None]] = sums
+            if key == other:
+                weights[at, i] = table.sums[:, :1, 0]
+        return np.ascontiguousarray(products[:, :, :-1, :-1]), weights[:, :-1]
+
+    def _columns(self, table: Table, held: Key, key: Key) -> np.ndarray:
+        """The matrix column of each slot of `key`, in each cell of a table."""
+        levels = tuple(lookup(table.cells[held.index(f)], self.levels[f]) for f in key)
+        columns = self.slots[key].columns
+        return np.broadcast_to(columns[levels], (len(table.sums), columns.shape[-1]))
+
+    def _groups(self, moments: Moments, held: Key) -> np.ndarray:
+        table, whole = moments.tables[held], moments.tables[self.grouped]
+        if held == self.grouped:
+            return np.arange(len(table.sums))
+        if not self.grouped:
+            return np.zeros(len(table.sums), np.intp)
+        both = [
+            np.concatenate(
+                [lookup(labels, self.levels[f]) for labels in (own, table.cells[held.index(f)])]
+            )
+            for f, own in zip(self.grouped, whole.cells, strict=True)
+        ]
+        ids = group(both).ids
+        return np.argsort(ids[: len(whole.sums)])[ids[len(whole.sums) :]]

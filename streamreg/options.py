@@ -1,0 +1,48 @@
+"""The keyword arguments that the entry points share, sorted by the layer that acts on them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from streamreg.design.definition import Definition, ModelOptions, define
+from streamreg.errors import StreamregError, suggestion
+from streamreg.estimation.covariance import CovarianceOptions, Method, choose_method
+from streamreg.passes import Runner, RunOptions
+from streamreg.sources import open_source
+
+
+class SpecificationOptions(ModelOptions, CovarianceOptions, total=False):
+    """What is fitted, and how its errors are estimated."""
+
+
+class ResultOptions(CovarianceOptions, RunOptions, total=False):
+    """How errors are estimated, and how to read the data again if that takes a second pass."""
+
+
+class FitOptions(SpecificationOptions, RunOptions, total=False):
+    """Everything about a fit in one call."""
+
+
+def check_options(options: Mapping[str, Any], allowed: type) -> None:
+    """Refuse an option that is not a key of the TypedDict `allowed`."""
+    known = allowed.__annotations__
+    for name in sorted(options.keys() - known.keys()):
+        raise StreamregError(f"There is no option {name!r} here. {suggestion(name, known)}")
+
+
+def only(options: Mapping[str, Any], kind: type) -> Any:
+    """Those options that are keys of the TypedDict `kind`."""
+    return {name: value for name, value in options.items() if name in kind.__annotations__}
+
+
+def specify(formula: str | None, options: Mapping[str, Any]) -> tuple[Definition, Method]:
+    return (
+        define(formula, **only(options, ModelOptions)),
+        choose_method(**only(options, CovarianceOptions)),
+    )
+
+
+def open_runner(data: Any, options: Mapping[str, Any]) -> Runner:
+    if data is None:
+        raise StreamregError("Give the data: a path, a table, or an iterable of them.")
+    source = open_source(data, options.get("storage_options"))
+    return Runner(source, options.get("scheduler"), options.get("progress"))

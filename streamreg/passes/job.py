@@ -1,0 +1,22 @@
+"""What a pass computes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol, TypeVar
+
+from streamreg.sources.base import Batch, Request
+
+T = TypeVar("T")
+
+
+class Job(Protocol[T]):
+    """A reduction of rows. It pickles, and either of its steps may run twice."""
+
+    @property
+    def request(self) -> Request:
+        """What to read."""
+
+    def scan(self, batches: Iterable[Batch]) -> T:
+        """Reduce consecutive batches, of which there may be none."""
+
+    def merge(self, parts: Sequence[T]) -> T:
+        """Join the results of consecutive runs of rows, given in order, without changing them."""

@@ -1,0 +1,53 @@
+"""Everything that can be solved from held statistics, for accumulators and saved models alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from streamreg.held import Held
+from streamreg.options import ResultOptions, check_options
+from streamreg.results import Result, result_of, results_of
+
+if TYPE_CHECKING:
+    from streamreg.grouped import GroupedResult
+    from streamreg.penalised import PenalisedResult, PenaltyOptions
+
+
+class Solves(ABC):
+    @abstractmethod
+    def held(self, options: Mapping[str, Any]) -> Held:
+        """The current statistics. `options` say how to reach the rows again."""
+
+    def result(self, formula: str | None = None, **options: Unpack[ResultOptions]) -> Result:
+        """The fit to all rows so far, or with `formula`, that of a sub-model."""
+        check_options(options, ResultOptions)
+        return result_of(self.held(options), formula, options)
+
+    def results(
+        self, formula: str | None = None, **options: Unpack[ResultOptions]
+    ) -> dict[str, Result]:
+        """The fit of each response of a formula such as ``y1 + y2 ~ x``."""
+        check_options(options, ResultOptions)
+        return results_of(self.held(options), formula, options)
+
+    def groups(self) -> "GroupedResult":
+        """One fit for each group, if the model was defined with `by`."""
+        from streamreg.grouped import grouped_result
+
+        return grouped_result(self.held({}))
+
+    def elastic_net(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+        """A penalised fit: the lasso at ``l1_ratio=1``."""
+        from streamreg.penalised import elastic_net_result
+
+        return elastic_net_result(self.held({}), options)
+
+    def lasso(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+        from streamreg.penalised import lasso_result
+
+        return lasso_result(self.held({}), options)
+
+    def ridge(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+        from streamreg.penalised import ridge_result
+
+        return ridge_result(self.held({}), options)
