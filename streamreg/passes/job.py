@@ -9,7 +9,11 @@ T = TypeVar("T")
 
 
 class Job(Protocol[T]):
-    """A reduction of rows. It pickles, and either of its steps may run twice."""
+    """A reduction of rows. It pickles, and either of its steps may run twice.
+
+    A job whose results can take 100 MB or more sets the optional attribute `bulky`. It then gets
+    few large tasks, whose results are merged two at a time.
+    """
 
     @property
     def request(self) -> Request:

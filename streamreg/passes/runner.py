@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from streamreg.errors import StreamregError
 from streamreg.passes.job import Job, T
+from streamreg.passes.plan import fan_in, runs
 from streamreg.passes.progress import Progress
 from streamreg.sources.base import Fragment, Source
 
@@ -48,22 +49,23 @@ class Runner:
 
     def _compute(self, job: Job[T], fragments: Sequence[Fragment], progress: Progress) -> T:
         if len(fragments) == 1 and not hasattr(fragments[0], "partition"):
-            return _scan(job, fragments[0], progress)
+            return _scan(job, (fragments[0],), progress)
         import dask
 
         token = uuid4().hex
         tasks = [
-            dask.delayed(partial(_scan, job, fragment, progress), name=f"scan-{token}-{n}")(
-                *([fragment.partition] if hasattr(fragment, "partition") else [])
+            dask.delayed(partial(_scan, job, run, progress), name=f"scan-{token}-{n}")(
+                *(fragment.partition for fragment in run if hasattr(fragment, "partition"))
             )
-            for n, fragment in enumerate(fragments)
+            for n, run in enumerate(runs(job, fragments))
         ]
         merge = dask.delayed(job.merge, name=f"merge-{token}")
         while len(tasks) > 1:
-            tasks = [merge(tasks[at : at + FAN_IN]) for at in range(0, len(tasks), FAN_IN)]
+            step = fan_in(job)
+            tasks = [merge(tasks[at : at + step]) for at in range(0, len(tasks), step)]
         return tasks[0].compute(scheduler=self.scheduler or "threads")
 
 
-def _scan(job: Job[T], fragment: Any, progress: Progress, *frame: Any) -> T:
-    batches = (fragment.loaded(*frame) if frame else fragment).read(job.request)
-    return job.scan(progress.watch(batches, fragment.size))
+def _scan(job: Job[T], run: Any, progress: Progress, *frames: Any) -> T:
+    run = [f.loaded(frame) for f, frame in zip(run, frames, strict=True)] if frames else run
+    return job.scan(b for f in run for b in progress.watch(f.read(job.request), f.size))
