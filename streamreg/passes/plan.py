@@ -1,35 +1,125 @@
 """How a pass is cut into tasks. It depends on the data alone, and so do the bits of the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, groupby
+from typing import Any
+from uuid import uuid4
 
 from streamreg.passes.job import Job, T
-from streamreg.sources.base import Fragment
-
-#: The consecutive fragments that one task scans.
-Run = tuple[Fragment, ...]
+from streamreg.sources.base import Batch, Fragment
 
 #: The fragments in a task of a bulky job. A source has about twice as many, until it passes 4 GB.
-CHAINED = 8
+_CHAINED = 8
+
+#: Told how many rows, and how much of the source's size, a run has finished in all.
+Report = Callable[[int, int], None]
 
 
-def is_bulky(job: Job[T]) -> bool:
-    return getattr(job, "bulky", False)
+@dataclass(frozen=True)
+class Run:
+    """The consecutive fragments that one task scans."""
+
+    #: Its place in the pass.
+    number: int
+    fragments: tuple[Any, ...]
+
+    @property
+    def partitions(self) -> list[Any]:
+        """The delayed frames that hold its rows, if the source is a Dask DataFrame."""
+        return [part.partition for part in self.fragments if hasattr(part, "partition")]
+
+    def scan(self, job: Job[T], frames: Sequence[Any], report: Report) -> T:
+        """The job's result for these rows, given the computed `partitions`."""
+        fragments = self.fragments
+        if frames:
+            fragments = tuple(f.loaded(frame) for f, frame in zip(fragments, frames, strict=True))
+        return job.scan(_counted(job, fragments, report))
 
 
-def fan_in(job: Job[T]) -> int:
-    """How many results one task merges."""
-    return 2 if is_bulky(job) else 8
+def _counted(job: Job[T], fragments: Iterable[Fragment], report: Report) -> Iterator[Batch]:
+    request = job.request
+    rows = size = 0
+    for fragment in fragments:
+        for batch in fragment.read(request):
+            yield batch
+            rows += batch.data.num_rows
+            report(rows, size)
+        size += fragment.size
+        report(rows, size)
 
 
-def runs(job: Job[T], fragments: Sequence[Fragment]) -> list[Run]:
+def cut(job: Job[T], fragments: Sequence[Fragment], first: int = 0) -> list[Run]:
     """A run for each fragment or, for a bulky job, an even number of runs of about equal size."""
-    if not is_bulky(job):
-        return [(fragment,) for fragment in fragments]
-    count = 2 * max(len(fragments) // (2 * CHAINED), 1)
+    if not _is_bulky(job):
+        return [Run(at, (fragment,)) for at, fragment in enumerate(fragments, first)]
+    count = 2 * max(len(fragments) // (2 * _CHAINED), 1)
     ends = [0, *accumulate(max(fragment.size, 1) for fragment in fragments)]
     # A fragment belongs to the run that holds its middle.
     places = groupby(
         range(len(fragments)), lambda at: (ends[at] + ends[at + 1]) * count // (2 * ends[-1])
     )
-    return [tuple(fragments[at] for at in group) for _, group in places]
+    return [Run(first + place, tuple(fragments[at] for at in group)) for place, group in places]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Dask tasks by key."""
+
+    tasks: dict[Any, Any]
+    scans: list[Any]
+    root: Any
+
+
+def build_graph(
+    job: Job[T], runs: Sequence[Run], scan: Callable[[Run], Sequence[Any]], merge: Sequence[Any]
+) -> Graph:
+    """A task for each run, under a tree of merges.
+
+    `scan(run)` and `merge` are each a function and its first arguments. A scan is also passed its
+    run's partitions, and a merge the results that it joins.
+    """
+    from dask.task_spec import Task, TaskRef
+
+    tasks: dict[Any, Any] = {}
+    for graph in {id(p.dask): p.dask for run in runs for p in run.partitions}.values():
+        tasks.update(graph)
+    token = uuid4().hex  # Dask would reuse the results of equal keys, and files change.
+
+    def add(step: str, call: Sequence[Any], inputs: Iterable[Any]) -> Any:
+        key = (f"{task_name(job, step)}-{token}", len(tasks))
+        tasks[key] = Task(key, *call, *map(TaskRef, inputs))
+        return key
+
+    level = scans = [add("scan", scan(run), (p.key for p in run.partitions)) for run in runs]
+    width = _fan_in(job)
+    while len(level) > 1:
+        groups = [level[at : at + width] for at in range(0, len(level), width)]
+        level = [add("merge", merge, group) if group[1:] else group[0] for group in groups]
+    return Graph(tasks, scans, level[0])
+
+
+def task_name(job: Job[T], step: str) -> str:
+    """What Dask's dashboard calls a step, such as ``streamreg-summarise-scan``."""
+    return f"streamreg-{type(job).__name__.strip('_').lower()}-{step}"
+
+
+def merge_in_turn(job: Job[T], results: Iterable[T]) -> T:
+    """Merge results as they come. As in counting, a full level carries to the one above."""
+    held: list[tuple[int, T]] = []
+    width = _fan_in(job)
+    for result in results:
+        held.append((0, result))
+        while len(held) >= width and (level := held[-width][0]) == held[-1][0]:
+            held[-width:] = [(level + 1, job.merge([part for _, part in held[-width:]]))]
+    parts = [part for _, part in held]
+    return job.merge(parts) if parts[1:] else parts[0] if parts else job.scan([])
+
+
+def _is_bulky(job: Job[T]) -> bool:
+    return getattr(job, "bulky", False)
+
+
+def _fan_in(job: Job[T]) -> int:
+    """How many results one task merges."""
+    return 2 if _is_bulky(job) else 8

@@ -1,21 +1,22 @@
 """Run jobs over a source."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import Any, TypedDict
-from uuid import uuid4
 
-from streamreg.errors import StreamregError
+from streamreg.passes.blas import single_threaded
 from streamreg.passes.job import Job, T
-from streamreg.passes.plan import fan_in, runs
+from streamreg.passes.local import Compute, in_turn, on_threads
+from streamreg.passes.plan import Run, cut, merge_in_turn
 from streamreg.passes.progress import Progress
+from streamreg.passes.schedulers import choose_scheduler
 from streamreg.sources.base import Fragment, Source
 
-#: How many results one task merges. Like the fragments, it does not depend on the workers, so
-#: neither do the bits of the result.
-FAN_IN = 8
+#: A stream's fragments hold their rows, so they are taken in waves of this many.
+WAVE = 8
 
 
 class RunOptions(TypedDict, total=False):
@@ -35,37 +36,37 @@ class Runner:
     progress: bool | None = None
 
     def run(self, job: Job[T]) -> T:
-        if self.scheduler not in (None, "threads", "sync"):
-            raise StreamregError(f"There is no scheduler {self.scheduler!r}.")
+        scheduler = choose_scheduler(self.scheduler)
+        progress = Progress(self.source.size, self.progress)
         fragments = self.source.fragments(job.request)
-        # A stream's fragments hold their rows, so only a few are taken at a time.
-        at_once = FAN_IN if self.source.size is None else None
-        with Progress(self.source.size, self.progress) as progress:
-            total: list[T] = []
-            while some := list(islice(fragments, at_once)):
-                result = self._compute(job, some, progress)
-                total = [job.merge([*total, result]) if total else result]
-            return total[0] if total else job.scan([])
-
-    def _compute(self, job: Job[T], fragments: Sequence[Fragment], progress: Progress) -> T:
-        if len(fragments) == 1 and not hasattr(fragments[0], "partition"):
-            return _scan(job, (fragments[0],), progress)
-        import dask
-
-        token = uuid4().hex
-        tasks = [
-            dask.delayed(partial(_scan, job, run, progress), name=f"scan-{token}-{n}")(
-                *(fragment.partition for fragment in run if hasattr(fragment, "partition"))
-            )
-            for n, run in enumerate(runs(job, fragments))
-        ]
-        merge = dask.delayed(job.merge, name=f"merge-{token}")
-        while len(tasks) > 1:
-            step = fan_in(job)
-            tasks = [merge(tasks[at : at + step]) for at in range(0, len(tasks), step)]
-        return tasks[0].compute(scheduler=self.scheduler or "threads")
+        with single_threaded(), closing(progress):
+            if self.source.size is None:
+                with scheduler(job, progress) as compute:
+                    each = map if scheduler is in_turn else _overlapped
+                    return merge_in_turn(job, each(compute, _waves(job, fragments)))
+            runs = cut(job, list(fragments))
+            if len(runs) == 1 and scheduler is on_threads:
+                scheduler = in_turn
+            with scheduler(job, progress) as compute:
+                return compute(runs) if runs else job.scan([])
 
 
-def _scan(job: Job[T], run: Any, progress: Progress, *frames: Any) -> T:
-    run = [f.loaded(frame) for f, frame in zip(run, frames, strict=True)] if frames else run
-    return job.scan(b for f in run for b in progress.watch(f.read(job.request), f.size))
+def _waves(job: Job[T], fragments: Iterator[Fragment]) -> Iterator[list[Run]]:
+    first = 0
+    while wave := list(islice(fragments, WAVE)):
+        yield cut(job, wave, first)
+        first += len(wave)
+
+
+def _overlapped(compute: Compute[T], waves: Iterable[list[Run]]) -> Iterator[T]:
+    """Compute each wave while the next is read. A stream is read only by the calling thread."""
+    background = ThreadPoolExecutor(1, "streamreg")
+    running: list[Future[T]] = []
+    try:
+        for wave in waves:
+            running.append(background.submit(compute, wave))
+            if running[1:]:
+                yield running.pop(0).result()
+        yield from (future.result() for future in running)
+    finally:
+        background.shutdown(wait=False, cancel_futures=True)

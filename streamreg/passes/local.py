@@ -1,0 +1,124 @@
+"""Run a pass on this machine: in the calling thread, on threads, or in processes."""
+
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from threading import Thread
+from typing import Any
+
+from streamreg.errors import StreamregError
+from streamreg.passes.blas import single_threaded
+from streamreg.passes.job import Job, T
+from streamreg.passes.plan import Run, build_graph
+from streamreg.passes.progress import Progress
+
+#: Scans some runs and merges their results.
+Compute = Callable[[Sequence[Run]], T]
+
+#: The seconds that Ctrl-C waits for a task which is in the middle of a download or a compilation.
+_GRACE = 1.0
+
+
+@contextmanager
+def in_turn(job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
+    yield partial(_compute, job, partial(_scan, job, progress), None)
+
+
+@contextmanager
+def on_threads(job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
+    with _threads(progress) as pool:
+        yield partial(_compute, job, partial(_scan, job, progress), pool)
+
+
+@contextmanager
+def in_processes(job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
+    """Dask's threads hand each scan to a process, so the job and each result travel only once."""
+    # Unlike multiprocessing, loky does not run the user's script again in each process.
+    from loky import ProcessPoolExecutor
+
+    processes = ProcessPoolExecutor(_cores(), initializer=_adopt, initargs=(job,))
+
+    def scan(run: Run, *frames: Any) -> T:
+        try:
+            result, totals = processes.submit(_scan_adopted, run, frames).result()
+        except BrokenExecutor as error:
+            raise StreamregError(
+                "A worker process died, perhaps for lack of memory. Use the threads scheduler."
+            ) from error
+        progress.report(run.number, *totals)
+        return result
+
+    with _threads(progress) as pool:
+        try:
+            yield partial(_compute, job, scan, pool)
+        finally:
+            processes.shutdown(kill_workers=True)
+
+
+def _compute(
+    job: Job[T], scan: Callable[..., T], pool: ThreadPoolExecutor | None, runs: Sequence[Run]
+) -> T:
+    if len(runs) == 1 and not runs[0].partitions:
+        return scan(runs[0])  # Importing Dask would take longer than a small fit.
+    import dask.threaded
+
+    graph = build_graph(job, runs, lambda run: [partial(scan, run)], [partial(_merge, job)])
+    if pool is None:
+        return dask.get(graph.tasks, graph.root)
+    return dask.threaded.get(graph.tasks, graph.root, pool=pool)
+
+
+def _scan(job: Job[T], progress: Progress, run: Run, *frames: Any) -> T:
+    progress.check()
+    with single_threaded():
+        return run.scan(job, frames, partial(progress.report, run.number))
+
+
+def _merge(job: Job[T], *parts: T) -> T:
+    with single_threaded():
+        return job.merge(parts)
+
+
+def _cores() -> int:
+    import dask.system
+
+    return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+
+
+@contextmanager
+def _threads(progress: Progress) -> Iterator[ThreadPoolExecutor]:
+    """Threads that end with the pass, so that no task writes a file after it has failed."""
+    pool = ThreadPoolExecutor(_cores(), "streamreg")
+    patience = None
+    try:
+        yield pool
+    except KeyboardInterrupt:
+        patience = _GRACE
+        raise
+    finally:
+        progress.close()
+        closing = Thread(target=pool.shutdown, daemon=True)
+        closing.start()
+        closing.join(patience)
+
+
+#: The job of a worker process.
+_adopted: Job[Any]
+
+
+def _adopt(job: Job[Any]) -> None:
+    global _adopted
+    _adopted = job
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends us.
+
+
+def _scan_adopted(run: Run, frames: Sequence[Any]) -> tuple[Any, list[int]]:
+    totals = [0, 0]
+
+    def report(rows: int, size: int) -> None:
+        totals[:] = rows, size
+
+    with single_threaded():
+        return run.scan(_adopted, frames, report), totals
