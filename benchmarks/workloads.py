@@ -4,7 +4,6 @@ The response is `y`, the numeric columns are `x0`, `x1`, ... and files are writt
 defaults (Snappy, row groups of about a million rows) unless a workload says otherwise.
 """
 
-import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -33,39 +32,44 @@ class Workload:
     rows: int
     files: int
     suffix: str = "parquet"
-    writer: Mapping[str, Any] = field(default_factory=dict)  # options of `pq.write_table`
-    links: int = 1  # each file appears this many times, as hard links
+    writer: Mapping[str, Any] = field(default_factory=dict)  # options of pyarrow's writer
 
     def shrunk(self) -> "Workload":
         """The same shape with few rows, for a smoke run."""
         rows = min(self.rows, max(self.rows // 100, 10_000))
         return replace(self, name=f"{self.name}-quick", rows=rows, files=min(self.files, 20))
 
-    def folder(self) -> Path:
-        """Where the files are, after writing them if they were not there."""
-        folder = DATA / self.name
-        if not folder.exists():
-            DATA.mkdir(exist_ok=True)
-            # Renaming a finished folder keeps an interrupted run from leaving half a workload.
-            with tempfile.TemporaryDirectory(dir=DATA, prefix=".") as scratch:
-                draft = Path(scratch, self.name)
-                draft.mkdir()
-                self._write(draft)
-                shutil.move(draft, folder)
-        return folder
+    def folder(self, copies: int = 1) -> Path:
+        """Where the files are, after writing them if need be. Copies are hard links."""
+        if copies == 1:
+            return _cached(self.name, self._write)
+        return _cached(f"{self.name}-x{copies}", partial(self._link, copies))
 
     def _write(self, folder: Path) -> None:
         table = pa.table(self.draw(np.random.default_rng(SEED), self.rows))
+        write = pyarrow.csv.write_csv if self.suffix == "csv" else pq.write_table
         size = -(-self.rows // self.files)
         for index in range(self.files):
             path = folder / f"part-{index:04}.{self.suffix}"
-            part = table.slice(index * size, size)
-            if self.suffix == "csv":
-                pyarrow.csv.write_csv(part, path)
-            else:
-                pq.write_table(part, path, **self.writer)
-            for link in range(1, self.links):
-                path.with_stem(f"{path.stem}-{link}").hardlink_to(path)
+            write(table.slice(index * size, size), path, **self.writer)
+
+    def _link(self, copies: int, folder: Path) -> None:
+        for path in self.folder().iterdir():
+            for copy in range(copies):
+                (folder / f"{copy}-{path.name}").hardlink_to(path)
+
+
+def _cached(name: str, fill: Callable[[Path], None]) -> Path:
+    folder = DATA / name
+    if not folder.exists():
+        DATA.mkdir(exist_ok=True)
+        # Renaming a finished folder keeps an interrupted run from leaving half a workload.
+        with tempfile.TemporaryDirectory(dir=DATA, prefix=".") as scratch:
+            draft = Path(scratch, name)
+            draft.mkdir()
+            fill(draft)
+            draft.rename(folder)
+    return folder
 
 
 def with_response(rng: Generator, x: Any, effects: Any = 0.0) -> Columns:
@@ -111,9 +115,66 @@ def panel(rng: Generator, rows: int) -> Columns:
     return with_response(rng, x, effects) | {"worker": worker, "firm": firm, "year": 2015 + year}
 
 
+def with_nulls(rng: Generator, rows: int, share: float) -> Columns:
+    """Each value is null with probability `share`."""
+    columns = normal(rng, rows)
+    return {name: pa.array(x, mask=rng.random(rows) < share) for name, x in columns.items()}
+
+
+def singles(rng: Generator, rows: int) -> Columns:
+    return {name: x.astype(np.float32) for name, x in normal(rng, rows).items()}
+
+
+def integers(rng: Generator, rows: int) -> Columns:
+    return {name: np.rint(100 * x).astype(np.int64) for name, x in normal(rng, rows).items()}
+
+
+def collinear(rng: Generator, rows: int) -> Columns:
+    """One sorted trend under every column, with a thousandth of it as independent noise."""
+    return with_response(rng, np.linspace(0, 100, rows) + 0.03 * rng.standard_normal((19, rows)))
+
+
+def keyed(rng: Generator, rows: int) -> Columns:
+    """Nine numeric terms, and unsorted keys named for their number of levels at 8M rows."""
+    rows_per_level = {"g100": 80_000, "g1k": 8_000, "g100k": 80, "g1m": 8}
+    keys = {
+        name: rng.integers(max(rows // size, 2), size=rows) for name, size in rows_per_level.items()
+    }
+    return normal(rng, rows, columns=10) | keys
+
+
+def decimal_trips(rng: Generator, rows: int) -> Columns:
+    columns = trips(rng, rows)
+    money = pa.decimal128(12, 2)
+    return columns | {name: pa.array(columns[name]).cast(money) for name in ("y", "x0", "x1", "x2")}
+
+
+def long_labels(rng: Generator, rows: int) -> Columns:
+    """A factor of 200 levels whose labels are 120 characters long and differ only at the end."""
+    codes = rng.integers(200, size=rows)
+    columns = with_response(rng, rng.standard_normal((3, rows)), 0.01 * codes)
+    return columns | {"label": labels(codes, [f"{level:_>120}" for level in range(200)])}
+
+
 TALL = Workload("tall", normal, rows=16_000_000, files=8)
 WIDE = Workload("wide", partial(normal, columns=200), rows=1_000_000, files=4)
 MANY = Workload("many", normal, rows=2_000_000, files=2_000)
 SMALL = Workload("small", partial(normal, columns=6), rows=10_000, files=1)
 TRIPS = Workload("trips", trips, rows=36_000_000, files=12)
 PANEL = Workload("panel", panel, rows=10_000_000, files=10)
+
+SHORT = Workload("short", normal, rows=4_000_000, files=4)  # a quarter of tall, for its variants
+NULLS = replace(SHORT, name="nulls", draw=partial(with_nulls, share=0.01))
+MANY_NULLS = replace(SHORT, name="many-nulls", draw=partial(with_nulls, share=0.1))
+FLOAT32 = replace(SHORT, name="float32", draw=singles)
+INTEGERS = replace(SHORT, name="integers", draw=integers)
+COLLINEAR = replace(SHORT, name="collinear", draw=collinear)
+ZSTD = replace(SHORT, name="zstd", writer={"compression": "zstd"})
+ONE_FILE = replace(SHORT, name="one-file", files=1, rows=8_000_000)
+ONE_GROUP = replace(ONE_FILE, name="one-row-group", writer={"row_group_size": ONE_FILE.rows})
+TINY_GROUPS = replace(SHORT, name="tiny-row-groups", rows=1_000_000, writer={"row_group_size": 500})
+VERY_WIDE = Workload("very-wide", partial(normal, columns=1_001), rows=100_000, files=4)
+KEYED = Workload("keyed", keyed, rows=8_000_000, files=8)
+DECIMALS = Workload("decimals", decimal_trips, rows=12_000_000, files=4)
+CSV = Workload("csv", trips, rows=4_000_000, files=4, suffix="csv")
+LONG_LABELS = Workload("long-labels", long_labels, rows=8_000_000, files=8)

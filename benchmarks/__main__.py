@@ -1,0 +1,128 @@
+"""Time streamreg beside its peers, check that all agree, and print a Markdown table per case."""
+
+import argparse
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from subprocess import CalledProcessError
+
+from benchmarks.cases import CASES, Case
+from benchmarks.job import Job
+from benchmarks.measure import Measurement, difference, local_cluster, measure
+from benchmarks.table import markdown
+from benchmarks.tools import MODULES
+
+HEADER = ["Tool", "Warm, s", "Process, s", "Peak, MB", "Speed-up", "Difference"]
+LEGEND = """\
+Warm is the best repeated call (* the only call). Process and peak are of a fresh process that
+fits once, without any cluster's workers. Speed-up is the fastest peer's warm time over the row's.
+Difference is the worst relative gap from the first row in coefficients and standard errors.
+`decode` only reads the columns, with pyarrow."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of a table, before it is measured."""
+
+    label: str
+    tool: str
+    job: Job
+    once: bool = False
+    checked: bool = True  # whether it answers the case's own question
+
+
+def located(case: Case, quick: bool) -> Job:
+    workload = case.workload.shrunk() if quick else case.workload
+    return replace(case.job, data=str(workload.folder(case.copies)))
+
+
+def entries(case: Case, args: argparse.Namespace, address: str | None) -> list[Entry]:
+    job = located(case, args.quick)
+    ours = Entry("streamreg", "streamreg", replace(job, scheduler=address))
+    rows = [ours]
+    if address:
+        rows.append(Entry("streamreg, threads", "streamreg", job))
+    if case.beside:
+        other = replace(located(CASES[case.beside], args.quick), scheduler=address)
+        rows.append(Entry(f"streamreg, {case.beside}", "streamreg", other, checked=False))
+    rows += [Entry(peer, peer, job) for peer in case.peers]
+    if args.all:
+        rows += [
+            Entry(peer, peer, ours.job if peer == "dask-ml" else job, once=True)
+            for peer in case.slow
+        ]
+    rows.append(Entry("decode", "decode", job, checked=False))
+    return [row for row in rows if not args.tools or row.tool in args.tools]
+
+
+def run(name: str, rows: list[Entry]) -> list[str]:
+    """Print the table of one case, and return what went wrong."""
+    faults: list[str] = []
+    results: dict[Entry, Measurement] = {}
+    for row in rows:
+        try:
+            results[row] = measure(row.tool, row.job, row.once)
+        except CalledProcessError as error:
+            faults.append(f"{name}: {row.label} failed:\n{error.stderr}")
+    peers = [results[row].seconds for row in results if row.checked and row.tool != "streamreg"]
+    reference = next((row for row in results if row.checked), None)
+
+    lines = []
+    for row in rows:
+        if row not in results:
+            lines.append([row.label, "FAILED", "", "", "", ""])
+            continue
+        result, verdict = results[row], ""
+        if reference and row.checked and row != reference:
+            gap = difference(result.answer, results[reference].answer)
+            verdict = f"{gap:.0e}"
+            if not gap <= CASES[name].tolerance:
+                verdict = f"DISAGREES {verdict}"
+                faults.append(f"{name}: {row.label} and {reference.label} differ by {gap:.1e}")
+        warm = f"{'* ' * row.once}{result.seconds:.3f}"
+        process = [f"{result.process.seconds:.2f}", f"{result.process.megabytes:,.0f}"]
+        speed_up = f"{min(peers) / result.seconds:.2f}×" if peers and row.checked else ""
+        lines.append([row.label, warm, *process, speed_up, verdict])
+    print(markdown(HEADER, lines), end="\n\n", flush=True)
+    return faults
+
+
+def title(name: str, quick: bool) -> str:
+    case = CASES[name]
+    workload = case.workload.shrunk() if quick else case.workload
+    rows, files = workload.rows * case.copies, workload.files * case.copies
+    return f"### {name}: {rows:,} rows in {files:,} file{'s' * (files > 1)}\n"
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__, epilog=LEGEND)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"default: {', '.join(CASES)}")
+    parser.add_argument("--tools", nargs="+", choices=MODULES, help="only these of a case's tools")
+    parser.add_argument("--all", action="store_true", help="add the slow peers (up to 21 GB)")
+    parser.add_argument("--quick", action="store_true", help="a smoke run on 1%% of the rows")
+    parser.add_argument(
+        "--scheduler",
+        choices=["threads", "cluster"],
+        default="threads",
+        help="cluster: run streamreg and dask-ml on two local worker processes",
+    )
+    args = parser.parse_args()
+    if unknown := [name for name in args.cases if name not in CASES]:
+        parser.error(f"no case named {unknown[0]}; choose from {', '.join(CASES)}")
+    return args
+
+
+def main() -> None:
+    args = parse()
+    faults = []
+    with local_cluster() if args.scheduler == "cluster" else nullcontext() as address:
+        for name in args.cases or CASES:
+            print(title(name, args.quick), flush=True)
+            faults += run(name, entries(CASES[name], args, address))
+    print(LEGEND)
+    if faults:
+        sys.exit("\n".join(faults))
+
+
+if __name__ == "__main__":
+    main()

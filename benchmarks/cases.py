@@ -1,0 +1,81 @@
+"""What is timed: each case is a workload, a regression and the peers to run beside streamreg."""
+
+from dataclasses import dataclass, replace
+
+from benchmarks import workloads as data
+from benchmarks.job import Job
+
+ENGINES = ("polars", "duckdb")
+STREAMING = (*ENGINES, "script")
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: data.Workload
+    job: Job
+    peers: tuple[str, ...] = STREAMING
+    slow: tuple[str, ...] = ()  # peers that run once, and only on request
+    copies: int = 1  # of the workload's files
+    beside: str | None = None  # another case, on which streamreg is timed for comparison
+    tolerance: float = 1e-8  # see `measure.difference`
+
+
+def x(count: int) -> tuple[str, ...]:
+    return tuple(f"x{index}" for index in range(count))
+
+
+TALL = Job(x(19))
+TRIPS = Job(x(3), factors=("vendor", "payment", "month"))
+KEYED = Job(x(9))
+
+CASES = {
+    # Numeric terms
+    "tall": Case(data.TALL, TALL, slow=("scikit-learn", "dask-ml", "statsmodels")),
+    "wide": Case(data.WIDE, Job(x(199)), ("polars", "script"), slow=("duckdb", "scikit-learn")),
+    "many": Case(data.MANY, TALL),
+    "small": Case(data.SMALL, Job(x(5)), (*STREAMING, "statsmodels")),
+    "nulls": Case(data.NULLS, TALL),
+    "float32": Case(data.FLOAT32, TALL),
+    "integers": Case(data.INTEGERS, TALL),
+    "zstd": Case(data.ZSTD, TALL),
+    "3-terms": Case(data.TALL, Job(x(3))),
+    "60-terms": Case(data.WIDE, Job(x(60))),
+    # Memory
+    "tall-x10": Case(data.TALL, TALL, (), slow=STREAMING, copies=10, beside="tall"),
+    "one-row-group": Case(data.ONE_GROUP, TALL),
+    # Factors, formulas and formats
+    "trips": Case(data.TRIPS, TRIPS, slow=("pyfixest", "hdfe-stream")),
+    "decimals": Case(data.DECIMALS, TRIPS),
+    "transforms": Case(
+        data.TRIPS, replace(TRIPS, terms=("np.log(x0)", "np.sqrt(x1)", "I(x2 * x2)")), ENGINES
+    ),
+    "interactions": Case(
+        data.TRIPS, replace(TRIPS, terms=(*x(3), "x0:x1"), slopes=(("x0", "vendor"),)), ENGINES
+    ),
+    "weights": Case(data.TRIPS, replace(TRIPS, weights="x1"), ENGINES),
+    "filter": Case(data.TRIPS, replace(TRIPS, filter="x0 > 10"), ENGINES),
+    "csv": Case(data.CSV, TRIPS),
+    # Robust errors
+    "plain": Case(data.KEYED, KEYED),
+    "hc1": Case(data.KEYED, replace(KEYED, cov_type="HC1"), beside="plain"),
+    "clusters-1k": Case(data.KEYED, replace(KEYED, cluster="g1k"), ENGINES, beside="plain"),
+    "clusters-1m": Case(data.KEYED, replace(KEYED, cluster="g1m"), ENGINES, beside="plain"),
+    # Absorbed effects and groups
+    "panel": Case(
+        data.PANEL,
+        Job(x(5), absorb=("worker", "firm", "year"), cluster="worker"),
+        peers=(),
+        slow=("hdfe-stream", "pyfixest"),
+        tolerance=1e-7,  # all three solve iteratively
+    ),
+    "groups-100": Case(data.KEYED, Job(x(5), by="g100"), ENGINES),
+    "groups-100k": Case(data.KEYED, Job(x(5), by="g100k"), ENGINES),
+    # Awkward shapes
+    "one-file": Case(data.ONE_FILE, TALL),
+    "tiny-row-groups": Case(data.TINY_GROUPS, TALL),
+    "many-nulls": Case(data.MANY_NULLS, TALL),
+    "long-labels": Case(data.LONG_LABELS, Job(x(3), factors=("label",))),
+    # The peers' normal equations in float64 lose about half their digits here.
+    "collinear": Case(data.COLLINEAR, TALL, tolerance=1e-5),
+    "1000-terms": Case(data.VERY_WIDE, Job(x(1000)), ("script",), slow=("scikit-learn",)),
+}

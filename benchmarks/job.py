@@ -1,0 +1,66 @@
+"""One regression, described so that every tool can run it. Imports nothing heavy."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# "params" and perhaps "bse", each from term names to a number, or to one for each sorted group.
+Answer = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """Regress `y` on an intercept and the terms below."""
+
+    terms: tuple[str, ...]  # numeric, as formulaic names them: x0, np.log(x0), I(x0 * x0), x0:x1
+    factors: tuple[str, ...] = ()
+    slopes: tuple[tuple[str, str], ...] = ()  # one of `terms` interacted with one of `factors`
+    absorb: tuple[str, ...] = ()
+    weights: str | None = None
+    filter: str | None = None  # a comparison that reads the same in Python and SQL
+    cov_type: str | None = None  # "HC1"
+    cluster: str | None = None
+    by: str | None = None
+    data: str = ""  # a folder
+    scheduler: str | None = None  # the address of a Dask cluster
+
+    @property
+    def formula(self) -> str:
+        factors = [f"C({factor})" for factor in self.factors]
+        slopes = [f"{term}:C({factor})" for term, factor in self.slopes]
+        formula = "y ~ " + " + ".join([*self.terms, *factors, *slopes])
+        return f"{formula} | {' + '.join(self.absorb)}" if self.absorb else formula
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Keyword arguments for streamreg."""
+        names = ("weights", "filter", "cov_type", "cluster", "by")
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
+
+    @property
+    def expressions(self) -> list[str]:
+        """The numeric terms and then the response, in what Python and SQL have in common."""
+        terms = [term.replace("np.log", "ln").replace("np.", "") for term in self.terms]
+        return [term.removeprefix("I").replace(":", " * ") for term in terms] + ["y"]
+
+    @property
+    def numeric(self) -> list[str]:
+        """The columns that are read as numbers."""
+        text = " ".join([*self.expressions, self.weights or "", self.filter or ""])
+        return list(dict.fromkeys(re.findall(r"\b(?:y|x\d+)\b", text)))
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that are read as labels."""
+        return list(
+            dict.fromkeys(filter(None, [*self.factors, *self.absorb, self.cluster, self.by]))
+        )
+
+    @property
+    def files(self) -> list[str]:
+        return sorted(map(str, Path(self.data).iterdir()))
+
+    @property
+    def is_csv(self) -> bool:
+        return next(Path(self.data).iterdir()).suffix == ".csv"

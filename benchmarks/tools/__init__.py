@@ -1,0 +1,14 @@
+"""Each tool is a module with `fit(job) -> Answer` that imports only what that tool needs."""
+
+MODULES = {
+    "streamreg": "ours",
+    "polars": "polars_sums",
+    "duckdb": "duckdb_sums",
+    "script": "numpy_sums",
+    "scikit-learn": "sklearn_ridge",
+    "dask-ml": "dask_newton",
+    "statsmodels": "statsmodels_wls",
+    "pyfixest": "pyfixest_feols",
+    "hdfe-stream": "hdfe_feols",
+    "decode": "decode",
+}
