@@ -1,6 +1,6 @@
 """A definition bound to the kinds of its columns: what to read, and which products to keep."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import product
@@ -214,6 +214,15 @@ class Design:
             may_match=partial(may_match, self.filter) if self.filter else None,
         )
 
+    def also_reading(self, cluster: tuple[str, ...], time: str | None, source: Source) -> "Design":
+        """This design, reading as well the columns that a covariance needs."""
+        own = self.definition
+        new = [name for name in filter(None, (*cluster, time)) if name not in self.required]
+        if not new:
+            return self
+        definition = replace(own, cluster=(*own.cluster, *new))
+        return Design(definition, self.formula, _kinds(new, source) | dict(self.kinds), self.names)
+
     def for_prediction(self) -> "Design":
         """This design for rows that need no response, weight or cluster, and pass any filter."""
         formula = replace(self.formula, responses=(), instruments=())
@@ -232,6 +241,10 @@ class Design:
                     f"The response {y.name!r} is not one column of numbers. Store it as numbers, "
                     "or model one category, as in I(y == 'yes')."
                 )
+        if self.formula.absorbed and self.groups:
+            raise StreamregError(
+                "Absorbed effects do not go with by or folds. Write them as terms, as in C(firm)."
+            )
         for option in ("weights", "frequency"):
             name = getattr(self.definition, option)
             if name and self.kinds[name].sort not in ("number", "numeral", "boolean", "unknown"):
@@ -275,12 +288,15 @@ def bind(definition: Definition, source: Source) -> Design:
     formula = parse_formula(definition.formula, names)
     filtered = () if definition.filter is None else parse_expression(definition.filter).columns
     used = tuple(dict.fromkeys([*_required(definition, formula), *filtered]))
-    names.require(used)
-    typed = {entry.name: entry for entry in source.schema(used)}
-    kinds = {name: kind_of(typed[name], source.name) for name in used}
-    design = Design(definition, formula, kinds, names)
+    design = Design(definition, formula, _kinds(used, source), names)
     design.check()
     return design
+
+
+def _kinds(columns: Sequence[str], source: Source) -> dict[str, Kind]:
+    fields = {entry.name: entry for entry in source.schema(columns)}
+    Names(fields, (), source.name).require(columns)
+    return {name: kind_of(fields[name], source.name) for name in columns}
 
 
 def _required(definition: Definition, formula: Formula) -> tuple[str, ...]:

@@ -57,6 +57,13 @@ class Rows:
     def frequency(self) -> np.ndarray | None:
         return self._weighting(self.design.definition.frequency, whole=True)
 
+    @property
+    def count(self) -> int:
+        """The number of kept rows, each as often as its frequency says."""
+        return (
+            self.kept.size if self.frequency is None else int(self.kept.take(self.frequency).sum())
+        )
+
     @cached_property
     def sample(self) -> Sample:
         """The design's numeric columns and factors, weighted by weights times frequency."""

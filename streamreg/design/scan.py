@@ -17,11 +17,8 @@ from streamreg.sources.base import Batch, Request
 from streamreg.statistics import state
 from streamreg.statistics.grouping import group
 from streamreg.statistics.measure import measure
+from streamreg.statistics.pile import Pile
 from streamreg.statistics.state import State
-
-#: A task merges what it holds when that passes this size and has doubled since the last merge.
-_HELD_BYTES = 8 << 20
-_HELD_STATES = 64
 
 
 @dataclass(frozen=True)
@@ -34,18 +31,19 @@ class Summarise:
     def request(self) -> Request:
         return self.design.request
 
+    @property
+    def bulky(self) -> bool:
+        return self.design.many_levels
+
     def scan(self, batches: Iterable[Batch]) -> State:
         return self.fold(self.summarise(batch) for batch in batches)
 
     def fold(self, states: Iterable[State]) -> State:
         """Merge a stream of states, in memory that follows the size of the result."""
-        held: list[State] = []
+        pile = Pile(self.merge)
         for part in states:
-            held.append(part)
-            size = sum(state.nbytes for state in held)
-            if len(held) > _HELD_STATES or size > max(_HELD_BYTES, 2.5 * held[0].nbytes):
-                held = [self.merge(held)]
-        return self.merge(held)
+            pile.add(part)
+        return pile.total()
 
     def merge(self, parts: Sequence[State]) -> State:
         merged = state.merge(parts, self.design.layout)
@@ -93,7 +91,7 @@ def _summarise(rows: Rows) -> State | None:
     logs = np.zeros(0) if rows.weights is None else np.log(kept.take(rows.weights))
     return State(
         moments,
-        kept.size if repeats is None else int(repeats.sum()),
+        rows.count,
         float((logs if repeats is None or not logs.size else logs * repeats).sum()),
         rows.incomplete,
         rows.missing,

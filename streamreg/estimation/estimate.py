@@ -1,6 +1,6 @@
 """Least squares for one response, and the measures of fit that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from streamreg.estimation.coding import Coding
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.matrix import Matrix, QuadraticForm
+from streamreg.estimation.placement import Placement
 from streamreg.statistics.state import State
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Estimate:
     whitener: np.ndarray
     #: The vector over the matrix that gives a row's residual.
     residual: np.ndarray
-    #: For each coefficient that is not estimable, a vector over the matrix that the data holds at 0.
+    #: For each coefficient that is not estimable, a vector over the matrix that is 0 in the data.
     aliases: np.ndarray
     ssr: float
     ess: float
@@ -42,7 +43,11 @@ class Estimate:
     uncentered_tss: float
     #: The coefficients that would give 1 in every row, if there are such.
     constant: np.ndarray | None
+    #: The summed norms of the terms that make up the residuals, which bounds their rounding.
+    magnitude: float
     nobs: int
+    #: The rows that were left out for a missing value.
+    incomplete: int
     log_weights: float
     effects: "Effects | None" = None
     #: With instruments, the regression of each endogenous term on them and the other terms.
@@ -122,6 +127,12 @@ class Estimate:
         """From a matrix to ``row @ inv(AᵀWA) @ row`` for each of its rows."""
         return QuadraticForm(self.whitener)
 
+    @cached_property
+    def placement(self) -> Placement:
+        """The placement of what `matrix` returns."""
+        own = self.coding.placement
+        return Placement.dense(own.size) if self.effects else replace(own, grouped=())
+
     def matrix(self, rows: Rows) -> Matrix:
         """The matrix of a batch, less any absorbed effects."""
         matrix = Matrix.of(self.coding, rows)
@@ -135,11 +146,16 @@ def regress(
     columns: np.ndarray,
     responses: np.ndarray,
     effects: "Effects | None" = None,
+    projected: Gram | None = None,
 ) -> list[Estimate]:
-    """Regress each of `responses` on `columns`, which start with the coding's regressors."""
+    """Regress each of `responses` on `columns`, which start with the coding's regressors.
+
+    Total sums of squares come from `gram`. The coefficients come from what `effects` leave of
+    it, or from `projected`, if either is given.
+    """
     size, count = len(coding.columns), len(columns)
     order = np.concatenate([columns, responses, [size - 1]]).astype(np.intp)
-    solved = effects.eliminate(order, count) if effects else eliminate(gram.take(order), count)
+    solved = eliminate((projected or (effects.within if effects else gram)).take(order), count)
     kept = solved.independent[0, :count]
     combinations = np.zeros((len(order), size))
     combinations[:, order] = solved.combinations[0]
@@ -148,7 +164,7 @@ def regress(
         scales * solved.unshifted[0, :count, :count][kept],
         scales * combinations[:count][kept],
     )
-    has_constant = not solved.independent[0, -1]
+    has_constant = bool(effects) or not solved.independent[0, -1]
     constant = -solved.unshifted[0, -1, :count] if has_constant and not effects else None
 
     def estimate(row: int, response: int) -> Estimate:
@@ -168,13 +184,15 @@ def regress(
             centered_tss=max(float(centered[0]), 0.0),
             uncentered_tss=float(uncentered[0]),
             constant=constant,
+            magnitude=float(np.abs(combinations[row]) @ np.sqrt(gram.squares[0])),
             nobs=state.nobs,
+            incomplete=state.incomplete,
             log_weights=state.log_weights,
             effects=effects,
         )
 
     estimates = [estimate(count + k, int(response)) for k, response in enumerate(responses)]
-    _require_enough_rows(estimates[0], state)
+    _require_enough_rows(estimates[0])
     return estimates
 
 
@@ -188,11 +206,11 @@ def total_squares(gram: Gram, response: int) -> tuple[np.ndarray, np.ndarray]:
     return centered, uncentered
 
 
-def _require_enough_rows(estimate: Estimate, state: State) -> None:
+def _require_enough_rows(estimate: Estimate) -> None:
     if estimate.df_resid <= 0:
         needed = len(estimate.columns) + estimate.rank - len(estimate.root)
-        left_out = f" ({state.incomplete:,} more lack a value)" if state.incomplete else ""
+        left_out = f" ({estimate.incomplete:,} more lack a value)" if estimate.incomplete else ""
         raise StreamregError(
-            f"Too few rows: {state.nobs:,} are usable{left_out}, and {needed:,} coefficients need "
+            f"Too few rows: {estimate.nobs:,} are usable{left_out}, and {needed:,} coefficients need "
             f"at least {needed + 1:,}. Add data, or use fewer terms."
         )

@@ -13,8 +13,8 @@ import numpy as np
 from streamreg.design.rows import Rows
 from streamreg.estimation.coding import Coding
 from streamreg.estimation.placement import Placement
-from streamreg.statistics.columns import TILE, Columns, Selection, load
-from streamreg.statistics.compiled import kernel
+from streamreg.statistics.columns import TILE, Columns, Selection, load, new_tile
+from streamreg.statistics.compiled import kernel, prefetch_row
 from streamreg.statistics.labels import Labels, lookup
 from streamreg.statistics.measure import Sample
 from streamreg.statistics.moments import Key
@@ -22,9 +22,8 @@ from streamreg.statistics.moments import Key
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-#: Up to this many columns for each slot, a dense matrix is faster than a sparse one.
-_DENSE = 8
 _EVERY_ROW = Selection(0).positions
+_NO_CELLS = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +74,8 @@ class Matrix:
         if len(key) == 1:
             return self.levels(key[0]).clip(min=0)
         grid = self.placement.slots[key].columns.shape[:-1]
-        return np.ravel_multi_index([self.levels(factor) for factor in key], grid, mode="clip")
+        cells = np.ravel_multi_index([self.levels(factor) for factor in key], grid, mode="clip")
+        return cells.astype(np.int32)
 
     def __matmul__(self, vector: np.ndarray) -> np.ndarray:
         columns, result = Columns(self.sample.numbers), np.zeros(self.length)
@@ -83,18 +83,30 @@ class Matrix:
         for key, slots in self.placement.slots.items():
             coefficients = spare[slots.columns].reshape(-1, len(slots.numerics))
             if coefficients.any():
-                cells = self.cells(key) if key else np.empty(0, np.int64)
+                cells = self.cells(key) if key else _NO_CELLS
                 origin = self.placement.origin
                 _add_slots(columns.table, origin, slots.numerics, coefficients, cells, result)
         return result
 
+    def add_rows(self, sums: np.ndarray, ids: np.ndarray, factors: np.ndarray) -> None:
+        """``np.add.at(sums, ids, (matrix * factors[:, None])[kept rows])``"""
+        columns, kept = Columns([*self.sample.numbers, factors]), self.sample.rows
+        for key, slots in self.placement.slots.items():
+            cells = kept.take(self.cells(key)) if key else _NO_CELLS
+            grid, origin = slots.columns.reshape(-1, len(slots.numerics)), self.placement.origin
+            _scatter_slots(
+                columns.table, origin, kept.positions, slots.numerics, grid, cells, ids, sums
+            )
+
     def values(self, numerics: np.ndarray) -> np.ndarray:
         """Some numeric columns less their origin, as a (columns, rows) array."""
-        values = np.ones((len(numerics), self.length))
+        values = np.empty((len(numerics), self.length))
         with np.errstate(all="ignore"):
             for out, number in zip(values, numerics, strict=True):
                 if number:
                     np.subtract(self.sample.numbers[number - 1], self.placement.origin[number], out)
+                else:
+                    out[:] = 1
         return values
 
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
@@ -108,8 +120,7 @@ class Matrix:
 
     @property
     def is_sparse(self) -> bool:
-        slots = sum(len(slots.numerics) for slots in self.placement.slots.values())
-        return self.placement.size > _DENSE * slots
+        return self.placement.is_sparse
 
     def dense(self) -> np.ndarray:
         """The transposed matrix: a (columns, rows) array."""
@@ -175,6 +186,37 @@ def _add_slots(
             elif coefficient:
                 for row in range(count):
                     part[row] += coefficient * tile[row]
+
+
+@kernel
+def _scatter_slots(
+    table: np.ndarray,
+    origin: np.ndarray,
+    positions: np.ndarray,
+    numerics: np.ndarray,
+    grid: np.ndarray,
+    cells: np.ndarray,
+    ids: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """``sums[ids[:, None], grid[cells]] += z[numerics].T * factors[:, None]``, the last of z."""
+    tile, factors = new_tile(len(numerics)), np.empty(TILE)
+    tile[:] = 1.0
+    for start in range(0, len(ids), TILE):
+        count = min(TILE, len(ids) - start)
+        load(table, len(table) - 1, positions, start, count, 0.0, factors)
+        for slot, number in enumerate(numerics):
+            if number:
+                load(table, number - 1, positions, start, count, origin[number], tile[slot])
+        for row in range(count):
+            prefetch_row(sums, ids[min(start + row + 16, len(ids) - 1)])
+            to, cell = (
+                np.uint32(ids[start + row]),
+                np.uint32(cells[start + row] if len(cells) else 0),
+            )
+            for slot in range(len(numerics)):
+                if grid[cell, slot] >= 0:
+                    sums[to, np.uint64(grid[cell, slot])] += tile[slot, row] * factors[row]
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from streamreg.statistics.grouping import group
 from streamreg.statistics.labels import lookup
-from streamreg.statistics.moments import Key, Layout, Moments, Table
+from streamreg.statistics.moments import Key, Layout, Moments
 
 
 class Slots(NamedTuple):
@@ -40,6 +41,11 @@ class Placement:
         return cls(size, {(): slots}, {}, np.zeros(size + 1))
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether rows have so few of the columns that a sparse matrix is the faster."""
+        return self.size > 8 * sum(len(slots.numerics) for slots in self.slots.values())
+
+    @cached_property
     def layout(self) -> Layout:
         """The products that this matrix needs, over all groups together."""
         terms = [(key, tuple(np.unique(s.numerics).tolist())) for key, s in self.slots.items()]
@@ -58,9 +64,9 @@ class Placement:
             held = tuple(sorted({*self.grouped, *key, *other}))
             table = moments.tables[held]
             at = self._groups(moments, held)[:, None]
-            i, j = self._columns(table, held, key), self._columns(table, held, other)
+            i, j = self.columns(moments, held, key), self.columns(moments, held, other)
             pairs = moments.layout.locate(held, left.numerics[:, None], right.numerics)
-            for part in (0, 1):
+            for part in range(table.sums.shape[2]):
                 sums = table.sums[:, pairs, part]
                 products[at[:, None], part, i[:, :, None], j[:, None, :]] = sums
                 products[at[:, None], part, j[:, None, :], i[:, :, None]] = sums
@@ -68,11 +74,16 @@ class Placement:
                 weights[at, i] = table.sums[:, :1, 0]
         return np.ascontiguousarray(products[:, :, :-1, :-1]), weights[:, :-1]
 
-    def _columns(self, table: Table, held: Key, key: Key) -> np.ndarray:
-        """The matrix column of each slot of `key`, in each cell of a table."""
-        levels = tuple(lookup(table.cells[held.index(f)], self.levels[f]) for f in key)
+    def positions(self, moments: Moments, held: Key, key: Key) -> tuple[np.ndarray, ...]:
+        """The level of each factor of `key`, in each cell of the table `held`."""
+        cells = moments.tables[held].cells
+        return tuple(lookup(cells[held.index(factor)], self.levels[factor]) for factor in key)
+
+    def columns(self, moments: Moments, held: Key, key: Key) -> np.ndarray:
+        """The matrix column of each slot of `key`, in each cell of the table `held`."""
         columns = self.slots[key].columns
-        return np.broadcast_to(columns[levels], (len(table.sums), columns.shape[-1]))
+        shape = len(moments.tables[held].sums), columns.shape[-1]
+        return np.broadcast_to(columns[self.positions(moments, held, key)], shape)
 
     def _groups(self, moments: Moments, held: Key) -> np.ndarray:
         table, whole = moments.tables[held], moments.tables[self.grouped]
@@ -80,11 +91,6 @@ class Placement:
             return np.arange(len(table.sums))
         if not self.grouped:
             return np.zeros(len(table.sums), np.intp)
-        both = [
-            np.concatenate(
-                [lookup(labels, self.levels[f]) for labels in (own, table.cells[held.index(f)])]
-            )
-            for f, own in zip(self.grouped, whole.cells, strict=True)
-        ]
-        ids = group(both).ids
+        own, wanted = (self.positions(moments, key, self.grouped) for key in (self.grouped, held))
+        ids = group([np.concatenate(both) for both in zip(own, wanted, strict=True)]).ids
         return np.argsort(ids[: len(whole.sums)])[ids[len(whole.sums) :]]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
@@ -80,3 +81,11 @@ def prefetch(context: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64), emit
+
+
+@subroutine
+def prefetch_row(array: Any, row: int) -> None:
+    """Start loading ``array[row]``. A loop over scattered rows asks for each a little early."""
+    start = np.int64(array.ctypes.data) + array.strides[0] * row
+    for address in range(start & -64, start + min(array.strides[0], 512), 64):
+        prefetch(address)

@@ -1,12 +1,16 @@
 """Number the distinct combinations (cells) of some integer keys."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from streamreg.statistics.columns import TILE, Columns, Selection, load
-from streamreg.statistics.compiled import kernel, prefetch, subroutine
+from streamreg.statistics.compiled import kernel, prefetch_row, subroutine
+
+#: Keys whose every possible combination fits in this many slots a row are not hashed.
+_SLOTS_PER_ROW = 10
 
 
 class Groups(NamedTuple):
@@ -27,11 +31,37 @@ def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Groups:
         return Groups(np.zeros(rows.size, np.int32), np.empty((len(keys), min(rows.size, 1)), "i8"))
     columns = Columns(keys)
     low, high = _extents(columns.table, *rows)
-    spans = high.astype(np.float64) - low + 1
-    # Beyond 2⁵³ the spans above are rounded, so such keys are always hashed.
-    if spans.prod() <= 4 * rows.size + 1024 and max(-int(low.min()), high.max()) < 2**52:
-        return Groups(*_by_position(columns.table, *rows, low, high - low + 1))
-    return Groups(*_by_hash(columns.table, *rows))
+    largest = max(-int(low.min()), int(high.max()))
+    dtype = np.int32 if largest < 2**31 else np.int64
+    possible = prod(b - a + 1 for a, b in zip(low.tolist(), high.tolist(), strict=True))
+    if possible <= min(_SLOTS_PER_ROW * rows.size + 1024, 2**31 - 1):
+        ids, used = _by_position(columns.table, *rows, low, high - low + 1)
+        cells = np.empty((len(keys), len(used)), dtype)
+        _unpack(used, low, high - low + 1, cells)
+        return Groups(ids, cells)
+    numbering = Numbering(len(keys))
+    return Groups(numbering.number(keys, rows), numbering.cells.astype(dtype, copy=False))
+
+
+class Numbering:
+    """Numbers combinations of keys in the order in which they first appear, over many calls."""
+
+    def __init__(self, keys: int) -> None:
+        self.size = 0
+        #: A hash table. Each slot has a number plus one, or 0 if it is free, and then its keys.
+        self._slots = np.zeros((4 * TILE, 1 + keys), np.int64)
+
+    def number(self, keys: Sequence[np.ndarray], rows: Selection) -> np.ndarray:
+        columns, ids = Columns(keys), np.empty(rows.size, np.int32)
+        self._slots, self.size = _by_hash(
+            columns.table, rows.positions, self._slots, self.size, ids
+        )
+        return ids
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The keys of each number, as a (keys, size) array."""
+        return _collect(self._slots, self.size)
 
 
 @kernel
@@ -72,59 +102,95 @@ def _by_position(
     seen = 0
     for slot in range(possible):
         seen += slots[slot]
-    cells, cell = np.empty((len(table), seen), np.int64), 0
+    used, cell = np.empty(seen + 1, np.uint32), 0
     for slot in range(possible):
-        if slots[slot]:
-            slots[slot], rest = cell, np.uint32(slot)
-            for key in range(len(table) - 1, -1, -1):
-                span = np.uint32(spans[key])
-                cells[key, cell], rest = low[key] + np.int64(rest % span), np.uint32(rest // span)
-            cell += 1
+        used[cell], slots[slot], cell = slot, cell, cell + slots[slot]
     if seen < possible:
         for row in range(size):
             ids[row] = slots[np.uint32(ids[row])]
-    return ids, cells
+    return ids, used[:seen]
 
 
 @kernel
-def _by_hash(table: np.ndarray, size: int, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Open addressing with linear probing, in a table at most two thirds full."""
-    width, bits = len(table), 4
-    while 1 << bits < size + size // 2:
-        bits += 1
-    slots, ids = np.zeros(1 << bits, np.int32), np.empty(size, np.int32)
-    found, seen = np.empty((size, width), np.int64), 0
-    tile, homes = np.empty((width, TILE), np.int64), np.empty(TILE, np.uint64)
-    for start in range(0, size, TILE):
-        count = min(TILE, size - start)
-        homes[:] = 0
-        for key in range(width):
-            load(table, key, positions, start, count, 0, tile[key])
+def _unpack(slots: np.ndarray, low: np.ndarray, spans: np.ndarray, cells: np.ndarray) -> None:
+    """``cells[:] = np.unravel_index(slots, spans) + low[:, None]``, using up `slots`."""
+    for key in range(len(cells) - 1, -1, -1):
+        span = np.uint32(spans[key])
+        for cell in range(len(slots)):
+            rest = np.uint32(slots[cell] // span) if key else np.uint32(0)
+            cells[key, cell], slots[cell] = low[key] + np.int64(slots[cell] - rest * span), rest
+
+
+@kernel
+def _by_hash(
+    table: np.ndarray, positions: np.ndarray, slots: np.ndarray, seen: int, ids: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Open addressing with linear probing, in a table that doubles when two thirds full."""
+    tile = np.zeros((TILE, slots.shape[1]), np.int64)
+    keys, homes = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
+    for start in range(0, len(ids), TILE):
+        if 3 * (seen + TILE) > 2 * len(slots):
+            slots = _doubled(slots)
+        count = min(TILE, len(ids) - start)
+        for key in range(len(table)):
+            load(table, key, positions, start, count, 0, keys)
             for row in range(count):
-                homes[row] = _scramble(homes[row] + np.uint64(tile[key, row]))
+                tile[row, 1 + key] = keys[row]
         for row in range(count):
-            homes[row] >>= np.uint64(64 - bits)
-            prefetch(np.int64(slots.ctypes.data) + 4 * np.int64(homes[row]))
+            homes[row] = _home(tile, row, len(slots))
         for row in range(count):
-            slot = np.int64(homes[row])
-            while slots[slot]:
-                same = True
-                for key in range(width):
-                    same &= found[slots[slot] - 1, key] == tile[key, row]
-                if same:
-                    break
-                slot = (slot + 1) & (len(slots) - 1)
-            if not slots[slot]:
-                for key in range(width):
-                    found[seen, key] = tile[key, row]
+            prefetch_row(slots, homes[min(row + 24, count - 1)])
+            slot = _probe(slots, homes[row], tile, row)
+            if not slots[slot, 0]:
                 seen += 1
-                slots[slot] = seen
-            ids[start + row] = slots[slot] - 1
-    cells = np.empty((width, seen), np.int64)
-    for key in range(width):
-        for cell in range(seen):
-            cells[key, cell] = found[cell, key]
-    return ids, cells
+                tile[row, 0] = seen
+                for part in range(slots.shape[1]):
+                    slots[slot, part] = tile[row, part]
+            ids[start + row] = slots[slot, 0] - 1
+    return slots, seen
+
+
+@subroutine
+def _home(entries: np.ndarray, entry: int, capacity: int) -> int:
+    """The high bits of a hash, so that doubling a table keeps its entries in order."""
+    value = np.uint64(0)
+    for key in range(1, entries.shape[1]):
+        value = _scramble(value + np.uint64(entries[entry, key]))
+    return np.int64((value >> np.uint64(32)) * np.uint64(capacity) >> np.uint64(32))
+
+
+@subroutine
+def _probe(slots: np.ndarray, slot: int, entries: np.ndarray, entry: int) -> int:
+    """The slot that holds an entry's keys, or else the free one where they belong."""
+    while slots[slot, 0]:
+        same = True
+        for key in range(1, slots.shape[1]):
+            same &= slots[slot, key] == entries[entry, key]
+        if same:
+            break
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@subroutine
+def _doubled(old: np.ndarray) -> np.ndarray:
+    slots = np.zeros((2 * len(old), old.shape[1]), np.int64)
+    for entry in range(len(old)):
+        if old[entry, 0]:
+            slot = _probe(slots, _home(old, entry, len(slots)), old, entry)
+            for part in range(old.shape[1]):
+                slots[slot, part] = old[entry, part]
+    return slots
+
+
+@kernel
+def _collect(slots: np.ndarray, seen: int) -> np.ndarray:
+    cells = np.empty((slots.shape[1] - 1, seen), np.int64)
+    for slot in range(len(slots)):
+        if slots[slot, 0]:
+            for key in range(len(cells)):
+                cells[key, slots[slot, 0] - 1] = slots[slot, 1 + key]
+    return cells
 
 
 @subroutine

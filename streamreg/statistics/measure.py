@@ -9,7 +9,13 @@ from streamreg.statistics.columns import Columns, Selection
 from streamreg.statistics.grouping import Groups, group, sort_by_cell
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.moments import Key, Layout, Moments, Table
-from streamreg.statistics.products import FEW_ROWS, choose_origin, sum_runs, sum_scattered
+from streamreg.statistics.products import (
+    FEW_ROWS,
+    choose_origin,
+    count_rows,
+    sum_runs,
+    sum_scattered,
+)
 
 #: Cells of this many rows on average are worth sorting into runs for the dense kernel.
 _SHORTEST_RUN = 48
@@ -64,7 +70,9 @@ def measure(sample: Sample, layout: Layout) -> Moments:
     tables = {}
     for key, pairs in layout.pairs.items():
         own = groups if key == joint else cells_of(key)
-        if pairs.shape[1] == everything and has_long_runs(own):
+        if pairs.shape[1] == 1 and sample.weights is None:
+            tables[key] = table(key, own, count_rows(own.ids, own.size))
+        elif pairs.shape[1] == everything and has_long_runs(own):
             tables[key] = in_runs(key, own, always_extended=True)
         else:
             sums = sum_scattered(columns.table, origin, rows.positions, own.ids, own.size, pairs)

@@ -15,7 +15,7 @@ import numpy as np
 from streamreg.statistics.columns import Selection
 from streamreg.statistics.grouping import group
 from streamreg.statistics.labels import Labels, unite
-from streamreg.statistics.products import add_shifted
+from streamreg.statistics.products import add_rows, add_shifted
 
 #: A set of factors, by their numbers in ascending order.
 Key = tuple[int, ...]
@@ -66,7 +66,8 @@ def _pairs(layout: Layout) -> Mapping[Key, np.ndarray]:
 class Table:
     #: For each of the table's factors, its label in each cell.
     cells: tuple[Labels, ...]
-    #: Double-double sums, as a (cells, pairs, 2) array.
+    #: Double-double sums, as a (cells, pairs, 2) array. A table that only counts unweighted rows
+    #: may be (cells, 1, 1), as counts are exact and there can be many millions.
     sums: np.ndarray
 
 
@@ -86,14 +87,20 @@ class Moments:
         """A factor's labels in ascending order: int64, or objects if some are not integers."""
         key = min((k for k in self.tables if factor in k), key=lambda k: len(self.tables[k].sums))
         keys, vocabulary = self.tables[key].cells[key.index(factor)]
-        used = np.sort(group([keys]).cells[0])
+        used = np.sort(group([keys]).cells[0]).astype(np.int64)
         return used if vocabulary is None else np.array(sorted(vocabulary[k] for k in used), object)
 
     def about(self, origin: np.ndarray) -> "Moments":
         """The same sums about another origin."""
         if np.array_equal(origin, self.origin):
             return self
-        return _combine([self], self.layout, origin)
+        tables = {
+            key: table
+            if table.sums.shape[1] == 1
+            else _combine_table([self], self.layout, key, origin)
+            for key, table in self.tables.items()
+        }
+        return Moments(self.layout, origin, tables)
 
 
 def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
@@ -119,14 +126,19 @@ def _combine_table(parts: Sequence[Moments], layout: Layout, key: Key, origin: n
     sources = [(part, key if key in part.tables else layout.factors) for part in parts]
     ids, cells = _unite_cells([(part.tables[held], held) for part, held in sources], key)
     pairs = layout.pairs[key]
-    total = np.zeros((len(cells[0].keys) if key else 1, pairs.shape[1], 2))
+    depth = max(part.tables[held].sums.shape[2] for part, held in sources)
+    total = np.zeros((len(cells[0].keys) if key else 1, pairs.shape[1], depth))
     start = 0
     for part, held in sources:
         sums = part.tables[held].sums
+        own, start = ids[start : start + len(sums)], start + len(sums)
+        if depth == 1:
+            add_rows(total.reshape(-1, 1), own, sums.reshape(-1, 1))
+            continue
+        if sums.shape[2] == 1:
+            sums = np.concatenate([sums, np.zeros_like(sums)], axis=2)
         take, linear = _correspondence(part.layout, held, layout, key)
-        own = ids[start : start + len(sums)]
         add_shifted(total, own, sums, take, pairs, linear, part.origin, origin)
-        start += len(sums)
     return Table(cells, total)
 
 

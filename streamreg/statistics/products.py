@@ -7,7 +7,14 @@ If `table` has one more column than `origin` calls for, that one holds the weigh
 import numpy as np
 
 from streamreg.statistics.columns import TILE, load, new_tile
-from streamreg.statistics.compiled import fma, kernel, prefetch, subroutine, tally, tally_product
+from streamreg.statistics.compiled import (
+    fma,
+    kernel,
+    prefetch_row,
+    subroutine,
+    tally,
+    tally_product,
+)
 from streamreg.statistics.extended import add, multiply, two_sum
 
 #: Products in float64 are kept when the least eigenvalue of their correlation form is above
@@ -84,14 +91,11 @@ def sum_scattered(
     sums = np.zeros((cells, pairs.shape[1], 2))
     tiles = _new_tiles(table, len(origin))
     plain, high, low = tiles
-    base, stride = np.int64(sums.ctypes.data), 16 * pairs.shape[1]
     for start in range(0, len(ids), TILE):
         count = min(TILE, len(ids) - start)
         _fill(table, origin, positions, start, count, tiles)
         for row in range(count):
-            ahead = base + stride * ids[min(start + row + 16, len(ids) - 1)]
-            for offset in range(0, stride + 48, 64):
-                prefetch(ahead + offset)
+            prefetch_row(sums, ids[min(start + row + 16, len(ids) - 1)])
             cell = np.uint32(ids[start + row])
             for pair in range(pairs.shape[1]):
                 i, j = np.uint32(pairs[0, pair]), np.uint32(pairs[1, pair])
@@ -252,6 +256,7 @@ def add_shifted(
     `pairs` are the columns of each of `take`, and ``sums[:, linear[j]]`` is the pair (0, j).
     """
     for cell in range(len(ids)):
+        prefetch_row(total, ids[min(cell + 16, len(ids) - 1)])
         to = np.uint32(ids[cell])
         for pair in range(len(take)):
             i, j, at = np.uint32(pairs[0, pair]), np.uint32(pairs[1, pair]), np.uint32(take[pair])
@@ -265,3 +270,21 @@ def add_shifted(
                 value = add(value, add(multiply(di, sum_j), multiply(dj, sum_i)))
             value = add((total[to, pair, 0], total[to, pair, 1]), value)
             total[to, pair, 0], total[to, pair, 1] = value
+
+
+@kernel
+def add_rows(total: np.ndarray, ids: np.ndarray, values: np.ndarray) -> None:
+    """``np.add.at(total, ids, values)`` for rows of float64."""
+    for row in range(len(ids)):
+        prefetch_row(total, ids[min(row + 16, len(ids) - 1)])
+        for column in range(total.shape[1]):
+            total[np.uint32(ids[row]), column] += values[row, column]
+
+
+@kernel
+def count_rows(ids: np.ndarray, cells: int) -> np.ndarray:
+    """``np.bincount(ids)`` as a table of counts."""
+    counts = np.zeros(cells)
+    for cell in ids:
+        counts[np.uint32(cell)] += 1
+    return counts.reshape(cells, 1, 1)
