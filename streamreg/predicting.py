@@ -1,0 +1,236 @@
+"""Predictions for every row of some data, gathered in memory or streamed to Parquet."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+from uuid import uuid4
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamreg.design.definition import column_names
+from streamreg.design.design import Design
+from streamreg.design.kinds import value_type
+from streamreg.design.rows import Rows
+from streamreg.errors import StreamregError, listed
+from streamreg.estimation.covariance import Covariance
+from streamreg.estimation.inference import critical_value
+from streamreg.estimation.matrix import QuadraticForm
+from streamreg.estimation.prediction import (
+    Predictor,
+    design_for,
+    fields_of,
+    mean_variance,
+    response_of,
+    usable_rows,
+)
+from streamreg.passes import RunOptions
+from streamreg.sources.base import Batch, Request, Source
+
+_INTERVALS = {
+    None: (),
+    "confidence": ("mean_se", "ci_lower", "ci_upper"),
+    "prediction": ("pi_lower", "pi_upper"),
+    "both": ("mean_se", "ci_lower", "ci_upper", "pi_lower", "pi_upper"),
+}
+_PART = "predictions-{}.parquet"
+
+
+class RowOptions(RunOptions, total=False):
+    """Which rows of new data to use, and how to read them."""
+
+    filter: str | None
+
+
+class PredictionOptions(RowOptions, total=False):
+    """What a table of predictions holds besides the fitted values."""
+
+    keep: str | Sequence[str] | None
+    residuals: bool
+    interval: Literal["confidence", "prediction", "both"] | None
+    alpha: float
+
+
+@dataclass(frozen=True, eq=False)
+class Predict:
+    """The job that gathers one row of output for each row of input, in order."""
+
+    predictor: Predictor
+    #: The columns that are carried along, and then those that are computed.
+    carried: pa.Schema
+    computed: tuple[str, ...]
+    #: The inputs, the response and the weights are read apart, as a row may lack any of them.
+    inputs: Design
+    response: Design | None
+    weights: Design | None
+    variance: QuadraticForm | None
+    critical: float
+
+    @classmethod
+    def of(
+        cls,
+        predictor: Predictor,
+        covariance: Covariance,
+        source: Source,
+        options: Mapping[str, Any],
+    ) -> "Predict":
+        estimate, interval = predictor.estimate, options.get("interval")
+        if interval not in list(_INTERVALS):
+            raise StreamregError(
+                f"interval is 'confidence', 'prediction' or 'both', not {interval!r}."
+            )
+        residuals = ("residual",) if options.get("residuals") else ()
+        computed = ("fitted", *residuals, *_INTERVALS[interval])
+        keep = column_names("keep", options.get("keep"))
+        if clashes := [name for name in keep if name in computed]:
+            raise StreamregError(
+                f"Cannot keep {listed(clashes)}: the predictions have a column of that name. "
+                "Rename it in the data."
+            )
+
+        def reading(**parts: Any) -> Design:
+            return design_for(estimate, source, filter=options.get("filter"), **parts)
+
+        weights = estimate.coding.design.definition.weights
+        return cls(
+            predictor,
+            pa.schema((field.name, _plain(field.type)) for field in fields_of(source, keep)),
+            computed,
+            reading(inputs=True),
+            reading(response=True) if residuals else None,
+            reading(weights=weights) if weights and "pi_lower" in computed else None,
+            mean_variance(estimate, covariance) if interval else None,
+            float(critical_value(covariance.df, options.get("alpha", 0.05))),
+        )
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([*self.carried, *((name, pa.float64()) for name in self.computed)])
+
+    @property
+    def request(self) -> Request:
+        designs = filter(None, (self.inputs, self.response, self.weights))
+        names = [*(name for design in designs for name in design.kinds), *self.carried.names]
+        fitted = self.predictor.estimate.coding.design.request
+        text = {name for name, kind in self.inputs.kinds.items() if kind.sort == "text"}
+        return replace(
+            fitted,
+            columns=tuple(dict.fromkeys(names)),
+            labels=fitted.labels.union(text, self.carried.names).intersection(names),
+            dictionaries=fitted.dictionaries.intersection(names),
+            # Rows that fail the filter keep their places, so none may be skipped.
+            bounded=(),
+            may_match=None,
+        )
+
+    def scan(self, batches: Iterable[Batch]) -> list[pa.RecordBatch]:
+        return list(map(self.predict, batches))
+
+    def merge(self, parts: Sequence[list[pa.RecordBatch]]) -> list[pa.RecordBatch]:
+        return list(chain.from_iterable(parts))
+
+    def predict(self, batch: Batch) -> pa.RecordBatch:
+        rows = usable_rows(self.inputs, batch)
+        if rows.kept.size:
+            values = self._values(rows)
+            computed = [pa.array(values[name], from_pandas=True) for name in self.computed]
+        else:
+            computed = [pa.nulls(batch.data.num_rows, pa.float64()) for _ in self.computed]
+        carried = [_carry(batch, field) for field in self.carried]
+        return pa.record_batch([*carried, *computed], schema=self.schema)
+
+    def _values(self, rows: Rows) -> dict[str, np.ndarray]:
+        estimate, matrix = self.predictor.estimate, self.predictor.matrix(rows)
+        # The response is absent from the matrix, so this is the residual of a row at its shift.
+        shift, gap = self.predictor.shift[estimate.response], matrix @ estimate.residual
+        gap = _where_kept(rows, gap)
+        values = {"fitted": (fitted := shift - gap)}
+        if self.response:
+            observed = usable_rows(self.response, rows.batch)
+            values["residual"] = (_where_kept(observed, response_of(observed)) - shift) + gap
+        if self.variance:
+            variance = _where_kept(rows, self.variance(matrix)).clip(min=0)
+            values["mean_se"] = np.sqrt(variance)
+            errors = {"ci": values["mean_se"]}
+            if "pi_lower" in self.computed:
+                errors["pi"] = np.sqrt(variance + estimate.scale / self._weights(rows.batch))
+            for kind, error in errors.items():
+                margin = self.critical * error
+                values[f"{kind}_lower"], values[f"{kind}_upper"] = fitted - margin, fitted + margin
+        return values
+
+    def _weights(self, batch: Batch) -> np.ndarray | float:
+        rows = usable_rows(self.weights, batch) if self.weights else None
+        return 1.0 if rows is None or rows.weights is None else _where_kept(rows, rows.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Write:
+    """The job that streams predictions to files in `folder`, and lists those with their rows.
+
+    Each run of a task writes under a fresh name, so one that runs twice does no harm.
+    """
+
+    job: Predict
+    folder: Path
+
+    @property
+    def request(self) -> Request:
+        return self.job.request
+
+    def scan(self, batches: Iterable[Batch]) -> list[tuple[Path, int]]:
+        path, rows = self.folder / uuid4().hex, 0
+        # Computed values seldom repeat, so a dictionary for them would only cost time.
+        with (
+            pa.OSFile(str(path), "wb") as file,
+            pq.ParquetWriter(
+                file, self.job.schema, use_dictionary=self.job.carried.names
+            ) as writer,
+        ):
+            for batch in batches:
+                writer.write_batch(self.job.predict(batch))
+                rows += batch.data.num_rows
+        return [(path, rows)]
+
+    def merge(self, parts: Sequence[list[tuple[Path, int]]]) -> list[tuple[Path, int]]:
+        return list(chain.from_iterable(parts))
+
+
+def assemble(parts: Sequence[tuple[Path, int]], folder: Path) -> None:
+    """Move written parts into a new folder, under names that sort in row order."""
+    folder.mkdir()
+    paths = [path for path, rows in parts if rows] or [parts[0][0]]
+    digits = max(5, len(str(len(paths))))
+    for number, path in enumerate(paths):
+        path.rename(folder / _PART.format(str(number).zfill(digits)))
+
+
+def holds_predictions(path: Path) -> bool:
+    return path.is_dir() and all(entry.match(_PART.format("*")) for entry in path.iterdir())
+
+
+def _where_kept(rows: Rows, values: np.ndarray) -> np.ndarray:
+    if rows.kept.size == len(values):
+        return values
+    result = np.full(len(values), np.nan)
+    result[rows.kept.positions] = values[rows.kept.positions]
+    return result
+
+
+def _plain(stored: pa.DataType) -> pa.DataType:
+    """Dictionaries differ between batches, and may outgrow their indices."""
+    return value_type(stored) if pa.types.is_dictionary(stored) else stored
+
+
+def _carry(batch: Batch, field: pa.Field) -> pa.Array:
+    column = batch.data.column(field.name)
+    try:
+        return column.cast(field.type)
+    except pa.ArrowException:
+        raise StreamregError(
+            f"Cannot keep {field.name!r}: it is {_plain(column.type)} in {batch.spans[0].source}, "
+            f"but {field.type} in the first data. Store it the same way everywhere."
+        ) from None
