@@ -92,22 +92,22 @@ class FileSource:
         return sum(file.size for file in self.files)
 
     def schema(self, needed: Collection[str] = ()) -> pa.Schema:
-        return settled(map(self._schema, self.files), needed)
+        return settled((self._schema(file, needed) for file in self.files), needed)
 
-    def _schema(self, file: DataFile) -> pa.Schema:
-        schema = self._stored_schema(file)
+    def _schema(self, file: DataFile, needed: Collection[str]) -> pa.Schema:
+        schema = self._stored_schema(file, needed)
         for key, _ in file.partition:
             if key not in schema.names:
                 schema = schema.append(partitions.partition_field(key, self._text_keys))
         return schema
 
-    def _stored_schema(self, file: DataFile) -> pa.Schema:
+    def _stored_schema(self, file: DataFile, needed: Collection[str] = ()) -> pa.Schema:
         storage = storage_for(file.path, self._options)
         if file.format == "parquet":
             return parquet_schema(file, storage)
         from streamreg.sources.delimited import text_schema
 
-        return text_schema(file, storage)
+        return text_schema(file, storage, needed)
 
     def fragments(self, request: Request) -> Iterator[FileFragment]:
         files = self._matching(request)

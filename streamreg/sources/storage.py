@@ -141,3 +141,15 @@ def unchanged(file: DataFile, storage: Storage) -> Iterator[None]:
 def unreachable(path: str, error: OSError) -> StreamregError:
     cause = str(error.strerror or error).rstrip(".")
     return StreamregError(f"Cannot read {path}: {cause}. Check the path and your access to it.")
+
+
+def redacted(error: Exception, options: Options) -> str:
+    """An error's first line, without anything that was passed in the storage options."""
+    text = str(error)
+    values = list((options or {}).values())
+    for value in values:
+        if isinstance(value, Mapping):
+            values.extend(value.values())
+        elif isinstance(value, str) and len(value) > 3:
+            text = text.replace(value, "…")
+    return text.strip().partition("\n")[0].rstrip(".") or type(error).__name__

@@ -104,14 +104,11 @@ class TableSource:
 def as_table(data: Any) -> TableSource | None:
     """The source for a table, frame, dict of columns or structured array; else None."""
     if isinstance(data, pa.Table | pa.RecordBatch):
-        schema = without_index(data.schema)
-        kept = [at for at, name in enumerate(data.schema.names) if name in schema.names]
-        index = [field.name for field in schema if field.metadata == INDEX]
-        return TableSource(schema.names, lambda at: data.column(kept[at]), data.num_rows, index)
+        return arrow_table(data)
     if is_a(data, "pandas", "DataFrame"):
-        return _pandas(data)
+        return pandas_table(data)
     if is_a(data, "polars", "DataFrame"):
-        return TableSource(data.columns, data.to_series, data.height)
+        return polars_table(data)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return _mapping({name: data[name] for name in data.dtype.names})
     if isinstance(data, Mapping):
@@ -119,7 +116,19 @@ def as_table(data: Any) -> TableSource | None:
     return None
 
 
-def _pandas(frame: Any) -> TableSource:
+def arrow_table(table: pa.Table | pa.RecordBatch) -> TableSource:
+    schema = without_index(table.schema)
+    names = set(schema.names)
+    kept = [at for at, name in enumerate(table.schema.names) if name in names]
+    index = [field.name for field in schema if field.metadata == INDEX]
+    return TableSource(schema.names, lambda at: table.column(kept[at]), table.num_rows, index)
+
+
+def polars_table(frame: Any) -> TableSource:
+    return TableSource(frame.columns, frame.to_series, frame.height)
+
+
+def pandas_table(frame: Any) -> TableSource:
     own = [str(name) for name in frame.columns]
     levels = [name for name in frame.index.names if name is not None and str(name) not in own]
 
@@ -138,7 +147,7 @@ def _mapping(data: Mapping[Any, Any]) -> TableSource:
         is_sequence = hasattr(column, "__len__") and not isinstance(column, str | bytes | Mapping)
         if not is_sequence or getattr(column, "ndim", 1) != 1:
             raise StreamregError(
-                f"Column {name!r} is not one-dimensional. Give a list or array with a value per row."
+                f"Column {name!r} is not one-dimensional. Give a list or array, one value a row."
             )
         if len(column) != len(columns[0]):
             raise StreamregError(
