@@ -1,0 +1,160 @@
+"""Least squares in every group at once. Each array here has one entry, or one row, per group."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamreg.design.terms import Variable
+from streamreg.estimation.coding import Coding, require_rows
+from streamreg.estimation.elimination import Elimination, eliminate
+from streamreg.estimation.estimate import total_squares
+from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.levels import label_values
+from streamreg.statistics.labels import lookup
+from streamreg.statistics.moments import Moments
+from streamreg.statistics.state import State
+
+#: What became of a group. `GroupFits.status` holds places in this list.
+STATUSES = ("ok", "partly estimable", "too few rows", "incomplete window")
+
+#: How many cross products are solved together, so that the intermediate arrays stay in cache.
+_CHUNK = 1 << 16
+
+
+class GroupKey(NamedTuple):
+    """One column of `by`, or the fold."""
+
+    name: str
+    #: Its distinct values in ascending order, and each group's place among them.
+    values: list[Any]
+    codes: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The statistics of each group, in ascending order of their keys."""
+
+    coding: Coding
+    keys: tuple[GroupKey, ...]
+    gram: Gram
+    nobs: np.ndarray
+    #: False for a window that spans fewer groups than it should.
+    complete: np.ndarray
+
+    @property
+    def names(self) -> list[str]:
+        return self.coding.names(self.coding.having("regressor"))
+
+
+class GroupFits(NamedTuple):
+    """Under statsmodels' names. A group that has no fit has NaN, apart from its counts."""
+
+    params: np.ndarray
+    bse: np.ndarray
+    nobs: np.ndarray
+    df_model: np.ndarray
+    df_resid: np.ndarray
+    ssr: np.ndarray
+    scale: np.ndarray
+    rsquared: np.ndarray
+    rsquared_adj: np.ndarray
+    status: np.ndarray
+
+
+def sorted_groups(coding: Coding, state: State) -> Groups:
+    moments = require_rows(state).about(coding.placement.origin)
+    keys = [_key(coding, moments, variable, state) for variable in coding.design.groups]
+    order = np.lexsort([key.codes for key in reversed(keys)])
+    return Groups(
+        coding,
+        tuple(key._replace(codes=key.codes[order]) for key in keys),
+        gram_of(coding, replace(state, moments=moments))[order],
+        _count_rows(coding, moments)[order],
+        np.ones(len(order), bool),
+    )
+
+
+def _key(coding: Coding, moments: Moments, variable: Variable, state: State) -> GroupKey:
+    design, grouped = coding.design, coding.placement.grouped
+    factor = design.factor(variable)
+    levels = coding.levels[factor]
+    codes = lookup(moments.tables[grouped].cells[grouped.index(factor)], levels)
+    values = label_values(design, variable, levels, state.rounding)
+    if variable.expression.operation == "column" and design.kind(variable).sort == "numeral":
+        # The folder month=9 comes before month=10.
+        import pandas as pd
+
+        order = np.argsort(pd.to_numeric(levels, errors="coerce"), kind="stable")
+        values, codes = levels[order].tolist(), np.argsort(order)[codes]
+    return GroupKey(variable.name, values, codes)
+
+
+def _count_rows(coding: Coding, moments: Moments) -> np.ndarray:
+    design, grouped = coding.design, coding.placement.grouped
+    sums = moments.tables[grouped].sums
+    counts = sums[:, 0, 0]
+    if design.unweighting is not None:
+        column = design.numbers[design.unweighting]
+        shifted = sums[:, moments.layout.locate(grouped, 0, column), 0]
+        counts = shifted + moments.origin[column] * counts
+    return np.rint(counts).astype(np.int64)
+
+
+def fit_groups(groups: Groups) -> GroupFits:
+    step = max(_CHUNK // len(groups.coding.columns) ** 2, 1)
+    chunks = (slice(start, start + step) for start in range(0, len(groups.gram), step))
+    parts = [
+        _fit(groups.coding, groups.gram[c], groups.nobs[c], groups.complete[c]) for c in chunks
+    ]
+    return GroupFits(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _fit(coding: Coding, gram: Gram, nobs: np.ndarray, complete: np.ndarray) -> GroupFits:
+    response = count = len(coding.having("regressor"))  # The response follows the regressors.
+    solved = eliminate(gram, count)
+    kept, has_constant = solved.independent[:, :count], ~solved.independent[:, -1]
+    rank = kept.sum(axis=1)
+    df_model, df_resid = rank - has_constant, nobs - rank
+    fitted = complete & (df_resid > 0)
+    known = fitted[:, None] & kept & ~_confounded(coding, solved)
+
+    left = solved.remainders[:, :, response]
+    total = np.where(has_constant[:, None], *total_squares(gram, response))
+    tss = np.where(total[:, 0] > 0, total[:, 0], np.nan)
+    ssr = np.where(fitted, left[:, 0].clip(min=0), np.nan)
+    ess = np.where(fitted, (total - left).sum(axis=1).clip(min=0), np.nan)
+    scale = ssr / df_resid
+    root = solved.scales[:, :, None] * solved.unshifted[:, :count, :count]
+    variances = scale[:, None] * np.einsum("gij,gij->gj", root, root)
+    return GroupFits(
+        params=np.where(known, 0.0 - solved.unshifted[:, response, :count], np.nan),
+        bse=np.where(known, np.sqrt(variances), np.nan),
+        nobs=nobs,
+        df_model=df_model,
+        df_resid=df_resid,
+        ssr=ssr,
+        scale=scale,
+        rsquared=ess / tss,
+        rsquared_adj=(ess - df_model * scale) / tss,
+        status=np.select([~complete, ~fitted, ~known.all(axis=1)], [3, 2, 1]),
+    )
+
+
+def _confounded(coding: Coding, solved: Elimination) -> np.ndarray:
+    """The coefficients that a group's levels leave without their meaning.
+
+    Where the reference level is absent, the other levels add up to the intercept. Dropping the last
+    would make it the reference, while the names of the rest still promise the old one. So whatever
+    makes up a dropped level's column, over the same numeric column, is given up with it.
+    """
+    columns = coding.columns[: solved.pivots]
+    dropped = ~solved.independent[:, : solved.pivots] & np.array(
+        [bool(c.cell) for c in columns], bool
+    )
+    if not dropped.any():
+        return dropped
+    numerics = np.array([column.numeric for column in columns])
+    # Indicators add up with weights such as 1 and -1, so anything tiny is rounding.
+    involved = np.abs(solved.unshifted[:, : solved.pivots, : solved.pivots]) > 1e-6
+    return (dropped[:, :, None] & involved & (numerics[:, None] == numerics)).any(axis=1)

@@ -1,0 +1,107 @@
+"""Penalised fits along a path of alphas, and the choice among them by cross-validation."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamreg.design.definition import MAX_FOLDS
+from streamreg.design.design import Design
+from streamreg.errors import StreamregError
+from streamreg.estimation.coding import Coding
+from streamreg.estimation.estimate import Estimate, regress
+from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.groups import sorted_groups
+from streamreg.estimation.penalty import Penalty, Problem, penalised_coding
+from streamreg.statistics.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    coding: Coding
+    #: All the rows.
+    problem: Problem
+    penalty: Penalty
+    #: In descending order, each with a row of coefficients of the shifted columns.
+    alphas: np.ndarray
+    shifted: np.ndarray
+    #: For each fold's label, its mean squared error at each alpha under the fit to the others.
+    errors: dict[Any, np.ndarray]
+
+    @property
+    def names(self) -> list[str]:
+        return self.coding.names(self.coding.having("regressor"))
+
+    @property
+    def params(self) -> np.ndarray:
+        return self.problem.unshifted(self.shifted)
+
+    @property
+    def mean_errors(self) -> np.ndarray:
+        """Every fold counts the same, as in scikit-learn."""
+        return np.mean(list(self.errors.values()), axis=0)
+
+    @property
+    def chosen(self) -> int | None:
+        """The place of the only alpha or of the best. A path without folds has no best."""
+        if self.errors:
+            return int(self.mean_errors.argmin())
+        return 0 if len(self.alphas) == 1 else None
+
+    @property
+    def ssr(self) -> np.ndarray:
+        return self.problem.squares(self.shifted)
+
+    @property
+    def rsquared(self) -> np.ndarray:
+        """Centred if there is an intercept."""
+        total = np.square(self.problem.centred[:, -1]).sum()
+        return 1 - self.ssr / (total or np.nan)
+
+    def estimate(self, at: int, state: State) -> Estimate:
+        """One of the fits, in the form that predictions take. It has no errors and no aliases."""
+        coding, gram = self.coding, gram_of(self.coding, state).pooled()
+        (empty,) = regress(coding, gram, state, np.arange(0), coding.having("response"))
+        residual = empty.residual.copy()
+        residual[coding.having("regressor")] = -self.shifted[at]
+        return replace(empty, residual=residual)
+
+
+def fit_path(design: Design, state: State, penalty: Penalty, alphas: np.ndarray | int) -> Path:
+    """The fits at some alphas, or at that many. If the state has folds, they are validated."""
+    coding = penalised_coding(design, state)
+    labels: list[Any] = []
+    if design.groups:
+        _check_folds(coding)
+        folds = sorted_groups(coding, state)
+        gram, labels = folds.gram, folds.keys[0].values
+    else:
+        gram = gram_of(coding, state)
+
+    def problem(part: Gram) -> Problem:
+        return Problem.of(coding, part.pooled(), coding.having("response")[0])
+
+    whole = problem(gram)
+    grid = whole.grid(penalty, alphas, state.nobs) if isinstance(alphas, int) else alphas
+
+    def error(fold: int) -> np.ndarray:
+        is_test = np.arange(len(gram)) == fold
+        training, test = problem(gram[~is_test]), problem(gram[is_test])
+        return test.squares(training.solve(penalty, grid)) / test.weight
+
+    errors = {label: error(fold) for fold, label in enumerate(labels)}
+    return Path(coding, whole, penalty, grid, whole.solve(penalty, grid), errors)
+
+
+def _check_folds(coding: Coding) -> None:
+    folds, count = coding.design.definition.folds, len(coding.levels[coding.placement.grouped[0]])
+    if not 2 <= count <= MAX_FOLDS:
+        remedy = (
+            f"Number them in column {folds!r}."
+            if isinstance(folds, str)
+            else "Rows are dealt by their number within each file, so name a column of folds."
+        )
+        raise StreamregError(
+            f"Cross-validation takes from 2 to {MAX_FOLDS} folds, but the rows are in {count:,}. "
+            + remedy
+        )
