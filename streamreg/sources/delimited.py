@@ -184,8 +184,8 @@ def _refusal(sheet: _Sheet, report: str, cause: str) -> StreamregError:
     where = f"Line {line[1]} of {sheet.file.path}" if line else sheet.file.path
     if misfit := re.search(r"misfit in c(\d+): (.{0,60})", report):
         return StreamregError(
-            f"Column {sheet.names[int(misfit[1])]!r} of {sheet.file.path} has {misfit[2]!r}, unlike "
-            "the values in its first rows. Correct it, or leave the cell empty."
+            f"Column {sheet.names[int(misfit[1])]!r} of {sheet.file.path} has {misfit[2]!r}, "
+            "unlike the values in its first rows. Correct it, or leave the cell empty."
         )
     if "Invalid unicode" in report:
         return StreamregError(f"{where} is not UTF-8 text. Save the file as UTF-8.")

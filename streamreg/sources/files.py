@@ -126,9 +126,10 @@ class FileSource:
     def _matching(self, request: Request) -> Sequence[DataFile]:
         """The files whose partition values the filter does not rule out."""
         keys = {key for file in self.files for key, _ in file.partition if key in request.bounded}
+        if keys:
+            keys -= set(self._stored_schema(self.files[0]).names)
         if not (keys and request.may_match):
             return self.files
-        keys -= set(self._stored_schema(self.files[0]).names)
         verdicts = {
             values: request.may_match(partitions.partition_bounds(values, keys, self._text_keys))
             for values in {file.partition for file in self.files}

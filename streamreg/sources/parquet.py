@@ -69,7 +69,8 @@ class ParquetReader:
         with _opened(file, storage) as handle:
             reader, layout = self._open(handle, file, parts)
             footer = reader.metadata
-            if parts == 1 and file.size <= _WHOLE_BYTES and footer.num_rows <= request.batch_rows:
+            small = file.size <= _WHOLE_BYTES and footer.num_rows <= request.batch_rows
+            if small and parts == 1 and not layout.bounded:
                 table = reader.read_all(layout.leaves, use_threads=False)
                 yield from sliced(table.to_batches(), file.path, 0, request)
                 return

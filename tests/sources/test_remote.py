@@ -1,0 +1,86 @@
+# ruff: noqa: F811
+import gzip
+
+import deltalake
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+from streamreg.errors import StreamregError
+from streamreg.sources import Request, held_files, list_roots, open_source
+from tests.s3 import SECRET, s3  # noqa: F401
+from tests.sources.reading import values, write
+
+
+def test_folders_globs_and_fresh_listings(s3):
+    first = s3.put("t/m=2/a.parquet", pa.table({"x": [2]}))
+    for litter in ("t/_SUCCESS", "t/", "t/m=2/", "t2/a.parquet"):
+        s3.put(litter, b"")
+    old = open_source(f"{s3.url}/t/", s3.options)
+    assert (held_files(old), values(old, "m")) == ((first,), ["2"])
+    s3.put("t/m=10/a.parquet", pa.table({"x": [10]}))
+    s3.put("t/m=2/a.parquet", pa.table({"x": [3]}))
+    for named in (f"{s3.url}/t", f"{s3.url}/t/m=*", [first, f"{s3.url}/t/*/*.parquet"]):
+        assert values(named, "x", storage_options=s3.options) == [3, 10]
+    with pytest.raises(StreamregError, match="has changed"):
+        values(old, "x")
+    assert not next(list_roots([f"{s3.url}/absent"], s3.options)).found
+
+
+def test_only_needed_columns_in_few_requests(s3):
+    table = pa.table({f"c{at}": np.arange(1e5) + at for at in range(10)})
+    url = s3.put("a.parquet", table, row_group_size=50_000, use_dictionary=False)
+    source, request = open_source(url, s3.options), Request(("c2", "c1"))
+    s3.server.requests.clear()
+    found = [b.data for f in source.fragments(request) for b in f.read(request)]
+    assert pa.Table.from_batches(found).equals(table.select(["c2", "c1"]))
+    assert len(s3.server.requests) <= 4  # the footer, two row groups, and the check for change
+    assert sum(length for *_, length in s3.server.requests) < 0.25 * source.size
+
+
+def test_csv(s3):
+    url = s3.put("a.csv.gz", gzip.compress(b"x,g\n1,NA\n2,EU\n"))
+    assert values(url, "g", storage_options=s3.options) == ["NA", "EU"]
+
+
+def test_delta(s3, tmp_path):
+    deltalake.write_deltalake(tmp_path, pa.table({"x": [1], "g": ["a"]}), partition_by="g")
+    deltalake.write_deltalake(tmp_path, pa.table({"x": [2], "g": ["a"]}), mode="overwrite")
+    for path in tmp_path.glob("*/*.*"):
+        s3.put(f"t/{path.relative_to(tmp_path)}", path.read_bytes())
+    assert values(f"{s3.url}/t/g=a", "x", storage_options=s3.options) == [2]
+
+
+def test_a_passing_error_is_retried_and_a_refusal_is_named(s3):
+    source = open_source(s3.put("a.parquet", pa.table({"x": [1]})), s3.options)
+    s3.server.failures.append(503)
+    assert values(source, "x") == [1]
+    s3.server.failures.append(403)
+    with pytest.raises(StreamregError, match=r"Cannot read s3://.*a\.parquet"):
+        values(source, "x")
+    assert SECRET not in repr([source, *source.fragments(Request(("x",)))])
+
+
+def test_retries_are_bounded_and_messages_hold_no_credentials(tmp_path, monkeypatch):
+    url = f"memory://{tmp_path.name}/a.parquet"
+    fsspec.filesystem("memory").pipe(url, write(tmp_path / "a", x=[1]).read_bytes())
+    source, attempts = open_source(url, {"auth": {"token": SECRET}}), []
+    assert values(source, "x") == [1]
+
+    def fail(*arguments, **options):
+        attempts.append(arguments)
+        raise ConnectionError(f"token {SECRET} timed out")
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", fail)
+    with pytest.raises(StreamregError, match="token … timed out"):
+        source.schema()
+    assert len(attempts) == 4
+
+
+@pytest.mark.parametrize("url", [f"memory://me:{SECRET}@b/a", f"memory://b/a?sig={SECRET}"])
+def test_a_secret_in_a_url_is_refused_unseen(url):
+    with pytest.raises(StreamregError, match="storage_options") as refusal:
+        open_source(url)
+    assert SECRET not in str(refusal.value)
