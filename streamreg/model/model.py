@@ -1,0 +1,158 @@
+"""The public face of a saved model."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack, get_args
+
+from streamreg.errors import StreamregError, suggestion
+from streamreg.model import merging, removing
+from streamreg.model.changes import Changes
+from streamreg.model.held import SavedHeld, in_order
+from streamreg.model.updating import MissingFiles, update_files, update_rows
+from streamreg.options import ResultOptions, SpecificationOptions, check_options, specify
+from streamreg.passes import RunOptions
+from streamreg.solves import Solves
+from streamreg.sources.listing import PathLike
+from streamreg.sources.storage import is_url
+from streamreg.store.database import check_vacant, creating, transaction
+from streamreg.store.ledger import Ledger, read_head, read_history
+from streamreg.store.records import Head, Part, Step
+
+
+@dataclass(frozen=True)
+class Model(Solves):
+    """A model in a file. After any changes, its result is that of a fresh fit to what it holds.
+
+    Get one from `create`, `open` or `merge`. Each call reads the file anew, and one that fails
+    leaves the result as it was.
+    """
+
+    path: Path
+
+    @classmethod
+    def create(
+        cls,
+        path: PathLike,
+        formula: str | None = None,
+        *,
+        overwrite: bool = False,
+        **options: Unpack[SpecificationOptions],
+    ) -> "Model":
+        """A new model that holds no rows yet. It takes the model arguments of `ols`."""
+        check_options(options, SpecificationOptions)
+        path, head = model_path(path), Head(*specify(formula, options))
+        with creating(path, overwrite) as database:
+            Ledger(path, head).write(database, head, [], [], None)
+        return cls(path)
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Model":
+        """A saved model. Its data need not be at hand, nor the file writable."""
+        model = cls(model_path(path))
+        model._head()
+        return model
+
+    @classmethod
+    def merge(
+        cls, path: PathLike, models: Iterable["Model | PathLike"], *, overwrite: bool = False
+    ) -> "Model":
+        """A new model of all that some others hold. They must share a definition, and no file."""
+        path = model_path(path)
+        check_vacant(path, overwrite)
+        several = [models] if isinstance(models, Model | str | os.PathLike) else models
+        paths = [own.path if isinstance(own, Model) else model_path(own) for own in several]
+        if not paths:
+            raise StreamregError("Name the models to merge.")
+        merging.merge(path, list(map(Ledger.load, paths)), overwrite)
+        return cls(path)
+
+    def update(
+        self,
+        data: Any = None,
+        *,
+        name: str | None = None,
+        missing_files: MissingFiles = "stop",
+        restore: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Changes:
+        """Add new files and replace changed ones, in the model's sources and in `data`.
+
+        Args:
+            data: Files, folders, globs or URLs, which the model remembers as sources. Or, with
+                `name`, rows in memory.
+            name: What to hold rows from memory under. They replace any rows of that name.
+            missing_files: For files that have vanished, whether to ``"stop"`` and ask, or to
+                ``"keep"`` or ``"drop"`` their rows.
+            restore: Whether files in `data` that were removed come back.
+        """
+        check_options(options, RunOptions)
+        if missing_files not in (answers := get_args(MissingFiles)):
+            hint = suggestion(str(missing_files), answers)
+            raise StreamregError(f"missing_files cannot be {missing_files!r}. {hint}")
+        ledger = Ledger.load(self.path)
+        if name is not None:
+            if not isinstance(name, str) or not name:
+                raise StreamregError(f"The name of rows must be some text, not {name!r}.")
+            return update_rows(ledger, data, name, options)
+        paths = [] if data is None else _paths(data)
+        if not paths and (restore or not (ledger.parts or ledger.head.sources)):
+            purpose = "restore" if restore else "add, since the model has no sources yet"
+            raise StreamregError(f"Name the files, folders or globs to {purpose}.")
+        return update_files(ledger, paths, missing_files, restore, options)
+
+    def remove(self, *targets: PathLike | Iterable[PathLike]) -> Changes:
+        """Take out files by path, folder or glob, or rows by name. Updates then leave them out."""
+        names = [os.fspath(path) for target in targets for path in _paths(target)]
+        return removing.remove(Ledger.load(self.path), names)
+
+    def held(self, options: Mapping[str, Any]) -> SavedHeld:
+        return SavedHeld.load(self.path, options)
+
+    def files(self) -> list[Part]:
+        """The files and named rows in the fit, each with its `name`, `nobs` and `status`."""
+        return in_order(Ledger.load(self.path))
+
+    def history(self) -> list[Step]:
+        """The coefficients as each change left them, oldest first."""
+        with transaction(self.path) as database:
+            return read_history(database)
+
+    def report(
+        self, out: PathLike, overwrite: bool = False, **options: Unpack[ResultOptions]
+    ) -> None:
+        """Write the result's HTML report, with how the coefficients have moved."""
+        self.result(**options).report(out, history=self.history(), overwrite=overwrite)
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The files, folders and globs that an update lists."""
+        return self._head().sources
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether an update has saved progress that no result shows yet."""
+        return self._head().unfinished
+
+    def _head(self) -> Head:
+        with transaction(self.path) as database:
+            return read_head(database)
+
+
+def model_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike) or is_url(os.fspath(path)):
+        raise StreamregError("A model is a local file. Give its path, and copy it where you like.")
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _paths(data: Any) -> list[PathLike]:
+    paths = []
+    for item in data if isinstance(data, list | tuple | set | Iterator) else [data]:
+        if not isinstance(item, str | os.PathLike):
+            raise StreamregError(
+                "Rows from memory go by a name, so that giving them again cannot count them "
+                "twice, as in update(rows, name='2027-01-02') and remove('2027-01-02')."
+            )
+        paths.append(item)
+    return paths

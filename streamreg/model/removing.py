@@ -1,0 +1,70 @@
+"""Take files and named rows out of a model, without their data."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from streamreg.errors import StreamregError
+from streamreg.model.changes import Changes, commit
+from streamreg.model.kinds import Bound
+from streamreg.model.likeness import fingerprints
+from streamreg.sources import list_roots
+from streamreg.sources.listing import _absolute as absolute
+from streamreg.sources.names import is_glob, matches
+from streamreg.sources.storage import is_url
+from streamreg.store.ledger import Ledger
+from streamreg.store.records import Part
+
+
+def remove(ledger: Ledger, targets: Sequence[str]) -> Changes:
+    """A file that goes is remembered, so that updates leave it out. A source is forgotten."""
+    by_name = {part.key: part for part in ledger.parts}
+    sources = dict.fromkeys(ledger.head.sources)
+    chosen: dict[str, Part] = {}
+    for target in targets:
+        if named := by_name.get((True, target)):
+            chosen[named.id] = named
+            continue
+        root = absolute(target)
+        exact = by_name.get((False, root))
+        parts = [exact] if exact else _matching(ledger.parts, target, root)
+        if not parts and root not in ledger.head.sources:
+            raise StreamregError(
+                f"The model holds nothing that matches {root}. show --files lists what it holds."
+            )
+        sources.pop(root, None)
+        chosen |= {part.id: part for part in parts if part.status != "removed"}
+
+    files = [part for part in chosen.values() if part.file]
+    marks = fingerprints(ledger, files, ledger.design)
+    parts = [part for part in ledger.parts if part.id not in chosen]
+    parts += [replace(part, status="removed", fingerprint=marks[part.id]) for part in files]
+    changes = Changes(removed=sorted(part.name for part in chosen.values()))
+    head = replace(ledger.head, sources=tuple(sources))
+    commit(ledger, head, Bound.of(ledger), parts, {}, changes)
+    return changes
+
+
+def _matching(parts: Sequence[Part], target: str, root: str) -> list[Part]:
+    """The parts at or under a path or glob, whether or not their files still exist."""
+    spellings, linked = {root}, set()
+    if not is_url(root):
+        spellings.add(os.path.realpath(root).replace(os.sep, "/"))
+        with suppress(StreamregError):  # Only a listing tells where links among the files lead.
+            linked = {file.path for listing in list_roots([root]) for file in listing.files}
+    folders = tuple(f"{spelling.rstrip('/')}/" for spelling in spellings)
+    patterns = [spelling.split("/") for spelling in spellings if is_glob(spelling)]
+
+    def is_match(part: Part) -> bool:
+        if not part.file:
+            return fnmatchcase(part.name, target)
+        return (
+            part.source == root
+            or part.name in linked
+            or f"{part.name}/".startswith(folders)
+            or any(matches(part.name.split("/"), pattern) for pattern in patterns)
+        )
+
+    return list(filter(is_match, parts))

@@ -1,0 +1,91 @@
+"""What a model's sources hold now, beside what the model holds. No file is opened."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from streamreg.errors import StreamregError
+from streamreg.sources import DataFile, Listing, list_roots
+from streamreg.sources.listing import PathLike, list_files
+from streamreg.sources.names import is_glob
+from streamreg.sources.storage import Options, storage_for
+from streamreg.store.ledger import Ledger
+from streamreg.store.records import Part
+
+
+@dataclass(frozen=True)
+class Survey:
+    listings: Mapping[str, Listing]
+    #: The parts that need no reading, and how many of them are listed files that were removed.
+    standing: list[Part]
+    left_out: int
+    #: The files to read, each with its source.
+    unread: dict[DataFile, str]
+    #: By path, the parts that some of those will replace.
+    outdated: dict[str, Part]
+    #: The files that no source lists any more.
+    vanished: list[Part]
+    #: The paths that may come back though they were removed.
+    restored: set[str]
+
+    def is_dead(self, part: Part) -> bool:
+        """Whether a vanished file lies in a Delta table, whose log has thereby dropped it."""
+        source = self.listings.get(part.source)
+        own = source.delta_tables if source else ()
+        return part.source in own or any(part.name.startswith(f"{table}/") for table in own)
+
+    def is_witnessed(self, part: Part, options: Options) -> bool:
+        """Whether a vanished file left others behind, which a disk that is not mounted does not."""
+        if part.source in self.listings and self.listings[part.source].files:
+            return True
+        if os.path.basename(part.source) != os.path.basename(part.name) or is_glob(part.source):
+            return False
+        folder = os.path.dirname(part.source)  # The file was a source by itself.
+        try:
+            return bool(storage_for(folder, options).children(folder))
+        except OSError:
+            return False
+
+
+def survey(ledger: Ledger, paths: Sequence[PathLike], restore: bool, options: Options) -> Survey:
+    """List the model's sources and `paths`. With `restore`, removed files in `paths` are new."""
+    given = {listing.root: listing for listing in list_roots(paths, options)}
+    for listing in given.values():
+        if not listing.files and listing.root not in ledger.head.sources:
+            list_files([listing.root], options)  # to refuse it as a fit does
+    others = [root for root in ledger.head.sources if root not in given]
+    found = given | dict(zip(others, list_roots(others, options), strict=True))
+    listings = {root: found[root] for root in (*ledger.head.sources, *given)}
+    restored = {file.path for listing in given.values() for file in listing.files if restore}
+
+    known = {part.name: part for part in ledger.parts if part.file}
+    standing = [part for part in ledger.parts if not part.file]
+    unread, outdated, seen, left_out = {}, {}, set(), 0
+    for root, listing in listings.items():
+        for file in listing.files:
+            if file.path in seen:
+                continue
+            seen.add(file.path)
+            part = known.pop(file.path, None)
+            if part and part.status == "removed":
+                if file.path not in restored:
+                    standing.append(part)
+                    left_out += 1
+                    continue
+            elif part and part.file == file:
+                is_current = part.source == root and part.status == "held"
+                standing.append(part if is_current else replace(part, source=root, status="held"))
+                continue
+            unread[file] = root
+            if part:
+                outdated[file.path] = part
+    return Survey(listings, standing, left_out, unread, outdated, list(known.values()), restored)
+
+
+def missing_error(parts: Sequence[Part]) -> StreamregError:
+    which = parts[0].name + (f" and {len(parts) - 1:,} more have" if parts[1:] else " has")
+    return StreamregError(
+        f"{which} vanished. If the rows were archived, keep them with --missing-files keep. If "
+        "they were deleted or compacted into other files, use --missing-files drop. (In Python, "
+        "missing_files='keep' or 'drop'.) The model is unchanged."
+    )

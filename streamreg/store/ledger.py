@@ -1,0 +1,134 @@
+"""A model's records as they stood at one moment, and the writes that lead on from there.
+
+No lock is held while data is read. Instead every write first checks that the model is still as
+its ledger saw it, so of two writers one is refused, and a killed one leaves no lock behind.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from streamreg.design.definition import MAX_FOLDS
+from streamreg.design.design import Design
+from streamreg.errors import StreamregError
+from streamreg.estimation.covariance import choose_method
+from streamreg.statistics.state import State
+from streamreg.store.codec import Damaged, dumps, loads, require
+from streamreg.store.database import Database, busy, transaction
+from streamreg.store.records import Head, Part, Pending, Step, new_id
+from streamreg.store.states import decode_state, encode_state
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    path: Path
+    head: Head
+    #: That of the head's binding.
+    design: Design | None = None
+    parts: Sequence[Part] = ()
+    pending: Sequence[Pending] = ()
+
+    @classmethod
+    def load(cls, path: Path) -> "Ledger":
+        with transaction(path) as database:
+            return cls.read(path, database)
+
+    @classmethod
+    def read(cls, path: Path, database: Database) -> "Ledger":
+        head = read_head(database)
+        parts = [loads(Part, value) for value in database.values("parts")]
+        distinct = {len(parts), len({part.key for part in parts}), len({part.id for part in parts})}
+        require(distinct == {head.parts}, "its list of files is incomplete")
+        require(bool(head.binding) == bool(head.total) >= bool(parts), "it lacks its statistics")
+        pending = [loads(Pending, value) for value in database.values("pending")]
+        design = head.binding.design(head.definition) if head.binding else None
+        return cls(path, head, design, parts, pending)
+
+    @property
+    def counted(self) -> list[Part]:
+        """The parts whose rows are in the fit."""
+        return [part for part in self.parts if part.status != "removed"]
+
+    @contextmanager
+    def opened(self, write: bool = False) -> Iterator[Database]:
+        """The model, provided that nobody has written to it since this ledger was read."""
+        with transaction(self.path, write) as database:
+            if read_head(database).revision != self.head.revision:
+                raise busy(self.path)
+            yield database
+
+    def states(
+        self, ids: Iterable[str], design: Design, fresh: Mapping[str, State] | None = None
+    ) -> Iterator[State]:
+        """Some states, one at a time, from `fresh` or else from the file."""
+        with self.opened() as database:
+            for id in ids:
+                yield fresh[id] if fresh and id in fresh else read_state(database, id, design)
+
+    def stage(
+        self, sources: Sequence[str], read: Sequence[Pending], states: Mapping[str, State]
+    ) -> "Ledger":
+        """Save the progress of an update. No result depends on it."""
+        head = replace(self.head, sources=tuple(sources), unfinished=True, revision=new_id())
+        with self.opened(write=True) as database:
+            for entry in read:
+                database.put("pending", entry.part.id, dumps(entry))
+                database.put("states", entry.part.id, encode_state(states[entry.part.id]))
+            database.put("head", "", dumps(head))
+        return replace(self, head=head, pending=[*self.pending, *read])
+
+    def write(
+        self,
+        database: Database,
+        head: Head,
+        parts: Sequence[Part],
+        states: Iterable[tuple[str, State]],
+        step: Step | None,
+    ) -> None:
+        """Make `head` and `parts` the model's. `states` are those of theirs not yet stored."""
+        before = {part.id: part for part in self.parts}
+        for part in parts:
+            if before.pop(part.id, None) != part:
+                database.put("parts", part.id, dumps(part))
+        database.delete("parts", before)
+
+        stored = {self.head.total, *(part.id for part in self.counted)}
+        staged = {entry.part.id for entry in self.pending}
+        needed = {head.total, *(part.id for part in parts if part.status != "removed")}
+        if not head.unfinished:
+            database.clear("pending")
+            stored |= staged
+        database.delete("states", stored - needed)
+        for id, state in states:
+            database.put("states", id, encode_state(state))
+
+        if head.total != self.head.total:
+            database.clear("covariances")
+        if step:
+            database.put("history", f"{head.history:012}", dumps(step))
+        counts = replace(head, parts=len(parts), history=head.history + bool(step))
+        database.put("head", "", dumps(replace(counts, revision=new_id())))
+
+
+def read_head(database: Database) -> Head:
+    head = loads(Head, database.get("head", "") or b"")
+    try:
+        sound = choose_method(**asdict(head.method)) == head.method
+    except StreamregError:
+        sound = False
+    folds = head.definition.folds
+    require(sound and (not isinstance(folds, int) or 2 <= folds <= MAX_FOLDS), "an option is wrong")
+    return head
+
+
+def read_state(database: Database, id: str, design: Design) -> State:
+    if not id.isascii() or (data := database.get("states", id)) is None:
+        raise Damaged("some of its statistics are lost")
+    return decode_state(data, design)
+
+
+def read_history(database: Database) -> list[Step]:
+    steps = [loads(Step, value) for value in database.values("history")]
+    require(len(steps) == read_head(database).history, "its history is incomplete")
+    return steps

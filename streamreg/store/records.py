@@ -1,0 +1,145 @@
+"""What a saved model records. These fields are the file format, so changing one makes a version."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+from uuid import uuid4
+
+from streamreg.design.definition import Definition
+from streamreg.design.design import Design
+from streamreg.design.formula import Names, parse_formula
+from streamreg.design.kinds import Kind
+from streamreg.errors import StreamregError
+from streamreg.estimation.covariance import Method
+from streamreg.sources import DataFile
+from streamreg.store.codec import Damaged, require
+
+#: An archived file has vanished and its rows are kept. A removed one is only remembered.
+Status = Literal["held", "archived", "removed"]
+
+
+def new_id() -> str:
+    return uuid4().hex
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What the first data fixed about a model."""
+
+    kinds: dict[str, Kind]
+    #: The columns that came from partition folders, whose kind depends on all the files' paths.
+    keys: tuple[str, ...]
+    #: The fields of `Names`.
+    columns: tuple[str, ...]
+    dot: tuple[str, ...]
+    source: str
+    #: What the numbers of the columns and factors in a state stand for.
+    numerics: tuple[str, ...]
+    factors: tuple[str, ...]
+
+    @classmethod
+    def of(cls, design: Design, keys: tuple[str, ...]) -> "Binding":
+        names = design.names
+        return cls(
+            dict(design.kinds),
+            keys,
+            tuple(names.columns),
+            tuple(names.dot),
+            names.source,
+            tuple(design.numerics.values()),
+            tuple(factor.name for factor in design.factors),
+        )
+
+    def design(self, definition: Definition) -> Design:
+        """The design again, provided that this release lays its statistics out the same way."""
+        names = Names(dict.fromkeys(self.columns), self.dot, self.source)
+        try:
+            design = Design(definition, parse_formula(definition.formula, names), self.kinds, names)
+            used = {*design.required, *(design.filter.columns if design.filter else ())}
+            require(
+                used == self.kinds.keys() >= set(self.keys), "its columns are not its formula's"
+            )
+            for kind in self.kinds.values():
+                _check_zone(kind)
+            design.check()
+            same = Binding.of(design, self.keys) == self
+        except StreamregError as error:
+            raise Damaged(f"its definition is refused: {str(error).rstrip('.')}") from None
+        require(same, "its statistics are not laid out as this release lays out its formula")
+        return design
+
+
+def _check_zone(kind: Kind) -> None:
+    if kind.zone is not None:
+        import pyarrow as pa
+
+        try:
+            pa.scalar(0, kind.arrow_type).as_py()
+        except (ValueError, KeyError, OSError):
+            raise Damaged(f"there is no time zone {kind.zone!r}") from None
+
+
+@dataclass(frozen=True)
+class Head:
+    definition: Definition
+    method: Method
+    #: None until the model first sees data.
+    binding: Binding | None = None
+    #: The files, folders and globs that an update lists.
+    sources: tuple[str, ...] = ()
+    #: The id of the merged state of all rows held. It is new whenever they change.
+    total: str = ""
+    #: New with every write, so that a writer can tell that another came between.
+    revision: str = ""
+    #: Whether an update has saved progress and not finished.
+    unfinished: bool = False
+    #: How many records there are of each, so that a lost one shows.
+    parts: int = 0
+    history: int = 0
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, or named rows from memory, whose statistics are kept apart under `id`."""
+
+    id: str
+    origin: DataFile | str
+    nobs: int
+    #: For a file, the source that listed it, and its `footer_digest`.
+    source: str = ""
+    digest: str = ""
+    status: Status = "held"
+    #: What is left of a removed file's statistics, to know it under another path.
+    fingerprint: tuple[float, ...] = ()
+
+    @property
+    def file(self) -> DataFile | None:
+        return None if isinstance(self.origin, str) else self.origin
+
+    @property
+    def name(self) -> str:
+        return self.origin if isinstance(self.origin, str) else self.origin.path
+
+    @property
+    def key(self) -> tuple[bool, str]:
+        """No two parts of a model share this."""
+        return self.file is None, self.name
+
+
+@dataclass(frozen=True)
+class Pending:
+    """A file that an unfinished update has read, and the digest of the binding that it used."""
+
+    part: Part
+    binding: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """A model as one change left it."""
+
+    when: datetime
+    action: str
+    nobs: int
+    #: None for a coefficient that was not estimable. Empty if there was no single fit.
+    params: dict[str, float | None]
