@@ -33,7 +33,7 @@ class Job:
         return f"{formula} | {' + '.join(self.absorb)}" if self.absorb else formula
 
     @property
-    def options(self) -> dict[str, str]:
+    def options(self) -> dict[str, Any]:
         """Keyword arguments for streamreg."""
         names = ("weights", "filter", "cov_type", "cluster", "by")
         return {name: getattr(self, name) for name in names if getattr(self, name)}

@@ -106,8 +106,8 @@ def panel(rng: Generator, rows: int) -> Columns:
     years = 10
     workers, firms = rows // years, rows // years // 50
     employer = rng.integers(firms, size=(years, workers))
-    for year in range(1, years):
-        employer[year] = np.where(rng.random(workers) < 0.15, employer[year], employer[year - 1])
+    for t in range(1, years):
+        employer[t] = np.where(rng.random(workers) < 0.15, employer[t], employer[t - 1])
     order = rng.permutation(rows)
     (year, worker), firm = np.divmod(order, workers), employer.ravel()[order]
     effects = rng.standard_normal(workers)[worker] + rng.standard_normal(firms)[firm] + 0.1 * year

@@ -1,9 +1,9 @@
 """dask-ml on arrays kept in memory, for plain numeric columns without nulls."""
 
-import dask
 import dask.array as da
 import pandas as pd
 import pyarrow.parquet as pq
+from dask.delayed import delayed
 from dask_ml.linear_model import LinearRegression
 
 from benchmarks.job import Answer, Job
@@ -11,7 +11,7 @@ from benchmarks.tools.algebra import answer
 
 
 def fit(job: Job) -> Answer:
-    read = dask.delayed(lambda path, columns: pd.read_parquet(path, columns=columns).to_numpy())
+    read = delayed(lambda path, columns: pd.read_parquet(path, columns=columns).to_numpy())
     shapes = {path: (pq.read_metadata(path).num_rows, len(job.numeric)) for path in job.files}
     parts = [da.from_delayed(read(path, job.numeric), shapes[path], float) for path in shapes]
     rows = da.concatenate(parts).persist()

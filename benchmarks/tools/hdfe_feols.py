@@ -3,7 +3,7 @@
 from tempfile import TemporaryDirectory
 
 import polars as pl
-from hdfe_stream import StreamingHDFE
+from hdfe_stream import HDFEResult, StreamingHDFE
 
 from benchmarks.job import Answer, Job
 from benchmarks.tools.algebra import answer
@@ -27,4 +27,5 @@ def fit(job: Job) -> Answer:
             vcov={"CRV1": job.cluster} if job.cluster else job.cov_type or "iid",
             fe_dof="pyfixest",
         )
+        assert isinstance(result, HDFEResult)  # one response gives one result
         return answer(result.coefnames, params=result.beta, bse=result.se)

@@ -67,10 +67,11 @@ def _encode(column: pa.Array, levels: dict[object, int]) -> Array:
     """Number the labels, adding new ones to `levels`."""
     column = column.dictionary_encode()
     codes = [levels.setdefault(label, len(levels)) for label in column.dictionary.to_pylist()]
-    return np.take(codes, np.from_dlpack(column.indices))
+    indices: Array = np.from_dlpack(column.indices)
+    return np.array(codes).take(indices)
 
 
-def _grid(keys: Sequence[str], levels: Sequence[Sequence[object]]) -> dict[str, Array]:
+def _grid(keys: Sequence[str], levels: Sequence[Any]) -> dict[str, Array]:
     grids = np.meshgrid(*levels, indexing="ij")
     return {key: grid.ravel() for key, grid in zip(keys, grids, strict=True)}
 
