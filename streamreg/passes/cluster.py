@@ -12,8 +12,8 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-import dask
-from distributed import Client, Future, KilledWorker, wait
+import dask.base
+from distributed import Client, Future, KilledWorker
 from distributed.scheduler import NoWorkerError
 
 from streamreg.errors import StreamregError
@@ -76,7 +76,6 @@ def _connected(scheduler: Client | str) -> AbstractContextManager[Client]:
 @contextmanager
 def _explained(client: Client) -> Iterator[None]:
     """Turn the ways in which a cluster fails into refusals. A task's own errors pass through."""
-    cluster = f"the cluster at {client.scheduler.address}"
     try:
         yield
     except ImportError as error:
@@ -85,16 +84,16 @@ def _explained(client: Client) -> Iterator[None]:
         ) from None
     except KilledWorker:
         raise StreamregError(
-            f"One task was running each time that several workers of {cluster} died. "
+            f"One task was running each time that several workers of the cluster died. "
             "See their logs; they may need more memory for each thread."
         ) from None
     except NoWorkerError:
-        raise StreamregError(f"No worker joined {cluster} in time. Start some.") from None
+        raise StreamregError(f"No worker joined the cluster in time. Start some.") from None
     except (CancelledError, OSError) as error:
         if isinstance(error, OSError) and client.status == "running":
             raise
         raise StreamregError(
-            f"The work was lost: {cluster} has stopped, restarted or become unreachable. Run "
+            f"The work was lost: the cluster has stopped, restarted or become unreachable. Run "
             "again once it is back. A saved model resumes from the files that it had finished."
         ) from None
 
@@ -129,10 +128,10 @@ def _spread(client: Client, graph: Graph) -> AbstractContextManager[Any]:
         return nullcontext()
     workers = random.Random().sample(list(threads), len(threads))
     places = dict(zip(graph.scans, cycle(workers)))
-    return dask.annotate(workers=places.get, allow_other_workers=True)
+    return dask.base.annotate(workers=places.get, allow_other_workers=True)
 
 
-def _result(client: Client, future: Future, progress: Progress) -> bytes:
+def _result(client: Client, future: "Future[bytes]", progress: Progress) -> bytes:
     """Wait, even with no workers: those of a job queue or an adaptive cluster come late."""
     due = monotonic() + WORKER_INTERVAL
     had_workers = True
@@ -141,10 +140,8 @@ def _result(client: Client, future: Future, progress: Progress) -> bytes:
         if monotonic() > due:
             due, has_workers = monotonic() + WORKER_INTERVAL, bool(client.nthreads())
             if had_workers and not has_workers:
-                logging.getLogger("streamreg").warning(
-                    "The cluster at %s has no workers. Waiting for one.", client.scheduler.address
-                )
+                logging.getLogger("streamreg").warning("Waiting for the cluster to have a worker.")
             had_workers = has_workers
         with suppress(TimeoutError):
-            wait(future, timeout=_POLL)
+            future.exception(timeout=_POLL)  # waits for the end, whether or not in an error
     return future.result()

@@ -62,11 +62,12 @@ def _compute(
 ) -> T:
     if len(runs) == 1 and not runs[0].partitions:
         return scan(runs[0])  # Importing Dask would take longer than a small fit.
+    import dask.local
     import dask.threaded
 
     graph = build_graph(job, runs, lambda run: [partial(scan, run)], [partial(_merge, job)])
     if pool is None:
-        return dask.get(graph.tasks, graph.root)
+        return dask.local.get_sync(graph.tasks, graph.root)
     return dask.threaded.get(graph.tasks, graph.root, pool=pool)
 
 
