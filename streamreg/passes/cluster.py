@@ -127,7 +127,8 @@ def _spread(client: Client, graph: Graph) -> AbstractContextManager[Any]:
     if len(graph.scans) > 2 * sum(threads.values()):
         return nullcontext()
     workers = random.Random().sample(list(threads), len(threads))
-    places = dict(zip(graph.scans, cycle(workers)))
+    places: dict[Any, Any] = {key: [] for key in graph.tasks}
+    places.update(zip(graph.scans, cycle(workers)))
     return dask.base.annotate(workers=places.get, allow_other_workers=True)
 
 

@@ -51,7 +51,7 @@ def _counted(job: Job[T], fragments: Iterable[Fragment], report: Report) -> Iter
 
 def cut(job: Job[T], fragments: Sequence[Fragment], first: int = 0) -> list[Run]:
     """A run for each fragment or, for a bulky job, an even number of runs of about equal size."""
-    if not _is_bulky(job):
+    if not is_bulky(job):
         return [Run(at, (fragment,)) for at, fragment in enumerate(fragments, first)]
     count = 2 * max(len(fragments) // (2 * _CHAINED), 1)
     ends = [0, *accumulate(max(fragment.size, 1) for fragment in fragments)]
@@ -113,13 +113,15 @@ def merge_in_turn(job: Job[T], results: Iterable[T]) -> T:
         while len(held) >= width and (level := held[-width][0]) == held[-1][0]:
             held[-width:] = [(level + 1, job.merge([part for _, part in held[-width:]]))]
     parts = [part for _, part in held]
-    return job.merge(parts) if parts[1:] else parts[0] if parts else job.scan([])
+    while parts[1:]:
+        parts[-width:] = [job.merge(parts[-width:])]
+    return parts[0] if parts else job.scan([])
 
 
-def _is_bulky(job: Job[T]) -> bool:
+def is_bulky(job: Job[T]) -> bool:
     return getattr(job, "bulky", False)
 
 
 def _fan_in(job: Job[T]) -> int:
     """How many results one task merges."""
-    return 2 if _is_bulky(job) else 8
+    return 2 if is_bulky(job) else 8
