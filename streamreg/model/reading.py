@@ -10,7 +10,6 @@ from typing import Any
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
 from streamreg.options import open_runner
-from streamreg.passes.plan import is_bulky
 from streamreg.sources import Batch, DataFile, FileSource, Request, footer_digest
 from streamreg.sources.storage import Options, is_url
 from streamreg.statistics.state import State
@@ -35,7 +34,7 @@ class SummariseEach:
 
     @property
     def bulky(self) -> bool:
-        return is_bulky(self.whole)
+        return self.whole.bulky
 
     def scan(self, batches: Iterable[Batch]) -> dict[str, State]:
         files = groupby(batches, lambda batch: batch.spans[0].source)

@@ -27,13 +27,13 @@ MissingFiles = Literal["stop", "keep", "drop"]
 
 def update_rows(ledger: Ledger, data: Any, name: str, options: Mapping[str, Any]) -> Changes:
     runner = open_runner(data, options)
-    others = [part for part in ledger.parts if part.origin != name]
-    bound = _bind(ledger, others, runner.source, None)
-    state = runner.run(Summarise(bound.design))
     for path in held_files(runner.source)[:1]:
         raise StreamregError(
             f"A name is for rows from memory, but {path} is a file. Add files without a name."
         )
+    others = [part for part in ledger.parts if part.origin != name]
+    bound = _bind(ledger, others, runner.source, None)
+    state = runner.run(Summarise(bound.design))
     part = Part(new_id(), name, state.nobs)
     changes = (
         Changes(added=[name]) if len(others) == len(ledger.parts) else Changes(replaced=[name])
