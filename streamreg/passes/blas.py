@@ -6,39 +6,62 @@ their number.
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from threading import Lock
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-_lock = Lock()
-_users = 0
-#: The limit that each library had before the first of the current users came.
-_before: dict[str, tuple[Any, int]] = {}
-
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Most builds have one limit for the whole process, so the last user to leave restores it."""
-    global _users
-    try:
-        with _lock:
-            _users += 1
-            for library in _libraries(len(sys.modules)):
-                _before.setdefault(library.filepath, (library, library.num_threads))
-                library.set_num_threads(1)  # Other builds have a limit for each thread.
+    """Some builds have a limit for the process, and others one for each thread."""
+    libraries = _libraries(len(sys.modules))
+    with _PROCESS.limited(libraries), libraries.limit(limits=1):
         yield
-    finally:
-        with _lock:
-            _users -= 1
-            while _before and not _users:
-                library, limit = _before.popitem()[1]
-                library.set_num_threads(limit)
 
 
 @lru_cache(maxsize=1)
-def _libraries(imported: int) -> list[Any]:
+def _libraries(imported: int) -> Any:
     """Searching takes milliseconds, so it is repeated only after an import may have added one."""
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SharedLimit:
+    """A limit that lasts from when the first of several threads comes until the last one leaves.
+
+    Only the thread that set a limit can lift it, so that is the work of a thread of its own.
+    """
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._users = 0
+        self._libraries: Any = None
+        self._undo = ExitStack()
+
+    @contextmanager
+    def limited(self, libraries: Any) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._users += 1
+                if libraries is not self._libraries:
+                    self._limit(libraries)
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._libraries = None
+                    self._undo.close()
+
+    def _limit(self, libraries: Any) -> None:
+        if self._libraries is None:
+            self._keeper = self._undo.enter_context(ThreadPoolExecutor(1))
+        self._libraries = libraries
+        limit = self._keeper.submit(libraries.limit, limits=1).result()
+        self._undo.callback(self._keeper.submit, limit.restore_original_limits)
+
+
+_PROCESS = _SharedLimit()
