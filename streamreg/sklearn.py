@@ -3,6 +3,7 @@
 After any sequence of `partial_fit`, the coefficients are those of `fit` on all the rows together.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ except ImportError as error:
 __all__ = ["ElasticNet", "Lasso", "LinearRegression", "Ridge"]
 
 
-class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Bad arrays raise ValueError, as scikit-learn's tools expect."""
 
     fit_intercept: bool
@@ -36,7 +37,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit these rows, forgetting any others."""
         for name in ("accumulator_", "coef_", "intercept_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self.partial_fit(X, y, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -74,8 +75,9 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "accumulator_")
 
+    @abstractmethod
     def _solve(self, problem: Problem) -> np.ndarray:
-        raise NotImplementedError
+        """The coefficients for one response, starting with any intercept."""
 
 
 class LinearRegression(_Regressor):

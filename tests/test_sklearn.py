@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.utils.estimator_checks import check_estimator
+
+import streamreg.sklearn
+from tests.reference import refused
+
+TIGHT = {"tol": 1e-13, "max_iter": 100_000}
+SETTINGS = {
+    "LinearRegression": ({}, {}),
+    "Ridge": ({"alpha": 3.0}, {}),
+    "Lasso": ({"alpha": 0.1}, TIGHT),
+    "ElasticNet": ({"alpha": 0.1, "l1_ratio": 0.2}, TIGHT),
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_passes_check_estimator(name):
+    checks = check_estimator(getattr(streamreg.sklearn, name)(), on_skip=None, on_fail=None)
+    assert not [check for check in checks if check["status"] == "failed"]
+    assert sum(check["status"] == "passed" for check in checks) > 40
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize(("fit_intercept", "shape"), [(True, ()), (False, ()), (True, (2,))])
+def test_partial_fits_equal_one_fit(name, fit_intercept, shape):
+    rng = np.random.default_rng(0)
+    x, w = rng.normal(size=(90, 4)) + [0, 0, 0, 10], rng.uniform(0.5, 2, 90)  # noqa: RUF005
+    y, w[:1] = 20 + x @ rng.normal(size=(4, *shape)) + rng.normal(size=(90, *shape)), 1
+    shared, tight = SETTINGS[name]
+    model = getattr(streamreg.sklearn, name)(fit_intercept=fit_intercept, **shared)
+    model.fit(x[::-1], y).fit(x[:1], y[:1])
+    for rows in (slice(1, 3), slice(3, 90)):
+        model.partial_fit(x[rows], y[rows], w[rows])
+    expected = getattr(linear_model, name)(fit_intercept=fit_intercept, **shared, **tight)
+    expected.fit(x, y, w)
+    assert_allclose(model.coef_, expected.coef_, rtol=1e-8)
+    assert_allclose(model.predict(x), expected.predict(x), rtol=1e-8)
+
+
+def test_a_failed_partial_fit_changes_nothing():
+    model = streamreg.sklearn.Ridge().fit([[1], [2], [4]], [1, 2, 3])
+    with refused("positive"):
+        model.set_params(alpha=-1).partial_fit([[9]], [0])
+    assert model.accumulator_.n == 3
+
+
+def test_a_collinear_feature_gets_zero():
+    x = np.random.default_rng(0).normal(size=(50, 2)).astype(np.float32)
+    x = np.column_stack([x, x.sum(axis=1)])
+    model = streamreg.sklearn.LinearRegression().fit(x, 1 + x @ [2.0, 3.0, 0.0])
+    assert_allclose(model.coef_, [2, 3, 0])
