@@ -25,19 +25,18 @@ def fingerprints(
     marks = {part.id: part.fingerprint for part in parts}
     ids = [part.id for part in parts if part.status != "removed"]
     if design and ids:
-        marks.update(zip(ids, map(_fingerprint, ledger.states(ids, design, fresh)), strict=True))
+        marks.update(zip(ids, map(fingerprint, ledger.states(ids, design, fresh)), strict=True))
     return marks
 
 
-def _fingerprint(state: State) -> tuple[float, ...]:
+def fingerprint(state: State) -> tuple[float, ...]:
     """A few numbers that depend on every sum, but not on the origin or the order of cells."""
     marks = [state.nobs, state.incomplete]
     if not state.moments:
         return tuple(map(float, marks))
     moments = state.moments.about(np.zeros_like(state.moments.origin))
-    tables = [
-        (pairs, moments.tables[key].sums[..., 0]) for key, pairs in moments.layout.pairs.items()
-    ]
+    pairs = moments.layout.pairs
+    tables = [(pairs[key], moments.tables[key].sums[..., 0]) for key in sorted(pairs)]
     norms = np.zeros(moments.layout.width)
     with np.errstate(all="ignore"):
         for (i, j), sums in tables:

@@ -1,0 +1,53 @@
+"""Write the model that pins the format: ``python -m tests.store.make_fixture``.
+
+Once a version is released, its file is never written again.
+"""
+
+from pathlib import Path
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import streamreg as sr
+from streamreg.store.database import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent
+FORMULA = "y ~ x + z + g + x:g + C(year) | firm"
+OPTIONS = {"weights": "w", "filter": "x > -0.9", "cluster": "firm"}
+
+
+def year(number):
+    """Rows by formula, since a random generator's stream may change between releases."""
+    i = np.arange(60.0) + 60 * (number - 2020)
+    x, z = np.sin(i), np.cos(3 * i)
+    return pa.table(
+        {
+            "y": 2 * x - z + i % 3 + np.sin(i * i),
+            "x": x,
+            "z": pa.array(z, mask=i % 17 == 0),
+            "g": np.array(["a", "b", "c"])[i.astype(int) % 3],
+            "firm": i.astype(int) % 7,
+            "w": 1 + i % 4,
+        }
+    )
+
+
+def main():
+    """A model with a removed, an archived and two held files, and a kept covariance."""
+    root, storage = "memory://sales", fsspec.filesystem("memory")
+    for number in range(2020, 2024):
+        with storage.open(f"{root}/year={number}/part.parquet", "wb") as file:
+            pq.write_table(year(number), file)
+    path = FOLDER / f"version-{FORMAT_VERSION}.streamreg"
+    model = sr.Model.create(path, FORMULA, overwrite=True, **OPTIONS)
+    model.update(root)
+    model.remove(f"{root}/year=2020")
+    model.result()
+    storage.rm(f"{root}/year=2021/part.parquet")
+    model.update(missing_files="keep")
+
+
+if __name__ == "__main__":
+    main()
