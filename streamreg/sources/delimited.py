@@ -24,6 +24,7 @@ from streamreg.sources.spellings import DRESSED, EMPTY, LABEL, MISSING, NUMBER, 
 from streamreg.sources.storage import DataFile, Storage, is_url, redacted, unchanged
 
 _SAMPLE_ROWS = 2048
+_TOTALS = ("Total", "TOTAL", "total", "Totals", "Grand Total", "Grand total", "Sum")
 _OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -57,7 +58,8 @@ def read_text(file: DataFile, storage: Storage, request: Request) -> Iterator[Ba
             pa.field(sheet.names[at], spelling.type, True, NUMERAL if spelling is LABEL else None)
             for at, spelling in chosen.items()
         )
-        result = sheet.select(", ".join(s.sql(f"c{at}") for at, s in chosen.items()) or "NULL")
+        expressions = ", ".join(spelling.sql(f"c{at}") for at, spelling in chosen.items())
+        result = sheet.select(expressions or "NULL", sheet.no_totals())
         batches = (_typed(batch, schema) for batch in result.to_arrow_reader(request.batch_rows))
         yield from sliced(batches, file.path, 0, request)
 
@@ -131,16 +133,22 @@ class _Sheet:
             values = {cell for (cell,) in filled.limit(_SAMPLE_ROWS).fetchall()}
         spelling = spellings.spelling_of(values, self._decimal_commas)
         if needed and spelling is DRESSED:
-            example = min(values, key=lambda value: (NUMBER.fits([value]), value.isdigit(), value))
+            example = min(values, key=lambda value: (NUMBER.fits([value]), -len(value), value))
             raise StreamregError(
                 f"Column {self.names[at]!r} of {self.file.path} has formatted numbers, such as "
                 f"{example!r}. Save them plainly: a decimal point, and no separators or symbols."
             )
         return spelling
 
-    def select(self, expressions: str) -> duckdb.DuckDBPyRelation:
+    def no_totals(self) -> str:
+        """A condition that stops at a row of totals. In a column of text, Total may be a label."""
+        if spellings.spelling_of(self._values[0] - set(_TOTALS)) in (TEXT, EMPTY):
+            return "true"
+        return f"CASE WHEN c0 IN {_TOTALS} THEN error('a row of totals') ELSE true END"
+
+    def select(self, expressions: str, where: str = "true") -> duckdb.DuckDBPyRelation:
         """The columns are called c0, c1 and so on, so that no text from the file becomes SQL."""
-        return self.connection.sql(f"SELECT {expressions} FROM {_ROWS}")
+        return self.connection.sql(f"SELECT {expressions} FROM {_ROWS} WHERE {where}")
 
     def _set(self, **variables: object) -> None:
         for name, value in variables.items():
@@ -187,6 +195,8 @@ def _refusal(sheet: _Sheet, report: str, cause: str) -> StreamregError:
             f"Column {sheet.names[int(misfit[1])]!r} of {sheet.file.path} has {misfit[2]!r}, "
             "unlike the values in its first rows. Correct it, or leave the cell empty."
         )
+    if "a row of totals" in report:
+        return StreamregError(f"{where} has a row of totals, which is no observation. Delete it.")
     if "Invalid unicode" in report:
         return StreamregError(f"{where} is not UTF-8 text. Save the file as UTF-8.")
     if fields := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", report):

@@ -91,6 +91,7 @@ def test_times_booleans_and_partitions(tmp_path, save):
         ("x,g\n" + "1,a\n" * 9000 + "1,a,b\n", "Line 9002"),
         ('x,g\n"1,234",a\n5,b\n', "formatted numbers, such as '1,234'"),
         ("x;y\n1.234;0,5\n", "formatted numbers"),
+        ("id,x,g\n1,2,a\n2,3,b\nTotal,5,\n", "row of totals"),
         ("x,g\n$5,a\n", "formatted numbers"),
         ("x,g\n1,é\n".encode("latin-1"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
