@@ -47,7 +47,7 @@ EMPTY = Spelling(pa.null(), "(?!)")
 NUMBER = Spelling(
     pa.float64(), r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", "TRY_CAST({0} AS DOUBLE)"
 )
-#: A number used as a label keeps its text: 007 stays apart from 7, and long ones lose no digit.
+#: A number used as a label keeps its text, so that a long one loses no digit.
 LABEL = Spelling(
     pa.string(), NUMBER.pattern, f"CASE WHEN NOT isnan({NUMBER.conversion}) THEN trim({{0}}) END"
 )
