@@ -10,6 +10,7 @@ from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.scope import check_grouped
 from streamreg.passes import Runner
 from streamreg.statistics.state import State
 
@@ -55,6 +56,8 @@ class Held:
 def hold(definition: Definition, method: Method, runner: Runner) -> Held:
     """Make the first pass."""
     design = bind(definition, runner.source)
+    if definition.by:
+        check_grouped(design, method)
     held = Held(design, State(), method, runner if runner.source.repeatable else ONE_SHOT)
     if method.is_robust:  # Refuse before a stream is spent.
         held.reread(f"The covariance ({method})")

@@ -190,7 +190,7 @@ class Design:
             terms[self.key(self.groups)].add(self.numbers[self.unweighting])
         return Layout(len(self.numerics), tuple((k, tuple(sorted(v))) for k, v in terms.items()))
 
-    @cached_property
+    @property
     def many_levels(self) -> bool:
         """Whether some factor may have millions of levels."""
         return bool(self.formula.absorbed or self.definition.by)
@@ -202,14 +202,11 @@ class Design:
         crowded = {c for term in self.formula.absorbed for v in term for c in v.expression.columns}
         crowded |= {*self.definition.cluster, *self.definition.by}
         text = {name for name, kind in self.kinds.items() if kind.sort == "text"}
-        # Batches are long enough to hide their fixed cost, and short enough to stay in cache,
-        # unless many levels would make their tables nearly as large as their rows.
-        values = 1 << 23 if self.many_levels else 1 << 20
         return Request(
             columns=tuple(self.kinds),
             labels=frozenset(labels | crowded | text),
             dictionaries=frozenset(text - crowded),
-            batch_rows=min(max(values // len(self.kinds), 1 << 13), values >> 3),
+            batch_rows=batch_rows(len(self.kinds)),
             bounded=self.filter.columns if self.filter else (),
             may_match=partial(may_match, self.filter) if self.filter else None,
         )
@@ -271,6 +268,11 @@ class Design:
             if kind != rival and "unknown" not in (kind.sort, rival.sort):
                 return f"column {name!r} is {kind} in one and {rival} in the other"
         return None
+
+
+def batch_rows(columns: int, values: int = 1 << 20) -> int:
+    """Batches are long enough to hide their fixed cost, and short enough to stay in cache."""
+    return min(max(values // columns, 1 << 13), values >> 3)
 
 
 def multiplied(expressions: Iterable[Expression]) -> Expression:

@@ -1,13 +1,13 @@
 """The first pass: from batches of rows to the state of a model."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 import pyarrow as pa
 
-from streamreg.design.design import Design
+from streamreg.design.design import Design, batch_rows
 from streamreg.design.formula import MAX_COLUMNS
 from streamreg.design.kinds import rounding
 from streamreg.design.rows import Rows, select_rows
@@ -20,6 +20,8 @@ from streamreg.statistics.measure import measure
 from streamreg.statistics.pile import Pile
 from streamreg.statistics.state import State
 
+_MODEST_SUMS = 1 << 22
+
 
 @dataclass(frozen=True)
 class Summarise:
@@ -29,7 +31,10 @@ class Summarise:
 
     @property
     def request(self) -> Request:
-        return self.design.request
+        request = self.design.request
+        if self.bulky:  # The tables of a short batch would be as large as its rows.
+            return replace(request, batch_rows=batch_rows(len(request.columns), 1 << 23))
+        return request
 
     @property
     def bulky(self) -> bool:
@@ -83,7 +88,9 @@ def _summarise(rows: Rows) -> State | None:
         most = len(vocabulary) if vocabulary else int(keys.max()) - int(keys.min()) + 1
         return most if most <= 16 else group([keys], kept).size
 
-    _check_size(design, levels)
+    # Tables that could be large are checked before they are built, and others when they merge.
+    if kept.size * design.layout.sums_per_row > _MODEST_SUMS:
+        _check_size(design, levels)
     moments = measure(sample, design.layout)
     if not all(np.isfinite(table.sums).all() for table in moments.tables.values()):
         return None

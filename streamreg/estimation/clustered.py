@@ -39,7 +39,7 @@ class Clustered:
 
     @cached_property
     def _known_nesting(self) -> dict[tuple[int, int], bool | None]:
-        """Whether each effect is nested in each way of clustering, where the fit itself shows it."""
+        """Whether each effect is nested in each way of clustering, where the fit shows it."""
         effects, ways = self.estimate.effects, enumerate(self.method.cluster)
         if effects is None:
             return {}

@@ -25,7 +25,7 @@ from streamreg.estimation.matrix import Matrix
 from streamreg.estimation.placement import Placement
 from streamreg.statistics.compiled import kernel, prefetch_row
 from streamreg.statistics.extended import add
-from streamreg.statistics.labels import Labels, lookup
+from streamreg.statistics.labels import Index, Labels
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import State
 
@@ -47,23 +47,23 @@ class Effect:
     key: Key
     grid: tuple[int, ...]
     #: For an interaction, each level's place in the flattened grid, in ascending order.
-    places: np.ndarray | None = None
+    places: Index | None = None
 
     @property
     def size(self) -> int:
-        return self.grid[0] if self.places is None else len(self.places)
+        return self.grid[0] if self.places is None else len(self.places.known)
 
     def level(self, positions: Sequence[np.ndarray]) -> np.ndarray:
         """The level with each combination of its factors' levels, or -1."""
         if self.places is None:
             return positions[0]
         places = np.ravel_multi_index(positions, self.grid, mode="clip")
-        return lookup(Labels(np.where(np.min(positions, axis=0) < 0, -1, places)), self.places)
+        return self.places.find(Labels(np.where(np.min(positions, axis=0) < 0, -1, places)))
 
     @property
     def positions(self) -> tuple[np.ndarray, ...]:
         """The inverse of `level`."""
-        places = np.arange(self.size) if self.places is None else self.places
+        places = np.arange(self.size) if self.places is None else self.places.known
         return np.unravel_index(places, self.grid)
 
 
@@ -205,7 +205,7 @@ def _effect(coding: Coding, moments: Moments, term: Term) -> Effect:
     if prod(grid) >= 2**62:
         raise StreamregError(f"{term_name(term)!r} joins too many levels. Store it as one column.")
     places = np.ravel_multi_index(coding.placement.positions(moments, key, key), grid)
-    return Effect(term, key, grid, np.sort(places))
+    return Effect(term, key, grid, Index(np.sort(places)))
 
 
 def _cell_levels(coding: Coding, moments: Moments, held: Key, effect: Effect) -> np.ndarray:

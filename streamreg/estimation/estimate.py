@@ -208,9 +208,9 @@ def total_squares(gram: Gram, response: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _require_enough_rows(estimate: Estimate) -> None:
     if estimate.df_resid <= 0:
-        needed = len(estimate.columns) + estimate.rank - len(estimate.root)
+        usable, needed = estimate.nobs, len(estimate.columns) + estimate.rank - len(estimate.root)
         left_out = f" ({estimate.incomplete:,} more lack a value)" if estimate.incomplete else ""
         raise StreamregError(
-            f"Too few rows: {estimate.nobs:,} are usable{left_out}, and {needed:,} coefficients need "
+            f"Too few rows: {usable:,} are usable{left_out}, and {needed:,} coefficients need "
             f"at least {needed + 1:,}. Add data, or use fewer terms."
         )

@@ -15,7 +15,7 @@ from streamreg.estimation.coding import Coding
 from streamreg.estimation.placement import Placement
 from streamreg.statistics.columns import TILE, Columns, Selection, load, new_tile
 from streamreg.statistics.compiled import kernel, prefetch_row
-from streamreg.statistics.labels import Labels, lookup
+from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
 from streamreg.statistics.moments import Key
 
@@ -66,7 +66,7 @@ class Matrix:
         """Each row's position among a factor's fitted levels, or -1 for an unseen one."""
         if factor not in self._levels:
             labels = self.sample.factors[factor]
-            self._levels[factor] = lookup(labels, self.placement.levels[factor])
+            self._levels[factor] = self.placement.indexes[factor].find(labels)
         return self._levels[factor]
 
     def cells(self, key: Key) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg.statistics.grouping import group
-from streamreg.statistics.labels import lookup
+from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Key, Layout, Moments
 
 
@@ -46,6 +46,10 @@ class Placement:
         return self.size > 8 * sum(len(slots.numerics) for slots in self.slots.values())
 
     @cached_property
+    def indexes(self) -> Mapping[int, Index]:
+        return {factor: Index(labels) for factor, labels in self.levels.items()}
+
+    @cached_property
     def layout(self) -> Layout:
         """The products that this matrix needs, over all groups together."""
         terms = [(key, tuple(np.unique(s.numerics).tolist())) for key, s in self.slots.items()]
@@ -77,7 +81,7 @@ class Placement:
     def positions(self, moments: Moments, held: Key, key: Key) -> tuple[np.ndarray, ...]:
         """The level of each factor of `key`, in each cell of the table `held`."""
         cells = moments.tables[held].cells
-        return tuple(lookup(cells[held.index(factor)], self.levels[factor]) for factor in key)
+        return tuple(self.indexes[factor].find(cells[held.index(factor)]) for factor in key)
 
     def columns(self, moments: Moments, held: Key, key: Key) -> np.ndarray:
         """The matrix column of each slot of `key`, in each cell of the table `held`."""

@@ -1,4 +1,8 @@
-"""How kernels are compiled, and the few machine operations that Numba does not expose."""
+"""How kernels are compiled, and the few machine operations that Numba does not expose.
+
+Kernels take their large arrays from NumPy. It asks for huge pages and Numba does not, which makes
+fresh memory ten times slower to touch.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +13,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -21,7 +26,12 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return njit(**_INTERNAL)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A subroutine for inner loops. It may not allocate, and so counts no references."""
+    return njit(_nrt=False, forceinline=True, **_INTERNAL)(function)
 
 
 @intrinsic
@@ -83,7 +93,7 @@ def prefetch(context: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
-@subroutine
+@inlined
 def prefetch_row(array: Any, row: int) -> None:
     """Start loading ``array[row]``. A loop over scattered rows asks for each a little early."""
     start = np.int64(array.ctypes.data) + array.strides[0] * row

@@ -1,22 +1,22 @@
 """Number the distinct combinations (cells) of some integer keys."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from streamreg.statistics.columns import TILE, Columns, Selection, load
-from streamreg.statistics.compiled import kernel, prefetch_row, subroutine
+from streamreg.statistics.compiled import kernel, subroutine
+from streamreg.statistics.hashing import Numbering
 
-#: Keys whose every possible combination fits in this many slots a row are not hashed.
-_SLOTS_PER_ROW = 10
+#: Keys whose every possible combination fits in this many slots a row are not sorted.
+_SLOTS_PER_ROW = 4
 
 
 class Groups(NamedTuple):
     #: The cell of each selected row.
     ids: np.ndarray
-    #: The keys of each cell, as a (keys, cells) array.
+    #: The keys of each cell, as a (keys, cells) array of int32 or int64.
     cells: np.ndarray
 
     @property
@@ -25,43 +25,40 @@ class Groups(NamedTuple):
 
 
 def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Groups:
-    """``np.unique(keys, axis=1, return_inverse=True)`` in linear time, and so not always sorted."""
+    """``np.unique(keys, axis=1, return_inverse=True)``, many times faster.
+
+    Each row's keys are packed into one word, which indexes a table if that is small and is
+    sorted if not. Keys too spread out for one word are hashed, and their cells are not in order.
+    """
     rows = rows or Selection(len(keys[0]))
     if not keys or not rows.size:
         return Groups(np.zeros(rows.size, np.int32), np.empty((len(keys), min(rows.size, 1)), "i8"))
     columns = Columns(keys)
-    low, high = _extents(columns.table, *rows)
-    largest = max(-int(low.min()), int(high.max()))
-    dtype = np.int32 if largest < 2**31 else np.int64
-    possible = prod(b - a + 1 for a, b in zip(low.tolist(), high.tolist(), strict=True))
-    if possible <= min(_SLOTS_PER_ROW * rows.size + 1024, 2**31 - 1):
-        ids, used = _by_position(columns.table, *rows, low, high - low + 1)
-        cells = np.empty((len(keys), len(used)), dtype)
-        _unpack(used, low, high - low + 1, cells)
-        return Groups(ids, cells)
-    numbering = Numbering(len(keys))
-    return Groups(numbering.number(keys, rows), numbering.cells.astype(dtype, copy=False))
+    low, high = (ends.tolist() for ends in _extents(columns.table, *rows))
+    widths = [(b - a).bit_length() for a, b in zip(low, high, strict=True)]
+    bits, row_bits = sum(widths), rows.size.bit_length()
+    dtype = np.int32 if max(-min(low), max(high)) < 2**31 else np.int64
+    packing, ids = np.array([low, widths]), np.empty(rows.size, np.int32)
+    if bits < 31 and 1 << bits <= _SLOTS_PER_ROW * rows.size + 1024:
+        slots, words = np.zeros(1 << bits, np.int32), np.empty(min(1 << bits, rows.size) + 1, "i8")
+        count = _number_by_slot(columns.table, rows.positions, packing, slots, ids, words)
+    elif bits + row_bits < 64:
+        words = np.empty(rows.size, np.int64)
+        _pack_with_rows(columns.table, rows.positions, packing, row_bits, words)
+        words.sort()
+        count = _number_sorted(words, row_bits, ids)
+    else:
+        numbering = Numbering(len(keys))
+        return Groups(numbering.number(keys, rows), numbering.cells.astype(dtype, copy=False))
+    cells = np.empty((len(keys), count), dtype)
+    _unpack(words, packing, cells)
+    return Groups(ids, cells)
 
 
-class Numbering:
-    """Numbers combinations of keys in the order in which they first appear, over many calls."""
-
-    def __init__(self, keys: int) -> None:
-        self.size = 0
-        #: A hash table. Each slot has a number plus one, or 0 if it is free, and then its keys.
-        self._slots = np.zeros((4 * TILE, 1 + keys), np.int64)
-
-    def number(self, keys: Sequence[np.ndarray], rows: Selection) -> np.ndarray:
-        columns, ids = Columns(keys), np.empty(rows.size, np.int32)
-        self._slots, self.size = _by_hash(
-            columns.table, rows.positions, self._slots, self.size, ids
-        )
-        return ids
-
-    @property
-    def cells(self) -> np.ndarray:
-        """The keys of each number, as a (keys, size) array."""
-        return _collect(self._slots, self.size)
+def sort_by_cell(groups: Groups, rows: Selection) -> tuple[np.ndarray, np.ndarray]:
+    """The selected rows' positions ordered by cell, and where each cell's run starts and ends."""
+    ordered = np.empty(rows.size, np.int32)
+    return ordered, _counting_sort(groups.ids, groups.size, rows.positions, ordered)
 
 
 @kernel
@@ -79,133 +76,86 @@ def _extents(table: np.ndarray, size: int, positions: np.ndarray) -> tuple[np.nd
     return low, high
 
 
-@kernel
-def _by_position(
-    table: np.ndarray, size: int, positions: np.ndarray, low: np.ndarray, spans: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give every possible cell a slot. The cells come out sorted, which makes merges sequential."""
-    possible = 1
-    for span in spans:
-        possible *= span
-    slots, ids = np.zeros(possible, np.int32), np.zeros(size, np.int32)
-    tile = np.empty(TILE, np.int64)
-    for start in range(0, size, TILE):
-        count = min(TILE, size - start)
-        part = ids[start:]
-        for key in range(len(table)):
-            load(table, key, positions, start, count, low[key], tile)
-            span = spans[key]
-            for row in range(count):
-                part[row] = part[row] * span + tile[row]
-        for row in range(count):
-            slots[np.uint32(part[row])] = 1
-    seen = 0
-    for slot in range(possible):
-        seen += slots[slot]
-    used, cell = np.empty(seen + 1, np.uint32), 0
-    for slot in range(possible):
-        used[cell], slots[slot], cell = slot, cell, cell + slots[slot]
-    if seen < possible:
-        for row in range(size):
-            ids[row] = slots[np.uint32(ids[row])]
-    return ids, used[:seen]
+@subroutine
+def _pack(
+    table: np.ndarray,
+    positions: np.ndarray,
+    packing: np.ndarray,
+    start: int,
+    tile: np.ndarray,
+    words: np.ndarray,
+) -> None:
+    """Pack the rows from `start` on. `packing` has each key's least value, and its bits."""
+    load(table, 0, positions, start, len(words), packing[0, 0], words)
+    for key in range(1, len(table)):
+        load(table, key, positions, start, len(words), packing[0, key], tile)
+        width = packing[1, key]
+        for row in range(len(words)):
+            words[row] = words[row] << width | tile[row]
 
 
 @kernel
-def _unpack(slots: np.ndarray, low: np.ndarray, spans: np.ndarray, cells: np.ndarray) -> None:
-    """``cells[:] = np.unravel_index(slots, spans) + low[:, None]``, using up `slots`."""
+def _unpack(words: np.ndarray, packing: np.ndarray, cells: np.ndarray) -> None:
+    shift = 0
     for key in range(len(cells) - 1, -1, -1):
-        span = np.uint32(spans[key])
-        for cell in range(len(slots)):
-            rest = np.uint32(slots[cell] // span) if key else np.uint32(0)
-            cells[key, cell], slots[cell] = low[key] + np.int64(slots[cell] - rest * span), rest
+        low, mask = packing[0, key], (1 << packing[1, key]) - 1
+        for cell in range(cells.shape[1]):
+            cells[key, cell] = low + (words[cell] >> shift & mask)
+        shift += packing[1, key]
 
 
 @kernel
-def _by_hash(
-    table: np.ndarray, positions: np.ndarray, slots: np.ndarray, seen: int, ids: np.ndarray
-) -> tuple[np.ndarray, int]:
-    """Open addressing with linear probing, in a table that doubles when two thirds full."""
-    tile = np.zeros((TILE, slots.shape[1]), np.int64)
-    keys, homes = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
+def _number_by_slot(
+    table: np.ndarray,
+    positions: np.ndarray,
+    packing: np.ndarray,
+    slots: np.ndarray,
+    ids: np.ndarray,
+    used: np.ndarray,
+) -> int:
+    tile, words = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
     for start in range(0, len(ids), TILE):
-        if 3 * (seen + TILE) > 2 * len(slots):
-            slots = _doubled(slots)
-        count = min(TILE, len(ids) - start)
-        for key in range(len(table)):
-            load(table, key, positions, start, count, 0, keys)
-            for row in range(count):
-                tile[row, 1 + key] = keys[row]
-        for row in range(count):
-            homes[row] = _home(tile, row, len(slots))
-        for row in range(count):
-            prefetch_row(slots, homes[min(row + 24, count - 1)])
-            slot = _probe(slots, homes[row], tile, row)
-            if not slots[slot, 0]:
-                seen += 1
-                tile[row, 0] = seen
-                for part in range(slots.shape[1]):
-                    slots[slot, part] = tile[row, part]
-            ids[start + row] = slots[slot, 0] - 1
-    return slots, seen
-
-
-@subroutine
-def _home(entries: np.ndarray, entry: int, capacity: int) -> int:
-    """The high bits of a hash, so that doubling a table keeps its entries in order."""
-    value = np.uint64(0)
-    for key in range(1, entries.shape[1]):
-        value = _scramble(value + np.uint64(entries[entry, key]))
-    return np.int64((value >> np.uint64(32)) * np.uint64(capacity) >> np.uint64(32))
-
-
-@subroutine
-def _probe(slots: np.ndarray, slot: int, entries: np.ndarray, entry: int) -> int:
-    """The slot that holds an entry's keys, or else the free one where they belong."""
-    while slots[slot, 0]:
-        same = True
-        for key in range(1, slots.shape[1]):
-            same &= slots[slot, key] == entries[entry, key]
-        if same:
-            break
-        slot = (slot + 1) & (len(slots) - 1)
-    return slot
-
-
-@subroutine
-def _doubled(old: np.ndarray) -> np.ndarray:
-    slots = np.zeros((2 * len(old), old.shape[1]), np.int64)
-    for entry in range(len(old)):
-        if old[entry, 0]:
-            slot = _probe(slots, _home(old, entry, len(slots)), old, entry)
-            for part in range(old.shape[1]):
-                slots[slot, part] = old[entry, part]
-    return slots
-
-
-@kernel
-def _collect(slots: np.ndarray, seen: int) -> np.ndarray:
-    cells = np.empty((slots.shape[1] - 1, seen), np.int64)
+        part = ids[start : start + TILE]
+        _pack(table, positions, packing, start, tile, words[: len(part)])
+        for row in range(len(part)):
+            part[row] = words[row]
+            slots[np.uint64(words[row])] = 1
+    count = 0
     for slot in range(len(slots)):
-        if slots[slot, 0]:
-            for key in range(len(cells)):
-                cells[key, slots[slot, 0] - 1] = slots[slot, 1 + key]
-    return cells
-
-
-@subroutine
-def _scramble(value: np.uint64) -> np.uint64:
-    """Fibonacci hashing, with a fold so that high bits reach the next key too."""
-    golden = np.uint64(0x9E3779B97F4A7C15)
-    value *= golden
-    return (value ^ (value >> np.uint64(32))) * golden
+        used[count], slots[slot], count = slot, count, count + slots[slot]
+    for row in range(len(ids)):
+        ids[row] = slots[np.uint32(ids[row])]
+    return count
 
 
 @kernel
-def sort_by_cell(
-    ids: np.ndarray, cells: int, positions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The selected rows' positions ordered by cell, and where each cell's run starts and ends."""
+def _pack_with_rows(
+    table: np.ndarray, positions: np.ndarray, packing: np.ndarray, row_bits: int, words: np.ndarray
+) -> None:
+    """Put each row's number under its keys, so that a plain sort does the work of an argsort."""
+    tile = np.empty(TILE, np.int64)
+    for start in range(0, len(words), TILE):
+        part = words[start : start + TILE]
+        _pack(table, positions, packing, start, tile, part)
+        for row in range(len(part)):
+            part[row] = part[row] << row_bits | start + row
+
+
+@kernel
+def _number_sorted(words: np.ndarray, row_bits: int, ids: np.ndarray) -> int:
+    """Number the rows, and move the distinct words to the front."""
+    cell, last = -1, -1
+    for at in range(len(words)):
+        word, row = words[at] >> row_bits, words[at] & (1 << row_bits) - 1
+        cell += word != last
+        ids[np.uint64(row)], words[np.uint64(cell)], last = cell, word, word
+    return cell + 1
+
+
+@kernel
+def _counting_sort(
+    ids: np.ndarray, cells: int, positions: np.ndarray, ordered: np.ndarray
+) -> np.ndarray:
     bounds = np.zeros(cells + 1, np.int64)
     for cell in ids:
         bounds[np.uint32(cell + 1)] += 1
@@ -213,10 +163,9 @@ def sort_by_cell(
     for cell in range(cells):
         heads[cell] = bounds[cell]
         bounds[cell + 1] += bounds[cell]
-    ordered = np.empty(len(ids), np.int32)
     for row in range(len(ids)):
         cell = np.uint32(ids[row])
         head = heads[cell]
         heads[cell] = head + 1
         ordered[head] = positions[row] if len(positions) else row
-    return ordered, bounds
+    return bounds

@@ -1,7 +1,9 @@
 """Category labels as integer keys, and how keys from different batches are matched."""
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,40 +45,63 @@ def encode(labels: Labels, codes: dict[Hashable, int]) -> np.ndarray:
     return _translate(keys, 0, np.array(recode, np.int32))
 
 
-def lookup(labels: Labels, known: np.ndarray) -> np.ndarray:
-    """The position of each label among `known`, or -1. Integer labels there must be sorted."""
-    if labels.vocabulary is None and known.dtype != object:
-        low, span = int(known[0]), int(known[-1]) - int(known[0]) + 1
-        if span <= _SLOTS_PER_LABEL * len(labels.keys):
-            slots = np.full(span, -1, np.int32)
-            slots[known - low] = np.arange(len(known), dtype=np.int32)
-            return _translate(labels.keys, low, slots)
+@dataclass(frozen=True, eq=False)
+class Index:
+    """Finds labels among `known` ones, which if they are integers are in ascending order."""
+
+    known: np.ndarray
+
+    def find(self, labels: Labels) -> np.ndarray:
+        """The position of each label, or -1."""
+        known = self.known
+        if labels.vocabulary is not None or known.dtype == object:
+            keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
+            recode = [self._positions.get(label, -1) for label in vocabulary or ()]
+            return _translate(keys, 0, np.array(recode, np.int32))
+        if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + 4096:
+            return _translate(labels.keys, int(known[0]), self._slots)
         ids, (distinct,) = group([labels.keys])
-        order = np.argsort(distinct)  # A search for sorted values stays in cache.
-        found = np.empty(len(distinct), np.int32)
-        found[order] = np.searchsorted(known, distinct[order]).clip(max=len(known) - 1)
+        found = np.searchsorted(known, distinct).clip(max=len(known) - 1).astype(np.int32)
         return _translate(ids, 0, np.where(known[found] == distinct, found, -1))
-    keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
-    positions = {label: position for position, label in enumerate(known.tolist())}
-    recode = [positions.get(label, -1) for label in vocabulary or ()]
-    return _translate(keys, 0, np.array(recode, np.int32))
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {label: position for position, label in enumerate(self.known.tolist())}
+
+    @cached_property
+    def _slots(self) -> np.ndarray:
+        slots = np.full(self.known[-1] - self.known[0] + 1, -1, np.int32)
+        slots[self.known - self.known[0]] = np.arange(len(self.known), dtype=np.int32)
+        return slots
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.known,)
+
+
+def lookup(labels: Labels, known: np.ndarray) -> np.ndarray:
+    return Index(known).find(labels)
 
 
 def _translate(keys: np.ndarray, low: int, codes: np.ndarray) -> np.ndarray:
     """``codes[keys - low]``, or -1 for a key out of range, as one in a null's place may be."""
-    columns = Columns([keys])
-    return _take(columns.table, *Selection(len(keys)), low, codes)
+    columns, taken = Columns([keys]), np.empty(len(keys), np.int32)
+    _take(columns.table, *Selection(len(keys)), low, codes, taken)
+    return taken
 
 
 @kernel
 def _take(
-    table: np.ndarray, size: int, positions: np.ndarray, low: int, codes: np.ndarray
-) -> np.ndarray:
-    taken, tile = np.empty(size, np.int32), np.empty(TILE, np.int64)
+    table: np.ndarray,
+    size: int,
+    positions: np.ndarray,
+    low: int,
+    codes: np.ndarray,
+    taken: np.ndarray,
+) -> None:
+    tile = np.empty(TILE, np.int64)
     for start in range(0, size, TILE):
         count = min(TILE, size - start)
         load(table, 0, positions, start, count, low, tile)
         for row in range(count):
             at = np.uint64(tile[row])
             taken[start + row] = codes[at] if at < len(codes) else -1
-    return taken

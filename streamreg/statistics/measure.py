@@ -21,6 +21,7 @@ from streamreg.statistics.products import (
 _SHORTEST_RUN = 48
 #: The most sums that a joint table may hold if the layout does not need them all.
 _LARGEST_JOINT = 1 << 17
+_LONG_BATCH = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,45 +37,49 @@ class Sample:
 
 def measure(sample: Sample, layout: Layout) -> Moments:
     """The moments of at least one row, in `layout` or, where that is faster, its joint form."""
-    rows = sample.rows
+    rows, everything = sample.rows, layout.width * (layout.width + 1) // 2
     columns = Columns([*sample.numbers, *([] if sample.weights is None else [sample.weights])])
     origin = choose_origin(columns.table, layout.width, *rows)
 
     def cells_of(key: Key) -> Groups:
         return group([sample.factors[factor].keys for factor in key], rows)
 
-    def table(key: Key, groups: Groups, sums: np.ndarray) -> Table:
-        vocabularies = [sample.factors[factor].vocabulary for factor in key]
-        return Table(tuple(map(Labels, groups.cells, vocabularies)), sums)
-
-    def in_runs(key: Key, groups: Groups, always_extended: bool) -> Table:
-        positions, bounds = rows.positions, np.array([0, rows.size])
-        if groups.size > 1:
-            positions, bounds = sort_by_cell(groups.ids, groups.size, positions)
-        few_rows = rows.size + 1 if always_extended else FEW_ROWS
-        return table(key, groups, sum_runs(columns.table, origin, positions, bounds, few_rows))
-
     def has_long_runs(groups: Groups) -> bool:
         return groups.size <= 1 + rows.size // _SHORTEST_RUN
 
-    everything = layout.width * (layout.width + 1) // 2
-    joint = layout.factors
-    groups = cells_of(joint)
-    if has_long_runs(groups) and (
-        len(layout.pairs) == 1 or groups.size * everything <= _LARGEST_JOINT
-    ):
-        return Moments(layout.joint, origin, {joint: in_runs(joint, groups, always_extended=False)})
+    def table(key: Key, groups: Groups, pairs: np.ndarray, may_round: bool) -> Table:
+        counts_only = pairs.shape[1] == 1 and sample.weights is None
+        sums = np.zeros((groups.size, pairs.shape[1], 1 if counts_only else 2))
+        if counts_only:
+            count_rows(groups.ids, sums.ravel())
+        elif pairs.shape[1] == everything and has_long_runs(groups):
+            one_run = rows.positions, np.array([0, rows.size])
+            runs = sort_by_cell(groups, rows) if groups.size > 1 else one_run
+            sum_runs(columns.table, origin, *runs, may_round, sums)
+        else:
+            sum_scattered(columns.table, origin, rows.positions, groups.ids, pairs, sums)
+        vocabularies = [sample.factors[factor].vocabulary for factor in key]
+        return Table(tuple(map(Labels, groups.cells, vocabularies)), sums)
+
+    joint, groups = layout.factors, None
+    if rows.size < _LONG_BATCH or not joint or _may_have_long_runs(sample, joint):
+        groups = cells_of(joint)
+        is_small = len(layout.pairs) == 1 or groups.size * everything <= _LARGEST_JOINT
+        if is_small and has_long_runs(groups):
+            whole = table(joint, groups, layout.joint.pairs[joint], rows.size >= FEW_ROWS)
+            return Moments(layout.joint, origin, {joint: whole})
 
     # Sums in different tables cancel when level means are removed, which no single table's
     # condition number shows. So all are extended.
-    tables = {}
-    for key, pairs in layout.pairs.items():
-        own = groups if key == joint else cells_of(key)
-        if pairs.shape[1] == 1 and sample.weights is None:
-            tables[key] = table(key, own, count_rows(own.ids, own.size))
-        elif pairs.shape[1] == everything and has_long_runs(own):
-            tables[key] = in_runs(key, own, always_extended=True)
-        else:
-            sums = sum_scattered(columns.table, origin, rows.positions, own.ids, own.size, pairs)
-            tables[key] = table(key, own, sums)
+    tables = {
+        key: table(key, groups if groups and key == joint else cells_of(key), pairs, False)
+        for key, pairs in layout.pairs.items()
+    }
     return Moments(layout, origin, tables)
+
+
+def _may_have_long_runs(sample: Sample, key: Key) -> bool:
+    """False if a long batch's first rows already show too many cells, which saves finding all."""
+    count = sample.rows.size // _SHORTEST_RUN * 2
+    first = Selection(count, sample.rows.positions[:count])
+    return group([sample.factors[factor].keys for factor in key], first).size <= count // 2

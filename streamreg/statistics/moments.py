@@ -7,8 +7,9 @@ factors together. So there is one table for each such set of factors, holding th
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Layout:
     #: Sets of factors, each with the numeric columns that its indicators multiply.
     terms: tuple[tuple[Key, tuple[int, ...]], ...]
 
-    @property
+    @cached_property
     def pairs(self) -> Mapping[Key, np.ndarray]:
         """For each table, its pairs of columns i ≤ j, as a sorted (2, pairs) array."""
         return _pairs(self)
@@ -40,9 +41,17 @@ class Layout:
         return tuple(sorted({factor for key, _ in self.terms for factor in key}))
 
     @property
+    def sums_per_row(self) -> int:
+        """The most sums that one more row, with new levels, can add."""
+        return sum(pairs.shape[1] for key, pairs in self.pairs.items() if key)
+
+    @cached_property
     def joint(self) -> "Layout":
         """One table of every product by every factor, from which this layout can be summed."""
         return Layout(self.width, ((self.factors, tuple(range(self.width))),))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, (self.width, self.terms)
 
     def locate(self, key: Key, i: np.ndarray | int, j: np.ndarray | int) -> np.ndarray:
         """Where a table holds the products of columns `i` and `j`."""

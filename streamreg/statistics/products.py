@@ -1,6 +1,7 @@
 """Kernels that sum cross products of shifted columns, by cell, as double-doubles.
 
-With ``z = [1, *columns] - origin``, each computes ``(w * z[i] * z[j])[rows of a cell].sum()``.
+With ``z = [1, *columns] - origin``, each puts ``(w * z[i] * z[j])[rows of a cell].sum()`` in
+``sums[cell, pair]``, which starts at zero.
 If `table` has one more column than `origin` calls for, that one holds the weights ``w``.
 """
 
@@ -9,6 +10,7 @@ import numpy as np
 from streamreg.statistics.columns import TILE, load, new_tile
 from streamreg.statistics.compiled import (
     fma,
+    inlined,
     kernel,
     prefetch_row,
     subroutine,
@@ -20,8 +22,8 @@ from streamreg.statistics.extended import add, multiply, two_sum
 #: Products in float64 are kept when the least eigenvalue of their correlation form is above
 #: this. Their relative error in any direction is then at most about 1e-16 / 1e-3.
 LEAST_EIGENVALUE = 1e-3
-#: With fewer rows or columns than these, extended precision costs too little to avoid.
-FEW_ROWS, FEW_COLUMNS = 2048, 6
+#: In a batch of fewer rows than this, extended precision costs too little to avoid.
+FEW_ROWS = 2048
 
 #: The shifted columns, and their products with the weights as high and low parts.
 Tiles = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -52,18 +54,22 @@ def choose_origin(table: np.ndarray, width: int, size: int, positions: np.ndarra
 
 @kernel
 def sum_runs(
-    table: np.ndarray, origin: np.ndarray, positions: np.ndarray, bounds: np.ndarray, few_rows: int
-) -> np.ndarray:
+    table: np.ndarray,
+    origin: np.ndarray,
+    positions: np.ndarray,
+    bounds: np.ndarray,
+    may_round: bool,
+    sums: np.ndarray,
+) -> None:
     """All pairs i ≤ j, for cells whose rows are the runs ``positions[bounds[c]:bounds[c + 1]]``.
 
-    A run of `few_rows` or more is first tried in float64.
+    If `may_round`, each run with several rows for each column is first tried in float64.
     """
     width = len(origin)
-    sums = np.zeros((len(bounds) - 1, width * (width + 1) // 2, 2))
-    tiles, norms = _new_tiles(table, width), np.empty(width)
+    tiles, norms, factor = _new_tiles(table, width), np.empty(width), np.empty((width, width))
     for cell in range(len(sums)):
         first, last = bounds[cell], bounds[cell + 1]
-        extended = last - first < few_rows or width < FEW_COLUMNS
+        extended = not may_round or last - first < 4 * width
         while True:
             for start in range(first, last, TILE):
                 count = _fill(table, origin, positions, start, min(TILE, last - start), tiles)
@@ -71,11 +77,10 @@ def sum_runs(
                     _add_extended(tiles, count, len(table) == width, norms, sums[cell])
                 else:
                     _add_plain(tiles, count, width, sums[cell])
-            if extended or _well_conditioned(sums[cell], width):
+            if extended or _well_conditioned(sums[cell], factor):
                 break
             extended = True
             sums[cell] = 0.0
-    return sums
 
 
 @kernel
@@ -84,11 +89,10 @@ def sum_scattered(
     origin: np.ndarray,
     positions: np.ndarray,
     ids: np.ndarray,
-    cells: int,
     pairs: np.ndarray,
-) -> np.ndarray:
+    sums: np.ndarray,
+) -> None:
     """The pairs ``zip(*pairs)``, for rows that belong to the cells `ids` in any order."""
-    sums = np.zeros((cells, pairs.shape[1], 2))
     tiles = _new_tiles(table, len(origin))
     plain, high, low = tiles
     for start in range(0, len(ids), TILE):
@@ -102,7 +106,6 @@ def sum_scattered(
                 product = multiply((high[i, row], low[i, row]), (plain[j, row], 0.0))
                 total = add((sums[cell, pair, 0], sums[cell, pair, 1]), product)
                 sums[cell, pair, 0], sums[cell, pair, 1] = total
-    return sums
 
 
 @subroutine
@@ -152,9 +155,14 @@ def _position(i: int, j: int, width: int) -> int:
 def _add_plain(tiles: Tiles, count: int, width: int, sums: np.ndarray) -> None:
     """One tile in float64, by 4 × 4 blocks whose sixteen sums stay in registers."""
     right, left, _ = tiles
-    for panel in range(0, width, 128):  # A panel of the right-hand columns stays in cache.
+    for j in range(width):
+        total = 0.0
+        for row in range(count):
+            total = tally(total, left[j, row])
+        _accumulate(sums, j, total)
+    for panel in range(1, width, 128):  # A panel of the right-hand columns stays in cache.
         end = min(panel + 128, width)
-        for i in range(0, end, 4):
+        for i in range(1, end, 4):
             for j in range(max(i, panel), end, 4):
                 s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
                 for row in range(count):
@@ -167,9 +175,14 @@ def _add_plain(tiles: Tiles, count: int, width: int, sums: np.ndarray) -> None:
                 for di in range(min(4, width - i)):
                     at = _position(i + di, j, width)
                     for dj in range(max(0, i + di - j), min(4, width - j)):
-                        pair = np.uint64(at + dj)
-                        sums[pair, 0], error = two_sum(sums[pair, 0], block[di][dj])
-                        sums[pair, 1] += error
+                        _accumulate(sums, at + dj, block[di][dj])
+
+
+@inlined
+def _accumulate(sums: np.ndarray, pair: int, value: float) -> None:
+    at = np.uint64(pair)
+    sums[at, 0], error = two_sum(sums[at, 0], value)
+    sums[at, 1] += error
 
 
 @subroutine
@@ -213,20 +226,21 @@ def _add_extended(
 
 
 @subroutine
-def _well_conditioned(sums: np.ndarray, width: int) -> bool:
+def _well_conditioned(sums: np.ndarray, factor: np.ndarray) -> bool:
     """Whether a Cholesky factor exists after lowering the diagonal by LEAST_EIGENVALUE of itself.
 
     A column of zeros has exact products, and one that is not finite gains nothing from more.
     """
-    factor = np.zeros((width, width))
+    width = len(factor)
     for j in range(width):
         if not np.isfinite(sums[_position(j, j, width), 0]):
             return True
     for j in range(width):
         diagonal = sums[_position(j, j, width), 0]
-        if diagonal == 0:
-            continue
         for i in range(j + 1):
+            factor[j, i] = 0.0
+            if diagonal == 0:
+                continue
             known = 0.0
             for k in range(i):
                 known = tally_product(known, factor[i, k], factor[j, k])
@@ -282,9 +296,7 @@ def add_rows(total: np.ndarray, ids: np.ndarray, values: np.ndarray) -> None:
 
 
 @kernel
-def count_rows(ids: np.ndarray, cells: int) -> np.ndarray:
-    """``np.bincount(ids)`` as a table of counts."""
-    counts = np.zeros(cells)
+def count_rows(ids: np.ndarray, counts: np.ndarray) -> None:
+    """``np.add.at(counts, ids, 1)``"""
     for cell in ids:
         counts[np.uint32(cell)] += 1
-    return counts.reshape(cells, 1, 1)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from streamreg.statistics.columns import Selection
-from streamreg.statistics.grouping import Numbering
+from streamreg.statistics.hashing import Numbering
 from streamreg.statistics.labels import Labels, encode
 from streamreg.statistics.products import add_rows
 
