@@ -11,6 +11,7 @@ from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.estimation.coding import code_columns, require_rows
+from streamreg.estimation.scope import check_grouped
 from streamreg.held import Held
 from streamreg.options import SpecificationOptions, check_options, open_runner, specify
 from streamreg.passes import RunOptions
@@ -42,9 +43,11 @@ class Accumulator(Solves):
         check_options(options, RunOptions)
         runner = open_runner(data, options)
         self._refuse_repeats(held_files(runner.source))
-        # Kinds are fixed by the first usable rows.
-        fixed = self._design if self._state.moments else None
-        design = fixed or bind(self._definition, runner.source)
+        design = self._settled_design()
+        if design is None or _unknown(design):
+            design = _completed(design, bind(self._definition, runner.source))
+        if design.definition.by:
+            check_grouped(design, self._method)
         state = runner.run(Summarise(design))
         listed = runner.source.files if isinstance(runner.source, FileSource) else ()
         files = dict.fromkeys(held_files(runner.source)) | {file.path: file for file in listed}
@@ -53,22 +56,27 @@ class Accumulator(Solves):
     def __add__(self, other: "Accumulator") -> "Accumulator":
         if not isinstance(other, Accumulator):
             return NotImplemented
-        design = self._design if self._state.moments else other._design or self._design
         if reason := self._difference(other):
             raise StreamregError(f"These accumulators cannot be added: {reason}.")
-        if design is None:
+        if other._design is None:
             return copy(self)
+        ours = self._settled_design()
+        design = _completed(ours, other._design) if other._state.moments else ours or other._design
         return copy(self)._absorb(design, other._state, other._files, other._all_from_files)
 
     def __radd__(self, other: object) -> "Accumulator":
         """Let `sum` start from 0."""
         return copy(self) if isinstance(other, int) and other == 0 else NotImplemented
 
+    def _settled_design(self) -> Design | None:
+        """Kinds are fixed by the first usable rows."""
+        return self._design if self._state.moments else None
+
     def _difference(self, other: "Accumulator") -> str | None:
         if self._method != other._method:
             return f"the errors are {self._method} in one and {other._method} in the other"
-        if self._design and other._design:
-            return self._design.difference(other._design)
+        if (ours := self._settled_design()) and (theirs := other._settled_design()):
+            return ours.difference(theirs)
         return self._definition.difference(other._definition)
 
     def _absorb(
@@ -143,3 +151,16 @@ class Accumulator(Solves):
 
     def __repr__(self) -> str:
         return f"<Accumulator of {self._definition.formula!r} with {self.n:,} rows>"
+
+
+def _unknown(design: Design) -> list[str]:
+    """The columns seen only as nulls, which rows can pass a filter without."""
+    return [name for name, kind in design.kinds.items() if kind.sort == "unknown"]
+
+
+def _completed(design: Design | None, later: Design) -> Design:
+    """A design, with the kinds that only later data has shown."""
+    if design is None:
+        return later
+    learned = {name: later.kinds[name] for name in _unknown(design)}
+    return replace(design, kinds={**design.kinds, **learned}) if learned else design

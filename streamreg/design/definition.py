@@ -1,9 +1,11 @@
 """A model as the user states it. Python, the command line and saved models all share this."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TypedDict, Unpack
 
+from streamreg.design.masking import QUOTED
 from streamreg.errors import StreamregError
 
 
@@ -42,12 +44,17 @@ class Definition:
 
     def difference(self, other: "Definition") -> str | None:
         """The first thing in which two definitions differ, beyond spacing."""
-        for (option, ours), theirs in zip(
-            asdict(self).items(), asdict(other).values(), strict=True
-        ):
-            if str(ours).replace(" ", "") != str(theirs).replace(" ", ""):
+        for option, ours in asdict(self).items():
+            theirs = getattr(other, option)
+            if ours != theirs and not (
+                option in ("formula", "filter") and _tokens(ours) == _tokens(theirs)
+            ):
                 return f"{option} is {ours!r} in one and {theirs!r} in the other"
         return None
+
+
+def _tokens(code: str | None) -> list[str]:
+    return re.findall(rf"{QUOTED}|\w+|\S", code or "")
 
 
 def define(formula: str | None = None, **options: Unpack[ModelOptions]) -> Definition:

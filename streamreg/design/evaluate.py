@@ -5,6 +5,7 @@ null, and so is any condition that it leaves undecided.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import reduce
 from typing import Any, NamedTuple
@@ -39,6 +40,24 @@ class Value(NamedTuple):
         if isinstance(self.data, pa.Array):
             return arrays.floats(self.data)
         return np.asarray(self.data, np.float64)
+
+    def whole(self) -> Any:
+        """The values as integers, if their type is one. Those of nulls are arbitrary."""
+        data = self.data
+        if not isinstance(data, pa.Array):
+            return data if type(data) is int else None
+        if pa.types.is_decimal(data.type) and data.type.scale == 0:
+            with suppress(pa.ArrowInvalid):
+                data = data.cast(pa.int64())
+        if pa.types.is_integer(data.type) or self.kind.sort == "numeral":
+            values = arrays.numbers(data)
+            return values if values.dtype.kind in "iu" else None
+        return None
+
+    def present(self) -> Any:
+        """Which whole numbers are not null."""
+        mask = arrays.present(self.data) if isinstance(self.data, pa.Array) else None
+        return np.True_ if mask is None else mask
 
     def labels(self) -> Labels:
         if isinstance(self.data, pa.Array):
@@ -105,9 +124,19 @@ def _apply(operation: str, values: list[Value]) -> Value:
     if operation == "subtract" and sorts == {"timestamp"}:
         instants = [value.data.cast(pa.timestamp(value.data.type.unit)) for value in values]
         return Value(Kind("duration"), pc.subtract(*instants))
+    if operation in ("mod", "floor_divide") and (exact := _divide_whole(operation, *values)):
+        return exact
     if operation == "power" and values[1].is_constant and values[1].data == 2:
         operation, values = "square", [first]
     return Value(NUMBER, FUNCTIONS[operation][0](*(value.floats() for value in values)))
+
+
+def _divide_whole(operation: str, left: Value, right: Value) -> Value | None:
+    """``id % 10`` depends on digits of a 64-bit identifier that float64 does not hold."""
+    values, divisor = left.whole(), right.data
+    if np.ndim(values) and values.itemsize == 8 and type(divisor) is int and 0 < divisor < 2**63:
+        return Value(NUMBER, _array(FUNCTIONS[operation][0](values, divisor), left.present()))
+    return None
 
 
 def _date_part(part: str, value: Value) -> pa.Array:
@@ -126,27 +155,30 @@ def _compare(test: str, left: Value, right: Value) -> Any:
             return value.condition()
     if isinstance(left.data, pa.DictionaryArray) and right.is_constant:
         return _compare(test, Value(left.kind, left.data.dictionary), right).take(left.data.indices)
-    if _is_whole(left) and _is_whole(right):
-        return pc.call_function(test, [left.data, right.data])
     if "text" in (left.kind.sort, right.kind.sort):
         return pc.call_function(test, [_beside_text(left, right), _beside_text(right, left)])
     if left.kind.sort == right.kind.sort == "timestamp":
         return pc.call_function(test, [left.data, right.data])
-    a, b = left.floats(), right.floats()
-    result, unknown = getattr(np, test)(a, b), np.isnan(a) | np.isnan(b)
-    return _booleans(result, unknown) if result.ndim else None if unknown else bool(result)
+    if (left.kind.sort in _TIMES) != (right.kind.sort in _TIMES):
+        raise StreamregError("compare a time with a time, or with one in quotes: '2024-01-31'.")
+    if (a := left.whole()) is not None and (b := right.whole()) is not None:
+        known = left.present() & right.present()
+    else:
+        a, b = left.floats(), right.floats()
+        known = (a == a) & (b == b)
+    result = getattr(np, test)(a, b)
+    return _array(result, known) if np.ndim(result) else bool(result) if known else None
 
 
-def _booleans(values: np.ndarray, null: np.ndarray) -> pa.Array:
-    bits = [pa.py_buffer(np.packbits(flags, bitorder="little")) for flags in (~null, values)]
-    return pa.Array.from_buffers(pa.bool_(), len(values), bits)
+def _array(values: np.ndarray, known: Any) -> pa.Array:
+    """``pa.array(values, mask=~known)``, which would import pandas."""
 
+    def bits(flags: np.ndarray) -> pa.Buffer:
+        return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
-def _is_whole(value: Value) -> bool:
-    """Whether Arrow can compare it as int64, which float64 would round."""
-    if isinstance(value.data, pa.Array):
-        return value.data.type == pa.int64()
-    return type(value.data) is int
+    data = bits(values) if values.dtype == bool else pa.py_buffer(values)
+    buffers = [None if np.all(known) else bits(np.broadcast_to(known, values.shape)), data]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def _beside_text(value: Value, other: Value) -> Any:
@@ -184,9 +216,12 @@ def _is_in(subject: Value, choices: tuple[Any, ...]) -> Any:
     constants = [_constant(choice) for choice in choices]
     if not constants:
         raise StreamregError("the list after 'in' is empty.")
-    whole = _is_whole(subject) and all(map(_is_whole, constants))
-    text = subject.kind.sort == "text" and all(value.kind == TEXT for value in constants)
-    if subject.is_constant or not (whole or text):
-        return reduce(pc.or_kleene, [_compare("equal", subject, value) for value in constants])
-    data = subject.data.cast(pa.large_string()) if text else subject.data
+    if np.ndim(values := subject.whole()) and all(type(choice) is int for choice in choices):
+        limits = np.iinfo(values.dtype)
+        possible = np.array([c for c in choices if limits.min <= c <= limits.max], values.dtype)
+        return _array(np.isin(values, possible), subject.present())
+    if subject.is_constant or {subject.kind, *(value.kind for value in constants)} != {TEXT}:
+        equalities = (_apply("equal", [subject, value]).data for value in constants)
+        return reduce(pc.or_kleene, equalities)
+    data = subject.data.cast(pa.large_string())
     return pc.if_else(data.is_valid(), pc.is_in(data, pa.array(choices, data.type)), None)

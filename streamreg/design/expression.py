@@ -1,13 +1,13 @@
 """Terms and filters as trees of allowed operations. Python parses the text, and never runs it."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from streamreg.design.masking import Masked
 from streamreg.errors import StreamregError, suggestion
 
 MAX_LENGTH = 200_000
@@ -43,7 +43,7 @@ def literal(value: object) -> Expression:
 _FUNCTION_NAMES = """abs absolute fabs sign negative reciprocal square sqrt cbrt exp exp2 exp10
     expm1 log log2 log10 log1p floor ceil trunc rint sin cos tan arcsin arccos arctan sinh cosh tanh
     arcsinh arccosh arctanh deg2rad rad2deg radians degrees add subtract multiply divide
-    floor_divide mod power minimum maximum hypot arctan2"""
+    floor_divide mod power minimum maximum hypot arctan2 pow asin acos atan atan2"""
 #: Elementwise functions of numbers, each with its count of arguments.
 FUNCTIONS: dict[str, tuple[Any, int]] = {
     name: (getattr(np, name), getattr(np, name).nin)
@@ -55,7 +55,8 @@ FUNCTIONS: dict[str, tuple[Any, int]] = {
 DATE_PARTS = {
     part: part for part in ("year", "quarter", "month", "day", "hour", "minute", "second")
 }
-DATE_PARTS |= {"weekday": "day_of_week", "dayofweek": "day_of_week", "dayofyear": "day_of_year"}
+DATE_PARTS |= dict.fromkeys(["weekday", "dayofweek", "day_of_week"], "day_of_week")
+DATE_PARTS |= dict.fromkeys(["dayofyear", "day_of_year"], "day_of_year")
 
 COMPARISONS = {
     ast.Eq: "equal",
@@ -89,12 +90,10 @@ _ARITIES = (
 )
 _SPLINES = "Write the pieces out at knots you choose, as in x + np.maximum(x - 10, 0)."
 _MOMENTS = "Give the numbers yourself, as in I((x - 12.5) / 3.2); 'x ~ 1' finds them."
-_LEARNED = dict.fromkeys(["center", "scale", "standardize", "mean", "std", "min", "max"], _MOMENTS)
+_LEARNED = dict.fromkeys(["center", "scale", "standardize", "mean", "std", "median"], _MOMENTS)
 _LEARNED |= dict.fromkeys(["bs", "cr", "cs", "cc", "ns", "te"], _SPLINES)
-_LEARNED["lag"] = "Store the lagged values as a column."
-
-#: Text in quotes or backticks, or a word that Python would respell when it parses it.
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`([^`]*)`|\b(\w*[^\W\0-\x7f]\w*)""")
+_LEARNED |= dict.fromkeys(["lag", "shift", "diff"], "Store the lagged values as a column.")
+_LEARNED |= dict.fromkeys(["min", "max"], "Within a row, use np.minimum(a, b) or np.maximum(a, b).")
 
 
 class Syntax:
@@ -104,9 +103,10 @@ class Syntax:
         if len(text) > MAX_LENGTH:
             raise StreamregError(f"An expression may have at most {MAX_LENGTH:,} characters.")
         self.text = text
-        self._names: dict[str, str] = {}
+        self._masked = Masked(text)
         try:
-            self.root = ast.parse(f"({_QUOTED.sub(self._stand_in, text)}\n)", mode="eval").body
+            # A comment would be dropped in silence, so its sign is made an error.
+            self.root = ast.parse(self._masked.text.replace("#", "?"), mode="eval").body
         except (SyntaxError, ValueError):
             raise self.refusal(
                 "it is not an expression. Compare with ==, join with and, or and not, put text in "
@@ -115,12 +115,8 @@ class Syntax:
         except (RecursionError, MemoryError):
             raise self._too_deep() from None
 
-    def _stand_in(self, match: re.Match[str]) -> str:
-        if match.lastindex is None:
-            return match[0]
-        placeholder = f"__column{len(self._names)}__"
-        self._names[placeholder] = match[match.lastindex]
-        return f" {placeholder} "
+    def _name(self, word: str) -> str:
+        return self._masked.names.get(word, word)
 
     def refusal(self, reason: str) -> StreamregError:
         shown = self.text if len(self.text) <= 200 else self.text[:200] + "..."
@@ -132,8 +128,10 @@ class Syntax:
     def constant(self, node: ast.expr) -> Any:
         """A number, text or boolean written out."""
         match node:
-            case ast.Constant(int() | float() | str() as value):
-                if isinstance(value, int) and abs(value) >= 2**63:
+            case ast.Name(word) if word in self._masked.strings:
+                return self._masked.strings[word]
+            case ast.Constant(int() | float() as value):
+                if isinstance(value, int) and abs(value) >= 2**64:
                     raise self.refusal("a whole number in it needs more than 64 bits.")
                 return value
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) as number):
@@ -152,16 +150,21 @@ class Syntax:
             return Expression(operation, tuple(self.expression(o, depth + 1) for o in operands))
 
         match node:
-            case ast.Name(name):
-                return column(self._names.get(name, name))
+            case ast.Name(word) if word in self._masked.strings:
+                return literal(self.constant(node))
+            case ast.Name(word):
+                return column(self._name(word))
             case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
                 return literal(self.constant(node))
             case ast.Attribute(ast.Name("np" | "numpy"), "pi" | "e" | "inf" as name):
                 return literal(getattr(np, name))
             case ast.Attribute(ast.Attribute(value, "dt") | value, part) if part in DATE_PARTS:
                 return apply(part, value)
-            case ast.Attribute(ast.Name(name), rest):  # R's names, such as Sepal.Length
-                return column(f"{self._names.get(name, name)}.{rest}")
+            case ast.Attribute(_, "dt") | ast.Attribute(ast.Attribute(_, "dt")):
+                raise self.refusal(f"the parts of a date are {', '.join(DATE_PARTS)}.")
+            case ast.Attribute(value, word):  # R's names, such as Sepal.Length
+                if (start := self.expression(value, depth + 1)).operation == "column":
+                    return column(f"{start.operands[0]}.{self._name(word)}")
             case ast.BinOp(_, ast.BitXor(), _):
                 raise self.refusal("a power is written with **, as in I(x**2).")
             case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
@@ -174,8 +177,8 @@ class Syntax:
                 links = zip([left, *rights], tests, rights, strict=False)
                 chain = tuple(self._comparison(*link, depth + 1) for link in links)
                 return chain[0] if len(chain) == 1 else Expression("and", chain)
-            case ast.Call(ast.Name("Q"), [ast.Constant(str() as name)], []):
-                return column(name)
+            case ast.Call(ast.Name("Q"), [ast.Name(word)], []) if word in self._masked.strings:
+                return column(self._masked.strings[word])
             case ast.Call(ast.Attribute(value, "isin"), [choices], []):
                 return self._comparison(value, ast.In(), choices, depth + 1)
             case ast.Call(
@@ -203,6 +206,9 @@ class Syntax:
     def _call(
         self, name: str, args: list[ast.expr], keywords: list[ast.keyword], depth: int
     ) -> Expression:
+        name = self._masked.restore(name)
+        if name in ("factor", "astype"):
+            raise self.refusal("a category is written C(g), and numbers need no conversion.")
         if name in _LEARNED:
             raise self.refusal(f"{name}() needs other rows than its own. {_LEARNED[name]}")
         if name in ("C", "poly"):
@@ -210,7 +216,7 @@ class Syntax:
         if name not in _ARITIES:
             raise self.refusal(f"there is no function {name!r}. {suggestion(name, _ARITIES)}")
         if name == "round" and len(args) == 1:
-            name = "rint"
+            args = [*args, ast.Constant(0)]
         if keywords or len(args) != _ARITIES[name]:
             raise self.refusal(f"{name}() takes {_ARITIES[name]} argument(s), without names.")
         operands = tuple(self.expression(arg, depth) for arg in args)

@@ -1,11 +1,14 @@
 """Parse a formula. formulaic expands its terms, and its evaluator, which calls eval, never runs."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from math import prod
 from typing import Any
 
 from streamreg.design.expression import MAX_DEPTH, MAX_LENGTH, column
+from streamreg.design.masking import QUOTED, RESERVED, Masked
 from streamreg.design.terms import Formula, Term, Variable, parse_variable, term_name
 from streamreg.errors import StreamregError, absent_column
 
@@ -18,7 +21,7 @@ _PLAIN_TERM = rf"C\([A-Za-z_]\w*\)|{_NAME}"
 _PLAIN_SUM = re.compile(
     rf"\s*(?:(?P<constant>[01])\s*\+\s*)?(?P<terms>(?:{_PLAIN_TERM})(?:\s*\+\s*(?:{_PLAIN_TERM}))*)\s*"
 )
-_QUOTED = re.compile(r"""`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_QUOTED = re.compile(QUOTED)
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,6 @@ class Names:
                 raise absent_column(name, self.source, self.columns)
 
     def lookup(self, name: str) -> Variable:
-        """A bare name. formulaic takes ``when.dt.year`` for one too."""
-        if name not in self.columns and "." in name and name.partition(".")[0] in self.columns:
-            return parse_variable(name)
         self.require([name])
         return Variable(name, column(name))
 
@@ -52,6 +52,8 @@ def parse_formula(text: str, names: Names) -> Formula:
     def terms(part: str, dot: Sequence[str] = (), intercept: bool = False) -> tuple[Term, ...]:
         return _terms(part, replace(names, dot=dot), intercept) if part.strip() else ()
 
+    if re.search(r"[-*/:^]", _outline(left)):
+        raise StreamregError(f"Put arithmetic on the response inside I(): I({left.strip()[:200]}).")
     responses = terms(left)
     if not responses or not right.strip() or any(len(term) != 1 for term in responses):
         raise StreamregError(f"A formula needs a response and terms, as in 'y ~ x', not {text!r}.")
@@ -127,69 +129,87 @@ def _expand(text: str, names: Names, intercept: bool) -> tuple[Term, ...]:
     import formulaic
     from formulaic.parser import DefaultFormulaParser
 
+    masked = Masked(text, names.columns)
     parser = DefaultFormulaParser(include_intercept=intercept, feature_flags=set())
     context = {
-        "__formulaic_variables_available__": list(names.dot),
+        "__formulaic_variables_available__": list(map(masked.name, names.dot)),
         "__formulaic_variables_used_lhs__": [],
     }
+
+    @cache
+    def variable(code: str) -> Variable:
+        if code in RESERVED:
+            raise StreamregError(
+                f"{code!r} is an operator or constant. For a column, write `{code}`."
+            )
+        if code in masked.strings:
+            raise StreamregError(f"Name a column in `backticks`, not as {masked.restore(code)}.")
+        if code.isidentifier():
+            return names.lookup(masked.names.get(code, code))
+        found = parse_variable(masked.restore(code))
+        names.require(found.expression.columns)
+        return found
+
     try:
-        _check_tree(parser.get_ast(text, context=context), names)
-        expanded = formulaic.Formula(text, _parser=parser, _context=context)
-    except (formulaic.errors.FormulaicError, SyntaxError, ValueError, RecursionError) as error:
-        reason = str(error).partition("\n")[0]
+        _check_tree(parser.get_ast(masked.text, context=context), masked, len(names.dot), variable)
+        expanded = formulaic.Formula(masked.text, _parser=parser, _context=context)
+    except StreamregError:
+        raise
+    except Exception as error:  # On malformed text, formulaic raises errors of many types.
+        reason = masked.restore(str(error).partition("\n")[0])[:200].rstrip(".")
         raise StreamregError(
-            f"Cannot read {text.strip()[:200]!r} in the formula. {reason} Put arithmetic and "
+            f"Cannot read {text.strip()[:200]!r} in the formula. {reason}. Put arithmetic and "
             "comparisons inside I(), and unusual column names in `backticks`."
         ) from None
-
-    def variable(factor: Any) -> Variable:
-        if factor.eval_method.name == "LOOKUP":
-            return names.lookup(factor.expr)
-        if factor.eval_method.name == "LITERAL":
-            raise StreamregError(f"The number {factor.expr} is not a term. Use I(2 * x) to scale.")
-        return parse_variable(factor.expr)
-
-    terms = tuple(() if term == "1" else tuple(map(variable, term.factors)) for term in expanded)
+    terms = [
+        () if term == "1" else tuple(variable(f.expr) for f in term.factors) for term in expanded
+    ]
     if max(map(len, terms), default=0) > MAX_INTERACTION:
         raise StreamregError(f"An interaction may join at most {MAX_INTERACTION} variables.")
-    return terms
+    _check_count(sum(prod(v.degree or 1 for v in term) for term in terms if term))
+    return tuple(terms)
 
 
-def _check_tree(root: Any, names: Names) -> None:
+def _check_tree(root: Any, masked: Masked, dot: int, variable: Callable[[str], Variable]) -> None:
     """Refuse what formulaic would ignore in silence, or take very long to expand."""
     nodes = [root] if root is not None else []
     for node in nodes:
         nodes.extend(getattr(node, "args", ()))
     counts: dict[int, int] = {}
     for node in reversed(nodes):
-        if not hasattr(node, "args"):
-            if node.kind.name == "NAME" and node.token in ("0", "1"):
-                raise StreamregError(f"Write column `{node.token}` as Q('{node.token}') here.")
-            if node.kind.name == "NAME":  # Even one that the formula only subtracts must exist.
-                names.lookup(node.token)
+        if hasattr(node, "args"):
+            sizes = [counts[id(arg)] for arg in node.args]
+            counts[id(node)] = _count_terms(node, sizes, masked) if sizes else dot
+            _check_count(counts[id(node)])
+        else:
             counts[id(node)] = 1
-            continue
-        counts[id(node)] = _count_terms(
-            node, [counts[id(arg)] for arg in node.args], len(names.dot)
-        )
-        _check_count(counts[id(node)])
+            if not _is_number(node):  # Even one that the formula only subtracts must exist.
+                variable(node.token)
 
 
-def _count_terms(node: Any, counts: list[int], dot: int) -> int:
-    """At most how many terms an operator gives, from how many its operands do."""
-    symbol = node.operator.symbol
-    if symbol == ".":
-        return dot
-    if symbol in ("^", "**"):
-        power = str(node.args[1])
-        if counts[0] == 1:
-            base = str(node.args[0])
+def _is_number(node: Any) -> bool:
+    return not hasattr(node, "args") and node.kind.name == "VALUE"
+
+
+def _count_terms(node: Any, counts: list[int], masked: Masked) -> int:
+    """About how many terms an operator gives, from how many its operands do."""
+    symbol, first, last = node.operator.symbol, node.args[0], node.args[-1]
+    is_power = symbol in ("^", "**")
+    for number in filter(_is_number, node.args[:1] if is_power else node.args):
+        if symbol not in ("+", "-") or number.token != "1":
             raise StreamregError(
-                f"In a formula, {base}{symbol}{power} means just {base}. "
-                f"For the power, write I({base}**{power})."
+                "A number is not a term. Put arithmetic inside I(), as in I(2 * x), and a column "
+                "that is named by a number in `backticks`."
+            )
+    if is_power:
+        if counts[0] == 1 or not (_is_number(last) and last.token.isdecimal()):
+            base, power = (masked.restore(getattr(n, "token", "(...)")) for n in (first, last))
+            raise StreamregError(
+                f"In a formula, {symbol} crosses the terms of a sum, as in (a + b + c){symbol}2. "
+                f"For a power, write I({base}**{power})."
             )
         # formulaic tries every ordered choice of terms, and about one in eight is then distinct.
-        return max(counts[0], counts[0] ** min(int(power), 64) // 8) if power.isdigit() else 1
+        return max(counts[0], counts[0] ** min(int(last.token), 64) // 8)
     if symbol in (":", "*", "/", "in"):
         return counts[0] * counts[1] + (0 if symbol == ":" else sum(counts))
     return sum(counts)

@@ -23,9 +23,10 @@ class Kind:
     zone: str | None = None
 
     def __str__(self) -> str:
-        if self.sort == "timestamp":
-            return f"timestamps in {self.zone or 'no time zone'}"
-        return "text" if self.sort == "text" else f"{self.sort}s"
+        if self.sort in ("text", "unknown"):
+            return "text" if self.sort == "text" else "only nulls"
+        zone = f" in {self.zone or 'no time zone'}" if self.sort == "timestamp" else ""
+        return f"{'categories of ' if self.categorical else ''}{self.sort}s{zone}"
 
     @property
     def arrow_type(self) -> pa.DataType:

@@ -1,7 +1,7 @@
 """Decide from the bounds of some rows whether any of them can pass a filter."""
 
 from collections.abc import Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -49,7 +49,7 @@ def _may_hold(test: str, bounds: Bounds | None, value: Any) -> bool:
             "greater": high > value,
             "greater_equal": high >= value,
         }.get(test, True)
-    except TypeError:  # As between a numeral's bounds and text. Reading the rows will decide.
+    except (TypeError, ValueError, OverflowError):  # They do not compare, so the rows will decide.
         return True
 
 
@@ -60,7 +60,9 @@ def _comparable(low: Any, high: Any, value: Any) -> tuple[Any, Any, Any]:
             low, high = datetime.combine(low, time()), datetime.combine(high, time())
         instant = datetime.fromisoformat(value)
         if low.tzinfo and not instant.tzinfo:
-            raise TypeError("statistics are in UTC, and the constant in the column's own zone")
+            # Bounds are in UTC, and the constant in the column's zone, which is within a day of it.
+            day = timedelta(days=1)
+            return low.replace(tzinfo=None) - day, high.replace(tzinfo=None) + day, instant
         return low, high, instant
     if isinstance(low, int | float | Decimal) and not isinstance(value, str):
         if abs(value) >= 2**53:

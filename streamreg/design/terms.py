@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from streamreg.design.expression import Expression, Syntax, literal
+from streamreg.errors import StreamregError
 
 MAX_DEGREE = 20
 
@@ -21,6 +22,13 @@ class Variable:
     order: tuple[Hashable, ...] | None = None
     #: The number of powers that ``poly()`` gives.
     degree: int | None = None
+
+    def __post_init__(self) -> None:
+        if any(part.operation == "isna" for part in self.expression.walk()):
+            raise StreamregError(
+                f"Cannot use {self.name!r}: a row that lacks a column of the formula is left out "
+                "before terms are computed. Fill in the gaps, or mark them, in the data."
+            )
 
     @property
     def numeric_columns(self) -> list[tuple[str, Expression]]:

@@ -8,13 +8,14 @@ import numpy as np
 
 from streamreg.design.definition import quoted
 from streamreg.design.design import Design
-from streamreg.design.expression import DATE_PARTS, Expression
+from streamreg.design.expression import COMPARISONS, DATE_PARTS, Expression
 from streamreg.design.terms import Variable
 from streamreg.errors import StreamregError, listed, suggestion
 
 _KEEP_WHOLE = {"add", "subtract", "multiply", "floor_divide", "mod", "negative", "abs"}
 _KEEP_WHOLE |= {"absolute", "power", "square", "sign", "minimum", "maximum", "clip", "round"}
 _KEEP_WHOLE |= {"floor", "ceil", "trunc"}
+_CONDITIONS = (*COMPARISONS.values(), "in", "and", "or", "not")
 
 
 class Level(NamedTuple):
@@ -32,7 +33,8 @@ def label_values(
         return values
     kind = design.kind(variable)
     if kind.sort == "number":
-        return list(map(int if _is_whole(variable.expression, rounding) else _real, values))
+        whole = _is_whole(variable.expression, rounding) and all(v % 1 == 0 for v in values)
+        return list(map(int if whole else _real, values))
     if kind.sort == "boolean":
         return list(map(bool, values))
     if kind.sort == "date":
@@ -42,7 +44,7 @@ def label_values(
 
         if kind.sort == "duration":
             return list(pd.to_timedelta(values, unit="us"))
-        return [pd.Timestamp(value, unit="us", tz=kind.zone) for value in values]
+        return list(pd.to_datetime(values, unit="us", utc=True).tz_convert(kind.zone))
     return values
 
 
@@ -63,7 +65,7 @@ def _is_whole(expression: Expression, rounding: Mapping[str, float]) -> bool:
         return False
     if operation in _KEEP_WHOLE or operation == "where":
         return all(_is_whole(operand, rounding) for operand in operands[operation == "where" :])
-    return operation in DATE_PARTS
+    return operation in (*DATE_PARTS, *_CONDITIONS)
 
 
 def arrange(design: Design, variable: Variable, values: list[Any]) -> tuple[list[Level], Level]:

@@ -1,0 +1,193 @@
+"""Each kernel against the NumPy expression, or the exact sum, that it stands for."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamreg.statistics import extended
+from streamreg.statistics.columns import TILE, Columns, Selection
+from streamreg.statistics.grouping import group, sort_by_cell
+from streamreg.statistics.hashing import Numbering
+from streamreg.statistics.labels import Labels, lookup, unite
+from streamreg.statistics.products import (
+    add_shifted,
+    choose_origin,
+    count_rows,
+    sum_runs,
+    sum_scattered,
+)
+from tests.reference import exact_products
+
+TYPES = ["f8", "f4", "i8", "i4", "f2", "i2", "u1", "u4", "u8", "?"]
+
+
+def mixed_columns(rng, count, rows):
+    """Columns of every type, some of them strided, and all read-only like Arrow's."""
+    arrays = []
+    for at in range(count):
+        values = rng.normal(size=2 * rows) * 20
+        kind = np.dtype(TYPES[at % len(TYPES)])
+        values = {"u": np.abs(values), "b": values > 0}.get(kind.kind, values).astype(kind)
+        arrays.append(values[::2] if at % 3 == 2 else values[:rows])
+        arrays[-1].flags.writeable = False
+    return arrays
+
+
+def shifted(arrays, origin):
+    return np.array([np.ones(len(arrays[0])), *arrays], float) - origin[:, None]
+
+
+def in_runs(arrays, origin, may_round, bounds=None, positions=None):
+    bounds = np.array(bounds or [0, len(arrays[0])])
+    positions = Selection(0).positions if positions is None else positions
+    columns, sums = Columns(arrays), np.zeros((len(bounds) - 1, math.comb(len(origin) + 1, 2), 2))
+    sum_runs(columns.table, origin, positions, bounds, may_round, sums)
+    return sums
+
+
+def error(sums, z, weights=None, pairs=None):
+    """The worst gap of double-doubles from the exact products, over the columns' norms."""
+    exact = exact_products(z, weights)
+    norms = np.sqrt(exact.diagonal().astype(float)) + 1e-300
+    pairs = np.triu_indices(len(z)) if pairs is None else pairs
+    return max(
+        abs(Fraction(high) + Fraction(low) - exact[i, j]) / norms[i] / norms[j]
+        for (high, low), i, j in zip(sums, *pairs, strict=True)
+    )
+
+
+@pytest.mark.parametrize("rows", [1, 31, 33, TILE, 2 * TILE + 1])
+@pytest.mark.parametrize("count", [1, 5, 12])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("may_round", "bound"), [(True, 1e-14), (False, 1e-28)])
+def test_sum_runs(rows, count, weighted, may_round, bound):
+    rng = np.random.default_rng(rows)
+    arrays, weights = mixed_columns(rng, count, rows), rng.random(rows) if weighted else None
+    origin = np.zeros(count + 1)
+    sums = in_runs(arrays + [weights] * weighted, origin, may_round)
+    assert error(sums[0], shifted(arrays, origin), weights) < bound
+
+
+def test_sum_runs_of_more_columns_than_a_panel_in_several_cells():
+    rng = np.random.default_rng(0)
+    arrays, origin = mixed_columns(rng, 261, 3000), np.r_[0, rng.integers(-3, 3, 261)].astype(float)
+    positions = rng.permutation(3000)[:2500].astype("i4")
+    sums = in_runs(arrays, origin, True, [0, 1100, 2500], positions)
+    for cell, rows in enumerate(np.split(positions, [1100])):
+        z = shifted(arrays, origin)[:, rows]
+        norms = np.linalg.norm(z, axis=1)
+        upper = np.triu_indices(len(z))
+        gaps = sums[cell].sum(axis=1) - (z @ z.T)[upper]
+        assert np.abs(gaps / np.outer(norms, norms)[upper]).max() < 1e-14
+
+
+@pytest.mark.parametrize(("own", "least", "most"), [(1, 1e-20, 1e-14), (1e-3, 0, 1e-28)])
+def test_float64_is_kept_only_for_a_well_conditioned_run(own, least, most):
+    z = np.random.default_rng(0).normal(size=(7, 700))
+    z[-1] = z[0] + own * z[-1]
+    origin = np.zeros(8)
+    assert least <= error(in_runs(z, origin, True)[0], shifted(z, origin)) < most
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sum_scattered(weighted):
+    rng = np.random.default_rng(0)
+    arrays, weights = mixed_columns(rng, 4, 1500), rng.random(1500) if weighted else np.ones(1500)
+    positions = Selection.where(rng.random(1500) < 0.9).positions
+    ids = rng.integers(9, size=len(positions), dtype="i4")
+    columns, origin = Columns(arrays + [weights] * weighted), np.array([0, 0, 0, 3.0, -1])
+    pairs = np.array([[0, 0, 1, 1, 3], [0, 4, 1, 2, 4]])
+    sums = np.zeros((9, 5, 2))
+    sum_scattered(columns.table, origin, positions, ids, pairs, sums)
+    for cell in range(9):
+        rows = positions[ids == cell]
+        assert error(sums[cell], shifted(arrays, origin)[:, rows], weights[rows], pairs) < 1e-28
+
+
+def test_add_shifted_gives_the_sums_about_the_new_origin():
+    z = 1e9 + np.random.default_rng(0).normal(size=(3, 200))
+    old, new = np.array([0, z[0, 0], z[1, 0], 0]), np.array([0, 0, z[1, 7], 0])
+    sums, pairs = in_runs(z, old, False, [0, 50, 120, 200]), np.array(np.triu_indices(4))
+    total = np.zeros((2, 10, 2))
+    add_shifted(
+        total, np.array([1, 0, 1], "i4"), sums, np.arange(10), pairs, np.arange(4), old, new
+    )
+    assert error(total[0], shifted(z, new)[:, 50:120]) < 1e-28
+    assert error(total[1], shifted(z, new)[:, np.r_[:50, 120:200]]) < 1e-28
+
+
+def test_an_origin_is_chosen_only_where_subtracting_it_is_exact():
+    near = np.linspace(100, 199, 2000)
+    late, gap = np.r_[near[:-1], 201], np.r_[near[:-1], np.nan]
+    columns = Columns([near, -near, late, gap, near - 100])
+    assert choose_origin(columns.table, 6, *Selection(2000)).tolist() == [0, 100, -100, 0, 0, 0]
+    rows = Selection.where(np.arange(2000) < 1999)
+    assert choose_origin(columns.table, 6, *rows).tolist() == [0, 100, -100, 100, 100, 0]
+
+
+@given(st.floats(-1e100, 1e100), st.floats(-1e100, 1e100))
+def test_two_sum_loses_nothing(a, b):
+    assert sum(map(Fraction, extended.two_sum(a, b))) == Fraction(a) + Fraction(b)
+
+
+KEYS = {
+    "dense": np.arange(-3, 4),
+    "gaps": np.arange(0, 90, 7, dtype="i4"),
+    "sparse": np.arange(700) * 10**9,
+    "adjacent beyond float64": 2**62 + np.arange(5),
+    "extreme": np.array([-(2**63), -1, 0, 2**63 - 1]),
+    "narrow": np.array([0, 255], "u1"),
+}
+
+
+@pytest.mark.parametrize("first", KEYS)
+@pytest.mark.parametrize("second", [None, "dense", "extreme"])
+@pytest.mark.parametrize("share", [1, 0.5])
+def test_group(first, second, share):
+    rng = np.random.default_rng(0)
+    keys = [rng.choice(KEYS[name], 1300) for name in filter(None, [first, second])]
+    rows = Selection.where(rng.random(1300) < share)
+    selected = np.array([rows.take(key) for key in keys], "i8")
+    ids, cells = groups = group(keys, rows)
+    np.testing.assert_array_equal(cells[:, ids], selected)
+    assert cells.shape == np.unique(selected, axis=1).shape
+
+    ordered, bounds = sort_by_cell(groups, rows)
+    np.testing.assert_array_equal(ordered, rows.take(np.arange(1300))[ids.argsort(kind="stable")])
+    np.testing.assert_array_equal(bounds, np.r_[0, np.bincount(ids).cumsum()])
+
+
+def test_numbering_keeps_its_numbers_as_it_grows():
+    rng, numbering, seen = np.random.default_rng(0), Numbering(2), []
+    for size in (3, 5000, 40_000):
+        keys = rng.integers(-150, 150, (2, size)) * 2**55
+        seen.append((keys, numbering.number(list(keys), Selection(size))))
+    for keys, ids in seen:
+        np.testing.assert_array_equal(numbering.cells[:, ids], keys)
+    assert numbering.cells.shape == np.unique(np.hstack([k for k, _ in seen]), axis=1).shape
+
+
+def test_count_rows():
+    ids, counts = np.random.default_rng(0).integers(7, size=100, dtype="i4"), np.zeros(7)
+    count_rows(ids, counts)
+    np.testing.assert_array_equal(counts, np.bincount(ids))
+
+
+def test_labels_are_united_by_exact_value():
+    parts = [Labels(np.array([1, 2**53 + 1])), Labels(np.array([2, 0, 1]), [1.0, 0.5, 2.0**53])]
+    keys, vocabulary = unite(parts)
+    assert [vocabulary[key] for key in keys] == [1, 2**53 + 1, 2**53, 1, 0.5]
+    assert len(vocabulary) == 4
+
+
+@pytest.mark.parametrize("known", [[3], [2, 3, 5], [-(2**63), 3, 2**63 - 1], [0.5, 3]])
+@pytest.mark.parametrize("kind", ["i1", "u1", "i8"])
+def test_lookup(known, kind):
+    keys = np.array([3, 0, 5, 127, 2], kind)
+    array = np.array(known, object if 0.5 in known else "i8")
+    expected = [known.index(key) if key in known else -1 for key in keys.tolist()]
+    assert lookup(Labels(keys), array).tolist() == expected

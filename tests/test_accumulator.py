@@ -1,0 +1,148 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamreg as sr
+from tests.reference import assert_same, in_memory, refused, split, write
+
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame(
+    {"y": RNG.normal(1e3, 1, 60), "x": RNG.uniform(50, 60, 60), "w": RNG.uniform(1, 2, 60)}
+).assign(g=list("abc") * 20)
+FORMULA = "y ~ np.log(x) + x:g"
+
+
+def holding(data=DATA, formula=FORMULA, **options):
+    return sr.Accumulator(formula, **options).update(data)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_the_sums_are_unshifted_and_named(weights):
+    held = holding(iter(split(DATA, [1, 25])), weights=weights)
+    model = in_memory(FORMULA, DATA, weights).model
+    a, x, w = model.exog, model.endog, model.weights
+    assert list(held.ata.index) == list(held.ata) == list(held.atx.index) == model.exog_names
+    np.testing.assert_allclose(held.ata, a.T * w @ a, rtol=1e-14)
+    np.testing.assert_allclose(held.atx, a.T * w @ x, rtol=1e-14)
+    np.testing.assert_allclose([held.sum_x, held.sum_x2], [sum(w * x), w * x @ x], rtol=1e-14)
+    assert held.n == 60
+
+
+def test_adding_changes_neither_side_and_empty_adds_nothing():
+    first, second, empty = holding(DATA[:25]), holding(DATA[25:]), sr.Accumulator(FORMULA)
+    total = sum([empty, first, holding(DATA[:0]), second, empty])
+    assert_same(total.result(), in_memory(FORMULA, DATA))
+    (first + empty).update(DATA)
+    assert (first.n, second.n, empty.n, (empty + empty).n) == (25, 35, 0, 0)
+
+
+def test_a_result_does_not_follow_later_updates():
+    held = holding(DATA[:25])
+    fit = held.result()
+    held.update(DATA[25:])
+    assert_same(fit, in_memory(FORMULA, DATA[:25]))
+
+
+def test_it_pickles_without_loss_and_without_rows():
+    held = holding(DATA[:25], filter="x > 51")
+    copy = pickle.loads(pickle.dumps(held))
+    assert copy.update(DATA[25:]).result().to_dict() == held.update(DATA[25:]).result().to_dict()
+    sizes = [len(pickle.dumps(holding(pd.concat([DATA] * copies)))) for copies in (1, 500)]
+    assert sizes[1] < 1.1 * sizes[0]
+
+
+def interrupted():
+    yield DATA
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        lambda: [DATA, DATA.assign(x=0.0)],
+        lambda: DATA.drop(columns="g"),
+        lambda: DATA.assign(g=1),
+        lambda: pd.concat([DATA] * 100).assign(g=[f"id{n}" for n in range(6000)]),
+        interrupted,
+    ],
+    ids=["log of zero", "absent", "another kind", "identifier", "interrupt"],
+)
+def test_a_failed_update_changes_nothing(bad):
+    held = holding()
+    before = held.result().to_dict()
+    with pytest.raises((sr.StreamregError, KeyboardInterrupt)):
+        held.update(bad())
+    assert held.result().to_dict() == before
+
+
+def test_a_failed_update_neither_fixes_kinds_nor_claims_the_file(tmp_path):
+    held, path = sr.Accumulator(FORMULA), write(tmp_path / "a.parquet", DATA.assign(x=0.0, g=1))
+    with refused("no finite value"):
+        held.update(path)
+    assert_same(held.update(write(path, DATA)).result(), in_memory(FORMULA, DATA))
+
+
+def test_rows_that_are_all_left_out_fix_no_kinds():
+    blank = holding(DATA.assign(g=np.nan))
+    for held in (blank + holding(), holding() + blank, blank.update(DATA)):
+        assert_same(held.result(), in_memory(FORMULA, DATA))
+        assert held.result().missing == {"g": 60}
+
+
+def test_a_column_of_the_filter_that_starts_as_nulls_gets_its_kind_later():
+    first = holding(DATA[:30].assign(note=None), filter="note is None")
+    later = DATA[30:].assign(note=[None, "void"] * 15)
+    assert (first + holding(later, filter="note is None")).update(later).n == 60
+    assert first.update(later).n == 45
+
+
+def test_a_file_is_held_once(tmp_path):
+    path = write(tmp_path / "a.parquet", DATA)
+    (tmp_path / "link.parquet").symlink_to(path)
+    held = holding(path)
+    for again in (path, tmp_path, tmp_path / "link.parquet", [DATA, path]):
+        with refused("already holds .*a.parquet"):
+            held.update(again)
+    with refused("already holds .*a.parquet"):
+        held + holding(tmp_path)
+    assert held.n == 60
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({}, {"formula": "y ~ x"}),
+        ({}, {"weights": "w"}),
+        ({"weights": "w"}, {"frequency": "ww"}),
+        ({"weights": "w w"}, {"weights": "ww"}),
+        ({"filter": "g != 'a '"}, {"filter": "g != 'a'"}),
+        ({}, {"cov_type": "HC1"}),
+    ],
+)
+def test_other_definitions_are_not_added(ours, theirs):
+    data = DATA.assign(**{"w w": 1, "ww": 2})
+    for other in (holding(data, **theirs), sr.Accumulator(**{"formula": FORMULA} | theirs)):
+        with refused("cannot be added"):
+            holding(data, **ours) + other
+
+
+def test_other_columns_are_not_added_but_other_spacing_is():
+    with refused("'g' is text in one and numbers in the other"):
+        holding() + holding(DATA.assign(g=1))
+    with refused("stands for other columns"):
+        holding(formula="y ~ .") + holding(DATA[["y", "x"]], "y ~ .")
+    assert (sr.Accumulator("y~x") + holding(formula="y ~ x") + holding(formula="y~ x")).n == 120
+
+
+def test_the_first_data_fixes_what_the_dot_stands_for():
+    fit = holding(DATA[["y", "x"]][:30], "y ~ .").update(DATA[30:]).result()
+    assert_same(fit, in_memory("y ~ x", DATA))
+
+
+def test_no_rows_give_no_result():
+    with refused("no rows yet"):
+        sr.Accumulator(FORMULA).result()
+    with refused("no usable rows"):
+        holding(DATA[:0]).result()

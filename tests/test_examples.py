@@ -1,0 +1,68 @@
+"""The examples and the README's code run as written."""
+
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import streamreg as sr
+from streamreg.cli import main
+from tests.reference import assert_same, in_memory
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted({path.name for path in ROOT.glob("examples/*.py")} - {"flights.py"})
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """A folder in which ``make demo`` has run."""
+    folder = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        runpy.run_path(ROOT / "examples" / "flights.py", run_name="__main__")
+    return folder
+
+
+def run_document(path):
+    """Run its Python blocks, and the streamreg commands of its shell blocks, in order."""
+    ran, names = 0, {"__name__": "__main__"}
+    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", path.read_text("utf-8"), re.M | re.S):
+        if language == "python":
+            exec(compile(code, path.name, "exec"), names)
+            ran += 1
+        elif language == "sh":
+            for line in re.findall(r"^streamreg (.*)", code.replace("\\\n", " "), re.M):
+                assert main(shlex.split(line, comments=True)) == 0, line
+                ran += 1
+    return ran
+
+
+def test_the_demo_ends_with_the_fit_to_all_flights(demo):
+    flights = pd.read_parquet(demo / "data" / "flights")
+    assert (len(flights), len(os.listdir(demo / "data" / "flights"))) == (336_776, 12)
+    fit = sr.Model.open(demo / "data" / "flights.streamreg").result()
+    assert_same(
+        fit, in_memory("arr_delay ~ dep_delay + distance + C(carrier) + C(origin)", flights)
+    )
+
+
+@pytest.mark.parametrize("document", ["README.md", "docs/formulas.md"])
+def test_the_code_in_a_document(document, demo, tmp_path, monkeypatch):
+    shutil.copytree(demo / "data" / "flights", tmp_path / "data" / "flights")
+    monkeypatch.chdir(tmp_path)
+    assert run_document(ROOT / document) > 0
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example(name, tmp_path):
+    script = ROOT / "examples" / name
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout
