@@ -194,9 +194,10 @@ def test_windows_need_a_length_and_an_order(frame):
         ("y + far ~ x", {}, "several responses"),
     ],
 )
-def test_refuses_what_does_not_go_with_groups(frame, formula, options, message):
+def test_refuses_before_reading(frame, formula, options, message):
+    unreadable = frame.assign(x=np.inf)
     with refused(message):
-        sr.ols_by(formula, frame, by="zone", **options)
+        sr.ols_by(formula, unreadable, by="zone", **options)
 
 
 def test_a_model_without_groups_has_none(frame):

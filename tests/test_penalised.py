@@ -166,6 +166,7 @@ def test_summary_and_json_report_the_choice(frame):
     ("formula", "options", "message"),
     [
         (FORMULA, {"alpha": 0}, "positive number"),
+        (FORMULA, {"alpha": 1e308}, "positive number below"),
         (FORMULA, {"alpha": [1, 2]}, "several as alphas"),
         (FORMULA, {"alphas": [1, np.nan]}, "positive number"),
         (FORMULA, {"alphas": 0.5}, "single strength"),

@@ -27,7 +27,7 @@ def test_passes_check_estimator(name):
 @pytest.mark.parametrize(("fit_intercept", "shape"), [(True, ()), (False, ()), (True, (2,))])
 def test_partial_fits_equal_one_fit(name, fit_intercept, shape):
     rng = np.random.default_rng(0)
-    x, w = rng.normal(size=(90, 4)) + [0, 0, 0, 10], rng.uniform(0.5, 2, 90)  # noqa: RUF005
+    x, w = rng.normal([0, 0, 0, 10], size=(90, 4)), rng.uniform(0.5, 2, 90)
     y, w[:1] = 20 + x @ rng.normal(size=(4, *shape)) + rng.normal(size=(90, *shape)), 1
     shared, tight = SETTINGS[name]
     model = getattr(streamreg.sklearn, name)(fit_intercept=fit_intercept, **shared)

@@ -85,5 +85,5 @@ def _not_held(design: Design, *terms: Term) -> StreamregError:
     names = " together with ".join(repr(term_name(term)) for term in dict.fromkeys(terms) if term)
     return StreamregError(
         f"The statistics of {design.definition.formula!r} do not hold {names}. "
-        "Use the model's own terms, or fit the new formula to the data."
+        "Fit the new formula to the data instead."
     )

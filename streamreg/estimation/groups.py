@@ -66,10 +66,11 @@ def sorted_groups(coding: Coding, state: State) -> Groups:
     moments = require_rows(state).about(coding.placement.origin)
     keys = [_key(coding, moments, variable, state) for variable in coding.design.groups]
     order = np.lexsort([key.codes for key in reversed(keys)])
+    gram = gram_of(coding, replace(state, moments=moments))
     return Groups(
         coding,
         tuple(key._replace(codes=key.codes[order]) for key in keys),
-        gram_of(coding, replace(state, moments=moments))[order],
+        gram if (np.diff(order) > 0).all() else gram[order],  # The copy would be large.
         _count_rows(coding, moments)[order],
         np.ones(len(order), bool),
     )

@@ -6,7 +6,6 @@ condition number is that of the data and not its square, is rounded to float64.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf
 from numbers import Real
 
 import numpy as np
@@ -18,6 +17,9 @@ from streamreg.estimation.coding import Coding, code_columns
 from streamreg.estimation.elimination import ARITHMETIC_ERROR, eliminate
 from streamreg.estimation.gram import Gram
 from streamreg.statistics.state import State
+
+#: This leaves room to multiply by the sum of the weights.
+_MAX_ALPHA = 1e280
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,9 @@ class Penalty:
 
 
 def checked_alpha(alpha: object) -> float:
-    if not isinstance(alpha, Real) or not 0 < float(alpha) < inf:
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < _MAX_ALPHA:
         raise StreamregError(
-            f"alpha must be a positive number, not {alpha!r}. "
+            f"alpha must be a positive number below {_MAX_ALPHA}, not {alpha!r}. "
             "Give several as alphas, and for no penalty use least squares."
         )
     return float(alpha)
