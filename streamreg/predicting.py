@@ -18,7 +18,6 @@ from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.inference import critical_value
-from streamreg.estimation.matrix import QuadraticForm
 from streamreg.estimation.prediction import (
     Predictor,
     design_for,
@@ -27,6 +26,7 @@ from streamreg.estimation.prediction import (
     response_of,
     usable_rows,
 )
+from streamreg.estimation.quadratic import QuadraticForm
 from streamreg.passes import RunOptions
 from streamreg.sources.base import Batch, Request, Source
 

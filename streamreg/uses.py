@@ -224,7 +224,7 @@ class Uses:
     def _residuals(self) -> Residuals:
         """The pass that diagnostics, plots and the report share."""
         from streamreg.estimation.rereading import require_same_rows
-        from streamreg.estimation.residuals import RESIDUAL
+        from streamreg.estimation.residual_sums import RESIDUAL
 
         job = self._examination
         sums = self.held.reread("Checking the residuals").run(job)

@@ -11,15 +11,8 @@ from scipy import special
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest
-from streamreg.estimation.residuals import (
-    CONSTANT,
-    CUBE,
-    RESIDUAL,
-    SQUARE,
-    VARIANCE,
-    Residuals,
-    has_varying_fit,
-)
+from streamreg.estimation.residual_sums import CONSTANT, CUBE, RESIDUAL, SQUARE, VARIANCE
+from streamreg.estimation.residuals import Residuals, has_varying_fit
 
 INSTRUMENTS = "it is not valid with instruments"
 
@@ -56,12 +49,12 @@ def reset(estimate: Estimate, gram: Gram, sums: Residuals) -> Test | str:
     if reason := obstacle(estimate):
         return reason
     total = sums.products[RESIDUAL, RESIDUAL]
-    rest, added = _regress(estimate, gram, sums, [SQUARE, CUBE], RESIDUAL)
+    explained, added = _regress(estimate, gram, sums, [SQUARE, CUBE], RESIDUAL)
     if not (added and has_varying_fit(estimate)):
         return "the terms already fit any curve in the fitted values, as one category does"
     if (df := estimate.df_resid - added) <= 0:
         return "there are too few rows"
-    explained = max(total - rest, 0.0)
+    rest = total - explained
     test = FTest(float(explained / added / (rest / df)) if rest > 0 else np.inf, added, df)
     return Test(test.fvalue, test.pvalue, (added, df), float(explained / total))
 
@@ -86,12 +79,12 @@ def breusch_pagan(estimate: Estimate, gram: Gram, sums: Residuals) -> Test | str
     count, squares = estimate.nobs, sums.products[VARIANCE, VARIANCE]
     mean = sums.products[CONSTANT, VARIANCE] / count
     total = squares - count * mean**2
-    rest, added = _regress(estimate, gram, sums, [CONSTANT], VARIANCE)
+    uncentred, added = _regress(estimate, gram, sums, [CONSTANT], VARIANCE)
     if (df := estimate.rank + added - 1) <= 0:
         return "the model has no term for the variance to depend on"
     if total <= 1e-12 * squares:
         return Test(0.0, 1.0, (df,), 0.0)
-    explained = max(total - rest, 0.0)
+    explained = max(uncentred - count * mean**2, 0.0)
     statistic, effect = float(count * explained / total), float(np.sqrt(explained / count) / mean)
     return Test(statistic, float(special.chdtrc(df, statistic)), (df,), effect)
 
@@ -123,14 +116,16 @@ def jarque_bera(estimate: Estimate, sums: Residuals) -> Test | str:
 def _regress(
     estimate: Estimate, gram: Gram, sums: Residuals, extras: list[int], response: int
 ) -> tuple[float, int]:
-    """What the design and `extras` leave of a column's squares, and how many extras helped."""
+    """What the design and `extras` explain of a column's squares, and how many extras helped."""
     coordinates = np.pad(estimate.whitener @ sums.crossed[:-1], [(0, 0), (0, 1)])
     rest = sums.products + np.triu(sums.products, 1).T - coordinates.T @ coordinates
     # The sums are in float64, and whitening magnifies their rounding by this much.
     magnification = np.linalg.norm(np.abs(estimate.whitener) @ np.sqrt(gram.squares[0]))
     tolerance, added = 1e-10 + 1e-14 * magnification, 0
+    explained = coordinates[:, response] @ coordinates[:, response]
     for extra in extras:
         if rest[extra, extra] > tolerance * sums.products[extra, extra]:
+            explained += rest[extra, response] ** 2 / rest[extra, extra]
             rest = rest - np.outer(rest[extra], rest[extra]) / rest[extra, extra]
             added += 1
-    return max(float(rest[response, response]), 0.0), added
+    return float(explained), added

@@ -33,9 +33,9 @@ class Bins(NamedTuple):
 @subroutine
 def bin_of(bins: Bins, value: float) -> int:
     half = bins.widths << bins.bits
-    pattern = np.float64(1.0 + abs(value) / bins.core).view(np.int64)
+    pattern = int(np.float64(1.0 + abs(value) / bins.core).view(np.int64))
     step = min(max((pattern >> (52 - bins.bits)) - (1023 << bins.bits), 0), half - 1)
-    return half + (step ^ -np.int64(value < 0))
+    return half - 1 - step if value < 0 else half + step
 
 
 def quantiles(bins: Bins, counts: np.ndarray, ranks: np.ndarray) -> np.ndarray:

@@ -71,7 +71,7 @@ def collinearity(estimate: Estimate, gram: Gram) -> Collinearity:
 
 def _mean_length(vectors: np.ndarray) -> float:
     """The side of a cube with the volume that some columns enclose."""
-    return float(np.exp(np.log(np.abs(np.linalg.qr(vectors, mode="r").diagonal())).mean()))
+    return float(np.exp(np.log(np.abs(np.diagonal(np.linalg.qr(vectors, "r")))).mean()))
 
 
 def terms_of(estimate: Estimate) -> dict[Term, np.ndarray]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.levels import label_values
-from streamreg.estimation.matrix import Matrix, QuadraticForm
+from streamreg.estimation.matrix import Matrix
+from streamreg.estimation.quadratic import QuadraticForm
 from streamreg.sources.base import Batch, Request, Source
 
 #: A new row keeps to a relation among the fitted columns if it is off by no more than this
@@ -194,7 +194,7 @@ class Evaluate:
     predictor: Predictor
     design: Design
 
-    @cached_property
+    @property
     def request(self) -> Request:
         return self.design.request
 

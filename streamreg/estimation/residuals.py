@@ -6,26 +6,21 @@ with a frequency counts as that many adjacent rows.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from streamreg.design.rows import Rows, select_rows
-from streamreg.estimation.bins import Bins, bin_of
+from streamreg.estimation import residual_sums
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.matrix import Matrix
+from streamreg.estimation.quadratic import QuadraticForm
+from streamreg.estimation.residual_sums import COARSE, FINE, RESIDUAL
 from streamreg.sources.base import Batch, Request
-from streamreg.statistics.columns import TILE, Columns, load
-from streamreg.statistics.compiled import kernel, tally, tally_product
 
-#: Bins of residuals, which reach a million σ̂, and those of each axis of the density plot.
-FINE, COARSE = Bins(1.0, 8, 20), Bins(4.0, 6, 5)
 #: How many of the most influential rows are kept.
 MOST_ROWS = 10
-#: The extra columns of the auxiliary regressions, after weighting: the square and the cube of
-#: the standardised fitted value, a constant, the squared residual, and the residual.
-SQUARE, CUBE, CONSTANT, VARIANCE, RESIDUAL = range(5)
 
 
 class Influence(NamedTuple):
@@ -120,6 +115,10 @@ class Examine:
                 total.rank(measure, rows)
         return total
 
+    @cached_property
+    def _leverage(self) -> QuadraticForm:
+        return QuadraticForm(self.estimate.whitener)
+
     def _empty(self) -> Residuals:
         return Residuals(np.zeros((len(self.estimate.residual) + 1, RESIDUAL)))
 
@@ -134,16 +133,16 @@ class Examine:
             for values in (rows.weights, rows.frequency)
         )
         standardised, extras = np.empty(len(fitted)), np.empty((RESIDUAL, len(fitted)))
-        steps = _summarise(
+        steps = residual_sums.summarise(
             *(fitted, residuals, weights, counts, self.centre, self.spread, self.sigma),
             *(standardised, extras, total.products, total.histogram, total.density),
         )
         total.extend(steps, (standardised[0], standardised[-1]))
         if not (estimate.effects or estimate.first_stages):
-            _add_crossed(matrix, extras, total.crossed)
-            leverage = take(estimate.leverage(matrix))
+            residual_sums.add_crossed(matrix, extras, total.crossed)
+            leverage = take(self._leverage(matrix))
             leverage = leverage * weights if len(weights) else leverage
-            distance = _cooks_distance(standardised, leverage, estimate.rank)
+            distance = residual_sums.cooks_distance(standardised, leverage, estimate.rank)
             for measure, values in (("cooks_distance", distance), ("leverage", leverage)):
                 best = total.highest[measure]
                 bar = getattr(best[-1], measure) if len(best) == MOST_ROWS else -np.inf
@@ -168,123 +167,3 @@ def _influence(rows: Rows, at: int, columns: Sequence[np.ndarray]) -> Influence:
     positions = rows.kept.positions
     file, row = rows.batch.locate(int(positions[at] if len(positions) else at))
     return Influence(file, row + 1, *(float(column[at]) for column in columns))
-
-
-def _add_crossed(matrix: Matrix, extras: np.ndarray, crossed: np.ndarray) -> None:
-    """``crossed[:-1] += matrix[kept].T @ extras.T``. Reference levels go to the spare last row."""
-    columns, kept = Columns(matrix.sample.numbers), matrix.sample.rows
-    for key, slots in matrix.placement.slots.items():
-        cells = kept.take(matrix.cells(key)) if key else np.empty(0, np.int64)
-        places = slots.columns.reshape(-1, len(slots.numerics))
-        origin = matrix.placement.origin
-        _cross(
-            columns.table, origin, slots.numerics, places, kept.positions, cells, extras, crossed
-        )
-
-
-@kernel
-def _summarise(
-    fitted: np.ndarray,
-    residuals: np.ndarray,
-    weights: np.ndarray,
-    counts: np.ndarray,
-    centre: float,
-    spread: float,
-    sigma: float,
-    standardised: np.ndarray,
-    extras: np.ndarray,
-    products: np.ndarray,
-    histogram: np.ndarray,
-    density: np.ndarray,
-) -> float:
-    """Fill `standardised` and `extras`, add to the sums after them, and return the steps.
-
-    `extras` are weighted once more, ready for their product with the unweighted matrix.
-    """
-    tile, levels, steps = np.empty((5, TILE)), np.empty(TILE), 0.0
-    roots, repeats = np.ones(TILE), np.ones(TILE)
-    for start in range(0, len(fitted), TILE):
-        size = min(TILE, len(fitted) - start)
-        if len(weights):
-            roots[:size] = np.sqrt(weights[start : start + size])
-        if len(counts):
-            repeats[:size] = counts[start : start + size]
-        own_fitted, own_residuals, own = fitted[start:], residuals[start:], standardised[start:]
-        for row in range(size):
-            levels[row] = (own_fitted[row] - centre) * (1 / spread)
-        for row in range(size):
-            own[row] = own_residuals[row] * roots[row] * (1 / sigma)
-        for row in range(size):
-            square = roots[row] * levels[row] ** 2
-            tile[SQUARE, row], tile[CUBE, row], tile[CONSTANT, row] = (
-                square,
-                square * levels[row],
-                1,
-            )
-            tile[VARIANCE, row], tile[RESIDUAL, row] = own[row] ** 2, own[row]
-        for i in range(5):
-            for j in range(i, 5):
-                total = 0.0
-                for row in range(size):
-                    total = tally_product(total, repeats[row] * tile[i, row], tile[j, row])
-                products[i, j] += total
-        for i in range(RESIDUAL):
-            out = extras[i, start:]
-            for row in range(size):
-                out[row] = repeats[row] * roots[row] * tile[i, row]
-        for row in range(size):
-            histogram[np.uint64(bin_of(FINE, own[row]))] += repeats[row]
-            across, up = bin_of(COARSE, levels[row]), bin_of(COARSE, own[row])
-            density[np.uint64(across), np.uint64(up)] += repeats[row]
-    for row in range(len(fitted) - 1):
-        steps = tally(steps, (standardised[row + 1] - standardised[row]) ** 2)
-    return steps
-
-
-@kernel
-def _cross(
-    table: np.ndarray,
-    origin: np.ndarray,
-    numerics: np.ndarray,
-    places: np.ndarray,
-    positions: np.ndarray,
-    cells: np.ndarray,
-    extras: np.ndarray,
-    crossed: np.ndarray,
-) -> None:
-    """``np.add.at(crossed, places[cells, slot], (z[numerics[slot]] * extras).T)`` for each slot."""
-    tile = np.empty(TILE)
-    for start in range(0, extras.shape[1], TILE):
-        size = min(TILE, extras.shape[1] - start)
-        own = cells[start:]
-        a, b, c, d = extras[0, start:], extras[1, start:], extras[2, start:], extras[3, start:]
-        for slot in range(len(numerics)):
-            number = numerics[slot]
-            if number:
-                load(table, number - 1, positions, start, size, origin[number], tile)
-            else:
-                tile[:] = 1.0
-            if len(cells):
-                for row in range(size):
-                    at, value = places[np.uint64(own[row]), slot], tile[row]
-                    crossed[at, 0] += value * a[row]
-                    crossed[at, 1] += value * b[row]
-                    crossed[at, 2] += value * c[row]
-                    crossed[at, 3] += value * d[row]
-            else:
-                for extra in range(len(extras)):
-                    total, values = 0.0, extras[extra, start:]
-                    for row in range(size):
-                        total = tally_product(total, tile[row], values[row])
-                    crossed[places[0, slot], extra] += total
-
-
-@kernel
-def _cooks_distance(standardised: np.ndarray, leverage: np.ndarray, rank: int) -> np.ndarray:
-    """It is undefined for a row that alone decides a coefficient."""
-    distance = np.empty(len(leverage))
-    for row in range(len(leverage)):
-        rest = 1 - leverage[row]
-        value = standardised[row] ** 2 * leverage[row] / (rank * rest**2)
-        distance[row] = value if rest > 1e-9 else np.nan
-    return distance

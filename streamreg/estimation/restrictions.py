@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Restrictions:
 
     def _sum(self, weights: np.ndarray) -> str:
         parts = []
-        for at in np.flatnonzero(weights):
+        for at in np.flatnonzero(weights).tolist():
             name, size = self.names[at], abs(weights[at])
             name = f"`{name}`" if _is_arithmetic(name, self.names) else name
             parts += ["+-"[int(weights[at] < 0)], name if size == 1 else f"{size:.12g} * {name}"]
@@ -65,7 +66,7 @@ class Restrictions:
         used = self.weights[:, self.weights.any(axis=0)]
         used = used / np.abs(used).max(axis=0)
         fresh = np.zeros(len(used))
-        fresh[: min(used.shape)] = np.abs(np.linalg.qr(used.T, mode="r").diagonal())
+        fresh[: min(used.shape)] = np.abs(np.diagonal(np.linalg.qr(used.T, "r")))
         for at in np.flatnonzero(fresh <= 1e-12 * np.linalg.norm(used, axis=1))[:1]:
             raise StreamregError(
                 f"The restriction {self.labels[at]!r} follows from those before it, or "
@@ -75,7 +76,7 @@ class Restrictions:
 
 def parse_restrictions(text: str | Sequence[str], estimate: Estimate) -> Restrictions:
     """Read restrictions, which commas separate. One without ``=`` is compared with zero."""
-    texts = text if isinstance(text, list | tuple) else [text]
+    texts: Sequence[Any] = text if isinstance(text, list | tuple) else [text]
     if not texts or not all(isinstance(part, str) for part in texts):
         raise StreamregError(f"A hypothesis is text, or a list of texts. {_EXAMPLE}")
     names = estimate.names

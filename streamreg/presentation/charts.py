@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from math import isfinite
 from typing import Literal, NamedTuple, Protocol
 
@@ -11,15 +12,19 @@ from scipy import special
 from streamreg.errors import printable
 from streamreg.estimation.anova import Source
 from streamreg.estimation.bins import quantiles
+from streamreg.estimation.collinearity import terms_of
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import TTests
-from streamreg.estimation.residuals import COARSE, FINE, Examine, Residuals
+from streamreg.estimation.residual_sums import COARSE, FINE
+from streamreg.estimation.residuals import Examine, Residuals
 
 #: The most coefficients, terms and histories that one plot shows.
 MOST_COEFFICIENTS, MOST_TERMS, MOST_HISTORIES = 24, 12, 12
 #: The share of rows that may lie beyond each edge of the density plot.
-_BEYOND = 2e-4
+_BEYOND = 1e-4
+#: Up to this many rows are drawn one by one.
+_MOST_DOTS = 500
 _LONGEST_LABEL = 26
 
 Colour = Literal["main", "accent", "muted"]
@@ -77,13 +82,13 @@ class Record(Protocol):
     """One step in a saved model's history."""
 
     @property
-    def when(self) -> object: ...
+    def when(self) -> datetime: ...
     @property
     def action(self) -> str: ...
     @property
     def nobs(self) -> int: ...
     @property
-    def params(self) -> Mapping[str, float]: ...
+    def params(self) -> Mapping[str, float | None]: ...
 
 
 def shortened(name: str) -> str:
@@ -99,7 +104,8 @@ def _segment(x: Sequence[float], y: Sequence[float]) -> Marks:
 def coefficient_chart(estimate: Estimate, tests: TTests, gram: Gram) -> Chart | str:
     """Numeric terms are scaled by their spread, so that all share the unit of the response."""
     columns = [estimate.coding.columns[number] for number in estimate.columns]
-    shown = np.flatnonzero([bool(column.term) for column in columns] & ~np.isnan(tests.values))
+    is_term = np.array([bool(column.term) for column in columns], bool)
+    shown = np.flatnonzero(is_term & ~np.isnan(tests.values))
     if not len(shown):
         return "The model has no coefficient besides its intercept."
     own = estimate.columns[shown]
@@ -116,7 +122,7 @@ def coefficient_chart(estimate: Estimate, tests: TTests, gram: Gram) -> Chart | 
         f"The {len(chosen)} largest of {len(shown):,} effects" if len(shown) > len(chosen) else ""
     )
     return Chart(
-        "Coefficients",
+        "Size of each effect",
         f"{some or 'Effects'}, with 95% intervals: of one standard deviation for a number, "
         "and of each level for a category.",
         Axis.around(f"Change in {shortened(estimate.response_name)}", np.append(bars, 0.0)),
@@ -133,7 +139,7 @@ def variance_chart(estimate: Estimate, sources: Sequence[Source]) -> Chart | str
     if not estimate.tss:
         return "The response does not vary."
     parts = [(source.term, source.sum_sq) for source in sources]
-    if estimate.constant is not None and not any(not b.term for b in estimate.coding.blocks[:-1]):
+    if estimate.constant is not None and () not in terms_of(estimate):
         parts = [("Explained", estimate.ess)]  # Some term holds the mean too.
     if len(parts) > MOST_TERMS:
         largest = sorted(parts, key=lambda part: -part[1])
@@ -155,29 +161,30 @@ def variance_chart(estimate: Estimate, sources: Sequence[Source]) -> Chart | str
 
 
 def residual_chart(job: Examine, sums: Residuals) -> Chart:
-    edges = COARSE.edges
     across, up = (_window(sums.density.sum(axis=axis)) for axis in (1, 0))
-    counts = sums.density[across, up]
-    x = job.centre + job.spread * edges[across.start : across.stop + 1]
-    y = job.sigma * edges[up.start : up.stop + 1]
-    widths = np.diff(edges) / np.diff(edges).min()
-    logs = np.log1p(counts / np.outer(widths[across], widths[up]))
-    shades = np.where(counts > 0, 0.12 + 0.88 * logs / logs.max(), 0.0)
-    middles = (edges[:-1] + edges[1:]) / 2
-    trend = _trend(
-        job.centre + job.spread * middles[across], job.sigma * middles, sums.density[across]
+    counts, widths = sums.density[across, up], np.diff(COARSE.edges)
+    x = job.centre + job.spread * COARSE.edges[across.start : across.stop + 1]
+    y = job.sigma * COARSE.edges[up.start : up.stop + 1]
+    fitted, residuals = x[:-1] + np.diff(x) / 2, job.sigma * (COARSE.edges[:-1] + widths / 2)
+    is_weighted = job.estimate.coding.design.definition.weights
+    axes = (
+        Axis.around(f"Fitted {shortened(job.estimate.response_name)}", x),
+        Axis.around("Weighted residual" if is_weighted else "Residual", np.append(y, 0.0)),
     )
+    title, zero = "Residuals against fitted values", _segment([axes[0].low, axes[0].high], [0, 0])
+    if sums.nobs <= _MOST_DOTS:
+        i, j = counts.nonzero()
+        caption = f"All {sums.nobs:,} rows. They should form an even band around 0."
+        return Chart(title, caption, *axes, [zero, Marks("dots", fitted[i], residuals[up][j])])
+    logs = np.log1p(counts * widths.min() ** 2 / np.outer(widths[across], widths[up]))
     beyond = sums.nobs - int(counts.sum())
-    weighted = "Weighted residual" if job.estimate.coding.design.definition.weights else "Residual"
-    x_axis = Axis.around(f"Fitted {shortened(job.estimate.response_name)}", x)
     return Chart(
-        "Residuals against fitted values",
+        title,
         f"All {sums.nobs:,} rows{f', of which {beyond:,} lie beyond the axes' if beyond else ''}. "
         "Darker is denser, on a log scale. The line is the mean residual, which should stay at 0.",
-        x_axis,
-        Axis.around(weighted, np.append(y, 0.0)),
-        [_segment([x_axis.low, x_axis.high], [0, 0]), Marks("line", *trend, "accent")],
-        Mesh(x, y, shades),
+        *axes,
+        [zero, Marks("line", *_trend(fitted, residuals, sums.density[across]), "accent")],
+        Mesh(x, y, np.where(counts > 0, 0.15 + 0.85 * logs / logs.max(), 0.0)),
     )
 
 
@@ -194,13 +201,13 @@ def _trend(x: np.ndarray, y: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray
     rows = counts.sum(axis=1)
     runs = np.unique((np.cumsum(rows) - rows) // np.sqrt(10 * rows.sum()), return_inverse=True)[1]
     sizes, x_sums, y_sums = (np.bincount(runs, values) for values in (rows, rows * x, counts @ y))
-    steady = sizes >= min(sizes.max(), 10)
+    steady = sizes >= 10
     return x_sums[steady] / sizes[steady], y_sums[steady] / sizes[steady]
 
 
 def qq_chart(sums: Residuals) -> Chart:
     count = sums.nobs
-    ranks = np.arange(count) if count <= 200 else _spread_ranks(count)
+    ranks = np.arange(count) if count <= _MOST_DOTS else _spread_ranks(count)
     normal = special.ndtri((ranks + 1) / (count + 1))
     observed = quantiles(FINE, sums.histogram, ranks + 0.5)
     return Chart(

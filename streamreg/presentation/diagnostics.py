@@ -76,7 +76,7 @@ class Diagnostics(Shown):
         table = [["", "test", "statistic", "p", "verdict"]]
         notes = []
         for name, check in self.checks.items():
-            statistic = "" if isnan(check.statistic) else number(check.statistic, 5)
+            statistic = "" if isnan(check.statistic) else readable(check.statistic)
             pvalue = "" if isnan(check.pvalue) else probability(check.pvalue)
             table.append([heading(name), check.test, statistic, pvalue, check.status])
             finding = f"{check.finding}. " if check.finding else ""
@@ -96,8 +96,8 @@ class Diagnostics(Shown):
         if details.get("vif"):
             plain, scaled = details["condition_number"], details["scaled_condition_number"]
             notes.append(
-                f"The condition number is {plain:.3g}, or {scaled:.3g} with the columns centred "
-                "and scaled."
+                f"The condition number is {readable(plain)}, or {readable(scaled)} with the "
+                "columns centred and scaled."
             )
         dropped = list(details.get("explained_by", {}).items())
         for name, terms in dropped[:8]:
@@ -115,3 +115,7 @@ class Diagnostics(Shown):
 
 def heading(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+def readable(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e9 else number(value, 4)

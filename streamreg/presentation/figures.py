@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import ceil
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def to_figure(charts: Sequence[Chart], ax: "Axes | None" = None) -> "Figure":
         if len(charts) > 1:
             raise StreamregError("This plot has several panels, so it cannot be drawn on one ax.")
         _draw(charts[0], ax)
-        return cast(Figure, ax.figure.figure)  # The whole figure, even from within a subfigure.
+        return ax.figure.figure  # The whole figure, even from within a subfigure.
     columns = min(len(charts), 3)
     rows = ceil(len(charts) / columns)
     size = (6.4, max(4.4, 1.2 + 0.25 * len(charts[0].y.names)))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 from html import escape
 from importlib.resources import files
 from itertools import takewhile
@@ -14,7 +13,7 @@ from streamreg.errors import printable
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
 from streamreg.presentation.charts import Chart, Record, history_charts
-from streamreg.presentation.diagnostics import Diagnostics, heading
+from streamreg.presentation.diagnostics import Diagnostics, heading, readable
 from streamreg.presentation.fit import summarise_fit
 from streamreg.presentation.summary import number, probability
 from streamreg.presentation.svg import to_svg
@@ -24,6 +23,7 @@ from streamreg.statistics.state import State
 _OPENING = '<!doctype html>\n<html lang="en"><head><meta name="generator" content="streamreg">'
 #: Longer tables go on in a part that opens on request.
 _OPEN_ROWS = 40
+_ERRORS = {"nonrobust": "Plain", "cluster": "Clustered"}
 
 
 def report_page(
@@ -42,18 +42,18 @@ def report_page(
         "Rows": facts.pop("Rows"),
         "R²" if estimate.has_constant else "R² (uncentred)": number(estimate.rsquared, 4),
         "Residual std. error": number(estimate.scale**0.5, 4),
-        "Standard errors": str(covariance.method),
+        "Standard errors": _ERRORS.get(covariance.method.cov_type, covariance.method.cov_type),
     }
-    tiles = "".join(f"<div><dt>{k}</dt><dd>{_text(v)}</dd></div>" for k, v in headline.items())
-    rest = (f"{label} = {value}" for label, value in facts.items() if label not in headline)
+    rest = {label: value for label, value in facts.items() if label not in headline}
     body = [
         f'<p class="kind">{_text(method if formula else "Regression")}</p>',
         f"<h1>{_text(formula or summary.title)}</h1>",
-        f'<dl class="facts">{tiles}</dl>',
+        _facts(headline, "facts"),
         _pair(charts["coefficients"], charts["variance"]),
         "<h2>Coefficients</h2>",
         _table(summary.table),
-        _notes(["; ".join(rest) + ".", *summary.notes]),
+        _facts(rest, "measures"),
+        _notes(summary.notes),
         "<h2>Assumptions</h2>",
         *(
             [_notes([diagnostics])]
@@ -94,6 +94,11 @@ def _text(text: str) -> str:
 
 def _notes(notes: Sequence[str]) -> str:
     return "".join(f'<p class="note">{_text(note)}</p>' for note in notes)
+
+
+def _facts(facts: Mapping[str, str], style: str) -> str:
+    pairs = (f"<div><dt>{_text(k)}</dt><dd>{_text(v)}</dd></div>" for k, v in facts.items())
+    return f'<dl class="{style}">{"".join(pairs)}</dl>'
 
 
 def _table(rows: Sequence[Sequence[str]], style: str = "") -> str:
@@ -155,7 +160,7 @@ def _check(name: str, check: Check) -> str:
     evidence = []
     if check.finding:
         chance = "" if isnan(check.pvalue) else f", p = {probability(check.pvalue)}"
-        test = f"{check.test} {number(check.statistic, 4)}{chance}".replace("= <", "< ")
+        test = f"{check.test} {readable(check.statistic)}{chance}".replace("= <", "< ")
         evidence = [f"{check.finding[0].upper()}{check.finding[1:]} ({test})."]
     return (
         f'<div class="check"><h3>{name}</h3>'
@@ -199,9 +204,8 @@ def _history(estimate: Estimate, history: Sequence[Record]) -> list[str]:
         return []
     table = [["Step", "When", "Rows"]]
     for step, record in enumerate(history, start=1):
-        when = record.when
-        shown = f"{when:%Y-%m-%d %H:%M %Z}".strip() if isinstance(when, datetime) else str(when)
-        table.append([f"{step}. {record.action}", shown, f"{record.nobs:,}"])
+        when = f"{record.when:%Y-%m-%d %H:%M %Z}"
+        table.append([f"{step}. {record.action}", when, f"{record.nobs:,}"])
     charts = history_charts(estimate.names, history) if len(history) > 1 else []
     notes = [] if len(history) > 1 else ["The model has not changed since its first fit."]
     if 0 < len(charts) < len(estimate.names):
@@ -211,5 +215,5 @@ def _history(estimate: Estimate, history: Sequence[Record]) -> list[str]:
         "<h2>How the coefficients moved</h2>",
         _notes(notes),
         f'<div class="panels">{panels}</div>',
-        _table(table, "narrow"),
+        _folded("The steps", _table(table, "narrow")),
     ]

@@ -11,8 +11,8 @@ from streamreg.errors import printable
 from streamreg.presentation.charts import COLOURS, Axis, Chart, Marks, Mesh
 
 #: Sizes in the drawing's own units, in which text is 12 high.
-_ROW, _LETTER, _TOP, _RIGHT, _BOTTOM = 22, 6.6, 8, 16, 42
-_SHADES = 12
+_ROW, _LETTER, _TOP, _RIGHT, _BOTTOM = 22, 7, 8, 16, 42
+_SHADES, _MOST_TICKS = 12, 6
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class _Scale:
 def to_svg(chart: Chart, width: int = 420, height: int = 300) -> str:
     if chart.y.names:
         height = _TOP + _BOTTOM + _ROW * max(len(chart.y.names), 2)
-    y_ticks = _ticks(chart.y, height // 50)
+    y_ticks = _ticks(chart.y)
     left = round(12 + _LETTER * max(map(len, y_ticks.values())) + (18 if chart.y.label else 0))
     x = _Scale(chart.x, left, width - _RIGHT)
     y = _Scale(chart.y, height - _BOTTOM, _TOP)
-    x_ticks = _ticks(chart.x, 6)
+    x_ticks = _ticks(chart.x)
     if max(map(len, x_ticks.values())) * len(x_ticks) * _LETTER > 0.7 * (x.end - x.start):
-        x_ticks = dict(list(x_ticks.items())[1::2] or x_ticks.items())
+        x_ticks = dict(list(x_ticks.items())[:: 2 if len(x_ticks) > 2 else 1])
 
     parts = []
     for at, label in zip(x(np.array(list(x_ticks))), x_ticks.values(), strict=True):
@@ -60,11 +60,11 @@ def _text(text: str, x: float, y: float, anchor: str) -> str:
     return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
-def _ticks(axis: Axis, most: int) -> dict[float, str]:
+def _ticks(axis: Axis) -> dict[float, str]:
     """Round places along an axis, with as many digits as tell them apart."""
     if axis.names:
         return dict(enumerate(axis.names))
-    least = (axis.high - axis.low) / max(most, 3)
+    least = (axis.high - axis.low) / _MOST_TICKS
     unit = 10.0 ** floor(log10(least))
     step = max(next(unit * k for k in (1, 2, 5, 10) if unit * k >= least), axis.whole)
     places = [k * step for k in range(ceil(axis.low / step), floor(axis.high / step) + 1)]

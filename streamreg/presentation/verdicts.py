@@ -60,7 +60,7 @@ def linearity(test: Test | str) -> Check:
         test,
         CURVATURE,
         f"a curve would explain {percent(test.effect)} of the residual variance",
-        "A curve in the fitted values would add little, so the form of the model can stay.",
+        "A curve in the fitted values would add little, so nothing here calls for another form.",
         "The model misses a curve, which biases its predictions: try powers, logarithms or "
         "interactions of the terms.",
     )
@@ -72,7 +72,7 @@ def independence(test: Test | str, estimate: Estimate, method: Method, order: st
     if estimate.coding.design.definition.frequency:
         remedy = "repeated rows are neighbours here, so worry only if they are not separate cases"
     elif method.cluster or method.time:
-        remedy = f"the errors ({method}) allow for that if they group or order these rows"
+        remedy = f"the standard errors ({method}) allow for that only among the rows they link"
     else:
         remedy = "the standard errors may be wrong, so cluster them, or use HAC for a time series"
     return _check(
@@ -91,7 +91,7 @@ def equal_variance(test: Test | str, method: Method) -> Check:
     if isinstance(test, str):
         return _unavailable("Breusch–Pagan", test)
     remedy = (
-        f"the errors ({method}) allow for that, but prediction intervals do not"
+        f"the standard errors ({method}) allow for that, but prediction intervals do not"
         if method.is_robust
         else "plain standard errors may be wrong, so use HC1 errors or weights"
     )
@@ -100,7 +100,8 @@ def equal_variance(test: Test | str, method: Method) -> Check:
         test,
         UNEVENNESS,
         f"the variance changes with the terms by about {percent(test.effect)} of its mean",
-        "The noise is about as large everywhere, so robust errors should change little.",
+        "The noise hardly rises or falls with any term, though a U shape would show only in the "
+        "plot of residuals.",
         f"The noise is larger for some rows than for others: {remedy}.",
     )
 
@@ -130,7 +131,7 @@ def normality(test: Test | str, skew: float, kurtosis: float, estimate: Estimate
 def collinearity(found: Collinearity | None, estimate: Estimate) -> Check:
     if found is None:
         return _unavailable("VIF", assumptions.INSTRUMENTS)
-    largest = max(found.term_vif.values(), default=1.0)
+    largest = max([1.0, *found.term_vif.values()])
     inflated = [term for term, vif in found.term_vif.items() if vif >= INFLATION]
     verdict = "The terms are distinct enough for each coefficient to be read on its own."
     if inflated:
@@ -149,7 +150,7 @@ def collinearity(found: Collinearity | None, estimate: Estimate) -> Check:
         verdict,
         statistic=largest,
         effect=largest**0.5,
-        finding=f"overlap widens a term's standard errors by at most {largest**0.5:.3g} times",
+        finding=f"overlap multiplies the worst term's standard error by {largest**0.5:.3g}",
         details={
             "vif": found.vif,
             "term_vif": found.term_vif,
