@@ -218,3 +218,11 @@ def test_a_second_pass_is_refused_by_name_without_the_rows(tmp_path):
         model.result()
     with refused("'today' came from memory"):
         model.result(cov_type="nonrobust").diagnostics()
+
+
+def test_a_report_needs_no_data(tmp_path):
+    model = fitted(tmp_path)
+    shutil.rmtree(tmp_path / "data")
+    model.remove(tmp_path / "data" / "0.parquet")
+    model.report(tmp_path / "report.html")
+    assert "1.parquet has changed or is gone" in (tmp_path / "report.html").read_text()

@@ -7,6 +7,7 @@ import resource
 import shutil
 import sqlite3
 import time
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -62,16 +63,20 @@ def test_a_kill_at_any_moment_leaves_the_earlier_or_the_later_model(tmp_path, da
     start = time.monotonic()
     assert pipe.recv() == "done"
     span = time.monotonic() - start  # only to spread the kills over a run
+    outcomes = Counter()
     for number in range(int(os.environ.get("KILLS", 12))):
         model, process, pipe = begin(number)
         time.sleep(rng.uniform(0, 1.1 * span))
         process.kill()
         process.join()
+        in_write = os.path.exists(f"{model.path}-journal")
         result = model.result()
+        outcomes[f"{result.nobs} rows, {in_write=}, {model.unfinished=}"] += 1
         assert_same(result, earlier if result.nobs == earlier.nobs else later, rtol=1e-12)
         model.update(missing_files="drop")
         assert_same(model.result(), later, rtol=1e-12)
         assert (len(model.history()), model.unfinished) == (2, False)
+    print(outcomes)
 
 
 def test_of_two_updates_at_once_no_row_counts_twice(tmp_path, data):

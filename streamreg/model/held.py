@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -44,29 +44,21 @@ class SavedHeld(Held):
                 "If that update has stopped, run it again to resume it.",
                 str(path),
             )
-        files = filter(None, (part.file for part in in_order(ledger)))
-        rows = open_runner(FileSource(files, options.get("storage_options")), options)
+        parts = in_order(ledger)
+        rows: Runner | str | None = next(filter(None, map(_obstacle, parts)), None)
+        if rows is None:
+            files = filter(None, (part.file for part in parts))
+            rows = open_runner(FileSource(files, options.get("storage_options")), options)
         return cls(ledger.design, state, ledger.head.method, rows, ledger)
 
     def reread(self, purpose: str) -> Runner:
-        if self._obstacle:
+        if isinstance(self.rows, str):
             raise StreamregError(
-                f"{purpose} needs a second pass over the rows, but {self._obstacle}"
+                f"{purpose} needs a second pass over the rows, but {self.rows}. Update the model "
+                "from files that hold those rows, or remove them. A fit with plain errors "
+                "(cov_type nonrobust) needs no second pass."
             )
-        return super().reread(purpose)
-
-    @cached_property
-    def _obstacle(self) -> str | None:
-        plain = "or ask for plain errors (cov_type nonrobust), which need no rows."
-        for part in in_order(self.ledger):
-            if not part.file:
-                return f"{part.name!r} came from memory. Give the model files instead, {plain}"
-            if part.status == "archived":
-                return f"{part.name} was archived. Put it back and update the model, {plain}"
-            # A file in object storage is checked as it is read, which saves a request.
-            if not is_url(part.name) and not is_unchanged(part):
-                return f"{part.name} has changed or is gone. Update the model first, {plain}"
-        return None
+        return self.rows
 
     def covariance(self, estimate: Estimate, method: Method) -> Covariance:
         if not method.is_robust:
@@ -79,15 +71,24 @@ class SavedHeld(Held):
         return covariance
 
 
+def _obstacle(part: Part) -> str | None:
+    """Why a part's rows cannot be read again, if they cannot."""
+    if not part.file:
+        return f"{part.name!r} came from memory"
+    if part.status == "archived":
+        return f"{part.name} was archived"
+    if is_url(part.name) or is_unchanged(part):  # An object is checked as it is read.
+        return None
+    return f"{part.name} has changed or is gone"
+
+
 def in_order(ledger: Ledger) -> list[Part]:
     """The parts that count, as a fresh fit of the model's sources would come to them."""
     places = {root: at for at, root in enumerate(ledger.head.sources)}
+    rank = cache(natural_key)
     return sorted(
         ledger.counted,
-        key=lambda part: (
-            places.get(part.source, len(places)),
-            [natural_key(name) for name in part.name.split("/")],
-        ),
+        key=lambda p: (places.get(p.source, len(places)), *map(rank, p.name.split("/"))),
     )
 
 

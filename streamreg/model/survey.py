@@ -1,13 +1,13 @@
 """What a model's sources hold now, beside what the model holds. No file is opened."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from streamreg.errors import StreamregError
 from streamreg.sources import DataFile, Listing, list_roots
 from streamreg.sources.listing import PathLike, list_files
-from streamreg.sources.names import is_glob
 from streamreg.sources.storage import Options, storage_for
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Part
@@ -34,17 +34,22 @@ class Survey:
         own = source.delta_tables if source else ()
         return part.source in own or any(part.name.startswith(f"{table}/") for table in own)
 
-    def is_witnessed(self, part: Part, options: Options) -> bool:
-        """Whether a vanished file left others behind, which a disk that is not mounted does not."""
-        if part.source in self.listings and self.listings[part.source].files:
-            return True
-        if os.path.basename(part.source) != os.path.basename(part.name) or is_glob(part.source):
-            return False
-        folder = os.path.dirname(part.source)  # The file was a source by itself.
-        try:
-            return bool(storage_for(folder, options).children(folder))
-        except OSError:
-            return False
+    def silent_sources(self, vanished: Iterable[Part], options: Options) -> Iterator[str]:
+        """The sources of vanished files that show nothing at all, like a disk not mounted."""
+
+        @cache
+        def is_inhabited(folder: str) -> bool:
+            try:
+                return bool(storage_for(folder, options).children(folder))
+            except OSError:
+                return False
+
+        for part in vanished:
+            listing, (folder, name) = self.listings.get(part.source), os.path.split(part.source)
+            # A file that was a source by itself is judged by its folder.
+            alone = name == os.path.basename(part.name)
+            if not ((listing and listing.files) or (alone and is_inhabited(folder))):
+                yield part.source
 
 
 def survey(ledger: Ledger, paths: Sequence[PathLike], restore: bool, options: Options) -> Survey:

@@ -84,12 +84,11 @@ class _Update:
             return missing, dead
         if self.missing_files == "stop":
             raise missing_error(missing)
-        for part in {part.source: part for part in missing}.values():
-            if not self.found.is_witnessed(part, self.options.get("storage_options")):
-                raise StreamregError(
-                    f"{part.source} is gone or holds no data, as when a disk is not mounted, so "
-                    "nothing was dropped. If its rows really are to go, take them out with remove."
-                )
+        for source in self.found.silent_sources(missing, self.options.get("storage_options")):
+            raise StreamregError(
+                f"{source} is gone or holds no data, as when a disk is not mounted, so nothing "
+                "was dropped. If its rows really are to go, take them out with remove."
+            )
         return [], dead + missing
 
     def read(self) -> list[Part]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from functools import cache, partial
@@ -79,8 +78,10 @@ def _record(kind: Any, readers: dict[str, Reader], value: Any) -> Any:
 
 def _either(readers: list[Reader], value: Any) -> Any:
     for read in readers:
-        with suppress(ValueError):
+        try:
             return read(value)
+        except ValueError:
+            continue
     raise ValueError
 
 

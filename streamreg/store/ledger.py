@@ -4,6 +4,7 @@ No lock is held while data is read. Instead every write first checks that the mo
 its ledger saw it, so of two writers one is refused, and a killed one leaves no lock behind.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -42,6 +43,7 @@ class Ledger:
         require(distinct == {head.parts}, "its list of files is incomplete")
         require(bool(head.binding) == bool(head.total) >= bool(parts), "it lacks its statistics")
         pending = [loads(Pending, value) for value in database.values("pending")]
+        _check_names(head, [*parts, *(entry.part for entry in pending)])
         design = head.binding.design(head.definition) if head.binding else None
         return cls(path, head, design, parts, pending)
 
@@ -111,6 +113,17 @@ class Ledger:
         database.put("head", "", dumps(replace(counts, revision=new_id())))
 
 
+def _check_names(head: Head, parts: Sequence[Part]) -> None:
+    """Ids go to SQLite and paths to the operating system, and neither takes every text."""
+    paths = "".join([*head.sources, *(part.source + part.name for part in parts if part.file)])
+    try:
+        os.fsencode(paths)
+    except UnicodeEncodeError:
+        raise Damaged("a path is malformed") from None
+    ids = head.total + "".join(part.id for part in parts)
+    require(ids.isascii() and "\0" not in paths, "a path or an id is malformed")
+
+
 def read_head(database: Database) -> Head:
     head = loads(Head, database.get("head", "") or b"")
     try:
@@ -123,7 +136,7 @@ def read_head(database: Database) -> Head:
 
 
 def read_state(database: Database, id: str, design: Design) -> State:
-    if not id.isascii() or (data := database.get("states", id)) is None:
+    if (data := database.get("states", id)) is None:
         raise Damaged("some of its statistics are lost")
     return decode_state(data, design)
 

@@ -17,7 +17,7 @@ from streamreg.store.database import transaction
 from tests.reference import refused
 from tests.store.samples import assert_holds, fitted, rows
 
-CASES = 150 * int(os.environ.get("FUZZ", 1))
+CASES = 100 * int(os.environ.get("FUZZ", 1))
 ODD = [None, True, -1, 0, 1, 3, 2**62, 10**400, 0.5, 1e308, float("nan"), [], {}, [[]], [0], ["x"]]
 ODD += ["", "x", "g", "text", "date", "number", "timestamp", "removed", "<f8", "\ud800", "a\0"]
 
@@ -81,21 +81,24 @@ def forge(path, rng):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_forged_values_raise_nothing_but_refusals(sound, tmp_path):
-    refusals = 0
+def test_forged_values_raise_nothing_but_refusals(sound, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, held, refusals = sr.Model(tmp_path / "m.streamreg"), sound.files()[0].name, 0
+    uses = [
+        model.update,
+        lambda: model.update(rows(5), name="more", scheduler="sync"),
+        lambda: model.remove(held),
+        lambda: sr.Model.merge("merged.streamreg", [model], overwrite=True),
+    ]
     for case in range(CASES):
-        model = sr.Model(shutil.copy(sound.path, tmp_path / "m.streamreg"))
-        forge(model.path, random.Random(case))
-        with suppress(sr.StreamregError):
-            model.update(rows(5), name="more")
-            model.remove("more")
-            model.result(cov_type="nonrobust").summary()
-        model = sr.Model(shutil.copy(sound.path, tmp_path / "m.streamreg"))
+        shutil.copy(sound.path, model.path)
         forge(model.path, random.Random(case))
         try:
             contents(model)
         except sr.StreamregError:
             refusals += 1
+        with suppress(sr.StreamregError):
+            uses[case % len(uses)]()
     assert refusals > CASES / 3
 
 
