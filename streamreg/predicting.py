@@ -1,10 +1,11 @@
 """Predictions for every row of some data, gathered in memory or streamed to Parquet."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from uuid import uuid4
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 
 from streamreg.design.definition import column_names
 from streamreg.design.design import Design
-from streamreg.design.kinds import value_type
+from streamreg.design.kinds import rounding, value_type
 from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.covariance import Covariance
@@ -23,12 +24,16 @@ from streamreg.estimation.prediction import (
     design_for,
     fields_of,
     mean_variance,
-    response_of,
     usable_rows,
+    values_of,
 )
 from streamreg.estimation.quadratic import QuadraticForm
 from streamreg.passes import RunOptions
+from streamreg.sources import FileSource
 from streamreg.sources.base import Batch, Request, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _INTERVALS = {
     None: (),
@@ -97,7 +102,7 @@ class Predict:
         weights = estimate.coding.design.definition.weights
         return cls(
             predictor,
-            pa.schema((field.name, _plain(field.type)) for field in fields_of(source, keep)),
+            pa.schema((f.name, _carried_type(f.type, source)) for f in fields_of(source, keep)),
             computed,
             reading(inputs=True),
             reading(response=True) if residuals else None,
@@ -144,13 +149,16 @@ class Predict:
 
     def _values(self, rows: Rows) -> dict[str, np.ndarray]:
         estimate, matrix = self.predictor.estimate, self.predictor.matrix(rows)
-        # The response is absent from the matrix, so this is the residual of a row at its shift.
-        shift, gap = self.predictor.shift[estimate.response], matrix @ estimate.residual
-        gap = _where_kept(rows, gap)
-        values = {"fitted": (fitted := shift - gap)}
+        (y,) = estimate.coding.columns[estimate.response].term
+        # The matrix holds the response's shift in its place, unless a term uses the response too.
+        stand_in = self.predictor.shift[estimate.response]
+        if y.expression in rows.design.numbers:
+            stand_in = values_of(y, rows)
+        gap = _where_kept(rows, matrix @ estimate.residual)
+        values = {"fitted": (fitted := stand_in - gap)}
         if self.response:
             observed = usable_rows(self.response, rows.batch)
-            values["residual"] = (_where_kept(observed, response_of(observed)) - shift) + gap
+            values["residual"] = (_where_kept(observed, values_of(y, observed)) - stand_in) + gap
         if self.variance:
             variance = _where_kept(rows, self.variance(matrix)).clip(min=0)
             values["mean_se"] = np.sqrt(variance)
@@ -199,6 +207,15 @@ class Write:
         return list(chain.from_iterable(parts))
 
 
+def as_frame(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> "pd.DataFrame":
+    """Whole numbers with gaps stay whole: as floats, long keys would lose digits."""
+    import pandas as pd
+
+    table = pa.Table.from_batches(batches, schema)
+    gapped = {c.type for c in table.columns if c.null_count and pa.types.is_integer(c.type)}
+    return table.to_pandas(types_mapper={t: pd.ArrowDtype(t) for t in gapped}.get)
+
+
 def assemble(parts: Sequence[tuple[Path, int]], folder: Path) -> None:
     """Move written parts into a new folder, under names that sort in row order."""
     folder.mkdir()
@@ -220,17 +237,22 @@ def _where_kept(rows: Rows, values: np.ndarray) -> np.ndarray:
     return result
 
 
-def _plain(stored: pa.DataType) -> pa.DataType:
-    """Dictionaries differ between batches, and may outgrow their indices."""
-    return value_type(stored) if pa.types.is_dictionary(stored) else stored
+def _carried_type(stored: pa.DataType, source: Source) -> pa.DataType:
+    """The one type of a kept column in all the output."""
+    if pa.types.is_dictionary(stored):  # Dictionaries differ, and may outgrow their indices.
+        return value_type(stored)
+    is_text = isinstance(source, FileSource) and any(f.format != "parquet" for f in source.files)
+    # A key such as 00501, or one of 19 digits, would not survive as a float.
+    return pa.string() if is_text and stored == pa.float64() else stored
 
 
 def _carry(batch: Batch, field: pa.Field) -> pa.Array:
     column = batch.data.column(field.name)
-    try:
-        return column.cast(field.type)
-    except pa.ArrowException:
-        raise StreamregError(
-            f"Cannot keep {field.name!r}: it is {_plain(column.type)} in {batch.spans[0].source}, "
-            f"but {field.type} in the first data. Store it the same way everywhere."
-        ) from None
+    stored = value_type(column.type)
+    if rounding(field.type) <= rounding(stored) or not rounding(stored):
+        with suppress(pa.ArrowException):  # Other casts that would lose a value fail.
+            return column.cast(field.type)
+    raise StreamregError(
+        f"Cannot keep {field.name!r}: it is {stored} in {batch.spans[0].source}, "
+        f"but {field.type} in the first data. Store it the same way everywhere."
+    )

@@ -90,10 +90,11 @@ class Uses:
             filter: A condition. Rows that fail it keep their places, with no prediction.
         """
         import pandas as pd
-        import pyarrow as pa
+
+        from streamreg.predicting import as_frame
 
         runner, job = self._prediction(data, options)
-        frame = pa.Table.from_batches(runner.run(job), job.schema).to_pandas()
+        frame = as_frame(runner.run(job), job.schema)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def write_predictions(

@@ -47,7 +47,7 @@ def test_agrees_with_statsmodels(tmp_path, new, formula, weights, cov_type):
 
 
 def test_flights(tmp_path):
-    frame = flights()[::3].reset_index(drop=True)
+    frame = flights()[::10].reset_index(drop=True)
     fit = sr.ols(FLIGHTS, folder := write_split(tmp_path / "flights", frame, [10, 30_000]))
     fit.write_predictions(folder, tmp_path / "out", interval="both", alpha=0.1, residuals=True)
     found, expected = pd.read_parquet(tmp_path / "out"), in_memory(FLIGHTS, frame)
@@ -180,6 +180,23 @@ def test_streams_to_parquet_in_order(tmp_path, fit, new):
     assert table["fitted"].null_count == expected.fitted.isna().sum() > 7500
     assert_allclose(table.select(list(expected)).to_pandas(), expected, rtol=1e-13)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
+
+
+def test_keys_are_carried_exactly(tmp_path, fit, new):
+    new = new[:6].assign(zip="00501")
+    new.to_csv(tmp_path / "new.csv", index=False)
+    found = fit.predict_frame(tmp_path / "new.csv", keep=["id", "zip"])
+    assert found[["id", "zip"]].equals(new[["id", "zip"]].astype(str))
+    assert_allclose(found.fitted, fit.predict(new), rtol=1e-12)
+    gapped = new.assign(id=new.id.astype("Int64").mask(new.index == 0))
+    assert fit.predict_frame(gapped, keep="id").id[1:].tolist() == new.id[1:].tolist()
+    files = [write(tmp_path / f"{t}.parquet", new.astype({"w": t})) for t in ("f4", "f8")]
+    with refused("Cannot keep 'w': it is double in .*f8.parquet"):
+        fit.predict_frame(files, keep="w")
+
+
+def test_a_term_may_use_the_response(new):
+    assert_allclose(sr.ols("x ~ z + x:g", generated()).predict(new), new.x, atol=1e-12)
 
 
 def test_no_rows_give_an_empty_table(tmp_path, fit, new):

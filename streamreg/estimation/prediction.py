@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamreg.design.design import Design
 from streamreg.design.kinds import kind_of, rounding
 from streamreg.design.rows import Rows, select_rows
-from streamreg.design.terms import Formula, Term
+from streamreg.design.terms import Formula, Term, Variable
 from streamreg.errors import StreamregError, absent_column
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
@@ -217,7 +217,8 @@ class Evaluate:
             return Errors(incomplete=rows.incomplete)
         estimate, take = self.predictor.estimate, rows.kept.take
         errors = take(self.predictor.matrix(rows) @ estimate.residual)
-        response = take(response_of(rows)) - self.predictor.shift[estimate.response]
+        (y,) = rows.design.formula.responses
+        response = take(values_of(y, rows)) - self.predictor.shift[estimate.response]
         weights = None if rows.sample.weights is None else take(rows.sample.weights)
 
         def total(values: np.ndarray) -> float:
@@ -234,7 +235,6 @@ class Evaluate:
         )
 
 
-def response_of(rows: Rows) -> np.ndarray:
-    (variable,) = rows.design.formula.responses
+def values_of(variable: Variable, rows: Rows) -> np.ndarray:
     values = rows.sample.numbers[rows.design.numbers[variable.expression] - 1]
     return values.astype(np.float64, copy=False)

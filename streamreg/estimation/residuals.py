@@ -6,7 +6,6 @@ with a frequency counts as that many adjacent rows.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from streamreg.design.rows import Rows, select_rows
 from streamreg.estimation import residual_sums
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.quadratic import QuadraticForm
 from streamreg.estimation.residual_sums import COARSE, FINE, RESIDUAL
 from streamreg.sources.base import Batch, Request
 
@@ -115,10 +113,6 @@ class Examine:
                 total.rank(measure, rows)
         return total
 
-    @cached_property
-    def _leverage(self) -> QuadraticForm:
-        return QuadraticForm(self.estimate.whitener)
-
     def _empty(self) -> Residuals:
         return Residuals(np.zeros((len(self.estimate.residual) + 1, RESIDUAL)))
 
@@ -140,7 +134,7 @@ class Examine:
         total.extend(steps, (standardised[0], standardised[-1]))
         if not (estimate.effects or estimate.first_stages):
             residual_sums.add_crossed(matrix, extras, total.crossed)
-            leverage = take(self._leverage(matrix))
+            leverage = take(estimate.leverage(matrix))
             leverage = leverage * weights if len(weights) else leverage
             distance = residual_sums.cooks_distance(standardised, leverage, estimate.rank)
             for measure, values in (("cooks_distance", distance), ("leverage", leverage)):

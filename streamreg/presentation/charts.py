@@ -181,7 +181,7 @@ def residual_chart(job: Examine, sums: Residuals) -> Chart:
     return Chart(
         title,
         f"All {sums.nobs:,} rows{f', of which {beyond:,} lie beyond the axes' if beyond else ''}. "
-        "Darker is denser, on a log scale. The line is the mean residual, which should stay at 0.",
+        "Darker is denser. The line is the mean residual, which should stay at 0.",
         *axes,
         [zero, Marks("line", *_trend(fitted, residuals, sums.density[across]), "accent")],
         Mesh(x, y, np.where(counts > 0, 0.15 + 0.85 * logs / logs.max(), 0.0)),

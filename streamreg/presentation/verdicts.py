@@ -99,7 +99,7 @@ def equal_variance(test: Test | str, method: Method) -> Check:
         "Breusch–Pagan",
         test,
         UNEVENNESS,
-        f"the variance changes with the terms by about {percent(test.effect)} of its mean",
+        f"the terms move the variance by {percent(test.effect)} of its mean",
         "The noise hardly rises or falls with any term, though a U shape would show only in the "
         "plot of residuals.",
         f"The noise is larger for some rows than for others: {remedy}.",

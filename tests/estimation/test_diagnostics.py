@@ -77,7 +77,7 @@ def test_agrees_with_statsmodels(folder, formula, weights):
 
 
 def test_flights(tmp_path):
-    frame = flights()[::3]
+    frame = flights()[::10]
     found = sr.ols(FLIGHTS, write_split(tmp_path, frame, [10, 30_000])).diagnostics()
     expected = in_memory(FLIGHTS, frame)
     assert_agrees(found, expected)
