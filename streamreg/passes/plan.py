@@ -11,6 +11,8 @@ from streamreg.sources.base import Batch, Fragment
 
 #: The fragments in a task of a bulky job. A source has about twice as many, until it passes 4 GB.
 _CHAINED = 8
+#: Dask's scheduler spends about a millisecond on a task, however many workers there are.
+MOST_RUNS = 1 << 14
 
 #: Told how many rows, and how much of the source's size, a run has finished in all.
 Report = Callable[[int, int], None]
@@ -50,10 +52,12 @@ def _counted(job: Job[T], fragments: Iterable[Fragment], report: Report) -> Iter
 
 
 def cut(job: Job[T], fragments: Sequence[Fragment], first: int = 0) -> list[Run]:
-    """A run for each fragment or, for a bulky job, an even number of runs of about equal size."""
-    if not is_bulky(job):
+    """A run for each fragment or, if that would be too many, fewer runs of about equal size."""
+    count = MOST_RUNS
+    if is_bulky(job):  # An even number keeps two cores busy.
+        count = min(2 * max(len(fragments) // (2 * _CHAINED), 1), count)
+    if len(fragments) <= count:
         return [Run(at, (fragment,)) for at, fragment in enumerate(fragments, first)]
-    count = 2 * max(len(fragments) // (2 * _CHAINED), 1)
     ends = [0, *accumulate(max(fragment.size, 1) for fragment in fragments)]
     # A fragment belongs to the run that holds its middle.
     places = groupby(

@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import streamreg as sr
-from streamreg.passes import Runner, progress
+from streamreg.passes import Runner, plan, progress
 from streamreg.passes.runner import WAVE
 from streamreg.sources import open_source
 from streamreg.sources.tables import TableFragment
@@ -63,6 +63,11 @@ def test_every_row_is_merged_once_in_order_in_the_same_tree(count, stream, bulky
 @pytest.mark.parametrize(("count", "sizes"), [(3, [1, 2]), (20, [10] * 2), (64, [8] * 8)])
 def test_a_bulky_job_has_few_even_tasks(count, sizes):
     assert list(map(len, leaves(Runner(Rows(count, count)).run(Shape(bulky=True))))) == sizes
+
+
+def test_the_number_of_tasks_is_bounded(monkeypatch):
+    monkeypatch.setattr(plan, "MOST_RUNS", 10)
+    assert leaves(Runner(Rows(30, 30)).run(Shape())) == [[n, n + 1, n + 2] for n in range(0, 30, 3)]
 
 
 def test_a_stream_is_read_one_wave_ahead_and_no_further():
