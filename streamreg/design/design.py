@@ -206,7 +206,8 @@ class Design:
             columns=tuple(self.kinds),
             labels=frozenset(labels | crowded | text),
             dictionaries=frozenset(text - crowded),
-            batch_rows=batch_rows(len(self.kinds)),
+            # Long enough to hide their fixed cost, and short enough to stay in cache.
+            batch_rows=min(max((1 << 20) // len(self.kinds), 1 << 13), 1 << 17),
             bounded=self.filter.columns if self.filter else (),
             may_match=partial(may_match, self.filter) if self.filter else None,
         )
@@ -268,11 +269,6 @@ class Design:
             if kind != rival and "unknown" not in (kind.sort, rival.sort):
                 return f"column {name!r} is {kind} in one and {rival} in the other"
         return None
-
-
-def batch_rows(columns: int, values: int = 1 << 20) -> int:
-    """Batches are long enough to hide their fixed cost, and short enough to stay in cache."""
-    return min(max(values // columns, 1 << 13), values >> 3)
 
 
 def multiplied(expressions: Iterable[Expression]) -> Expression:

@@ -1,19 +1,20 @@
 """The first pass: from batches of rows to the state of a model."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
 import pyarrow as pa
 
-from streamreg.design.design import Design, batch_rows
+from streamreg.design.design import Design
 from streamreg.design.formula import MAX_COLUMNS
 from streamreg.design.kinds import rounding
 from streamreg.design.rows import Rows, select_rows
 from streamreg.design.terms import Variable, term_name
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Request
+from streamreg.sources.batching import joined
 from streamreg.statistics import state
 from streamreg.statistics.grouping import group
 from streamreg.statistics.measure import measure
@@ -21,6 +22,7 @@ from streamreg.statistics.pile import Pile
 from streamreg.statistics.state import State
 
 _MODEST_SUMS = 1 << 22
+_LARGE_STATE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,23 @@ class Summarise:
 
     @property
     def request(self) -> Request:
-        request = self.design.request
-        if self.bulky:  # The tables of a short batch would be as large as its rows.
-            return replace(request, batch_rows=batch_rows(len(request.columns), 1 << 23))
-        return request
+        return self.design.request
 
     @property
     def bulky(self) -> bool:
         return self.design.many_levels
 
     def scan(self, batches: Iterable[Batch]) -> State:
-        return self.fold(self.summarise(batch) for batch in batches)
+        return self.fold(self._states(iter(batches)))
+
+    def _states(self, batches: Iterator[Batch]) -> Iterator[State]:
+        for batch in batches:
+            part = self.summarise(batch)
+            yield part
+            if self.design.factors and part.nbytes > _LARGE_STATE:
+                # With so many levels, merging the tables of short batches would cost the most.
+                longer = replace(self.request, batch_rows=8 * self.request.batch_rows)
+                yield from map(self.summarise, joined(batches, longer))
 
     def fold(self, states: Iterable[State]) -> State:
         """Merge a stream of states, in memory that follows the size of the result."""

@@ -11,8 +11,9 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.coding import Coding
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.matrix import Matrix, QuadraticForm
+from streamreg.estimation.matrix import Matrix
 from streamreg.estimation.placement import Placement
+from streamreg.estimation.quadratic import QuadraticForm
 from streamreg.statistics.state import State
 
 if TYPE_CHECKING:

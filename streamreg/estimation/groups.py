@@ -11,7 +11,7 @@ from streamreg.estimation.elimination import Elimination, eliminate
 from streamreg.estimation.estimate import total_squares
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.levels import label_values
-from streamreg.statistics.labels import lookup
+from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Moments
 from streamreg.statistics.state import State
 
@@ -80,7 +80,7 @@ def _key(coding: Coding, moments: Moments, variable: Variable, state: State) -> 
     design, grouped = coding.design, coding.placement.grouped
     factor = design.factor(variable)
     levels = coding.levels[factor]
-    codes = lookup(moments.tables[grouped].cells[grouped.index(factor)], levels)
+    codes = Index(levels).find(moments.tables[grouped].cells[grouped.index(factor)])
     values = label_values(design, variable, levels, state.rounding)
     if variable.expression.operation == "column" and design.kind(variable).sort == "numeral":
         # The folder month=9 comes before month=10.

@@ -142,24 +142,6 @@ class Matrix:
         return csr_array(data, shape=(self.length, self.placement.size))
 
 
-@dataclass(frozen=True, eq=False)
-class QuadraticForm:
-    """``‖root @ row‖²`` for each row of a matrix, as in leverage."""
-
-    root: np.ndarray
-
-    @cached_property
-    def _square(self) -> np.ndarray:
-        return np.pad(self.root.T @ self.root, (0, 1))
-
-    def __call__(self, matrix: Matrix) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            if not matrix.is_sparse:
-                images = self.root @ matrix.dense()
-                return np.einsum("ij,ij->j", images, images)
-            return _quadratic(*matrix.entries(), self._square)
-
-
 @kernel
 def _add_slots(
     table: np.ndarray,
@@ -217,14 +199,3 @@ def _scatter_slots(
             for slot in range(len(numerics)):
                 if grid[cell, slot] >= 0:
                     sums[to, np.uint64(grid[cell, slot])] += tile[slot, row] * factors[row]
-
-
-@kernel
-def _quadratic(values: np.ndarray, columns: np.ndarray, square: np.ndarray) -> np.ndarray:
-    result = np.zeros(values.shape[1])
-    for a in range(len(values)):
-        for b in range(a + 1):
-            for row in range(len(result)):
-                entry = square[columns[a, row], columns[b, row]]
-                result[row] += (1 + (a != b)) * entry * values[a, row] * values[b, row]
-    return result

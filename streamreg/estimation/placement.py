@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamreg.statistics.compiled import kernel
 from streamreg.statistics.grouping import group
 from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Key, Layout, Moments
@@ -62,21 +63,18 @@ class Placement:
         """
         moments = moments.about(self.origin)
         groups = len(moments.tables[self.grouped].sums)
-        products = np.zeros((groups, 2, self.size + 1, self.size + 1))
+        products = np.zeros((groups, 2, self.size, self.size))
         weights = np.zeros((groups, self.size + 1))
         for (key, left), (other, right) in combinations_with_replacement(self.slots.items(), 2):
             held = tuple(sorted({*self.grouped, *key, *other}))
             table = moments.tables[held]
-            at = self._groups(moments, held)[:, None]
+            at = self._groups(moments, held)
             i, j = self.columns(moments, held, key), self.columns(moments, held, other)
             pairs = moments.layout.locate(held, left.numerics[:, None], right.numerics)
-            for part in range(table.sums.shape[2]):
-                sums = table.sums[:, pairs, part]
-                products[at[:, None], part, i[:, :, None], j[:, None, :]] = sums
-                products[at[:, None], part, j[:, None, :], i[:, :, None]] = sums
+            _place(products, at.astype(np.intp), i.copy(), j.copy(), table.sums, pairs)
             if key == other:
-                weights[at, i] = table.sums[:, :1, 0]
-        return np.ascontiguousarray(products[:, :, :-1, :-1]), weights[:, :-1]
+                weights[at[:, None], i] = table.sums[:, :1, 0]
+        return products, weights[:, :-1]
 
     def positions(self, moments: Moments, held: Key, key: Key) -> tuple[np.ndarray, ...]:
         """The level of each factor of `key`, in each cell of the table `held`."""
@@ -98,3 +96,23 @@ class Placement:
         own, wanted = (self.positions(moments, key, self.grouped) for key in (self.grouped, held))
         ids = group([np.concatenate(both) for both in zip(own, wanted, strict=True)]).ids
         return np.argsort(ids[: len(whole.sums)])[ids[len(whole.sums) :]]
+
+
+@kernel
+def _place(
+    products: np.ndarray,
+    groups: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    sums: np.ndarray,
+    pairs: np.ndarray,
+) -> None:
+    """Put each cell's ``sums[pairs]`` at `left` × `right` in its group, and in the mirror image."""
+    for cell, g in enumerate(groups):
+        for part in range(sums.shape[2]):
+            for a in range(left.shape[1]):
+                for b in range(right.shape[1]):
+                    i, j = left[cell, a], right[cell, b]
+                    if i >= 0 and j >= 0:
+                        value = sums[cell, pairs[a, b], part]
+                        products[g, part, i, j] = products[g, part, j, i] = value

@@ -104,7 +104,7 @@ class FileSource:
     def _stored_schema(self, file: DataFile, needed: Collection[str] = ()) -> pa.Schema:
         storage = storage_for(file.path, self._options)
         if file.format == "parquet":
-            return parquet_schema(file, storage)
+            return parquet_schema(file, storage, needed)
         from streamreg.sources.delimited import text_schema
 
         return text_schema(file, storage, needed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate
@@ -24,14 +24,34 @@ _WHOLE_BYTES = 1 << 20
 _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 21
 #: The most that is fetched ahead from object storage.
 _PREFETCH_BYTES = 1 << 27
+_DOMINANT_PARTS = 10
 
 #: The footer of the file last read in parts, which its other parts need not parse again.
 _last_footer: dict[DataFile, pq.FileMetaData] = {}
 
 
-def parquet_schema(file: DataFile, storage: Storage) -> pa.Schema:
+def parquet_schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
+    """A needed float column without values has no type yet: pandas stores empty text so."""
     with _opened(file, storage) as handle:
-        return without_index(_reader(handle, file).schema_arrow)
+        reader = _reader(handle, file)
+        schema = reader.schema_arrow
+        for leaf, (name, *nested) in enumerate(reader.column_paths):
+            at = schema.get_field_index(name) if name in needed and not nested else -1
+            if (
+                at >= 0
+                and schema.field(at).type == pa.float64()
+                and _is_empty(reader.metadata, leaf)
+            ):
+                schema = schema.set(at, pa.field(name, pa.null()))
+        return without_index(schema)
+
+
+def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:
+    return all(
+        not chunk.num_values
+        or (chunk.is_stats_set and chunk.statistics.null_count == chunk.num_values)
+        for chunk in _chunks(footer, leaf)
+    )
 
 
 def footer_bytes(file: DataFile, storage: Storage) -> bytes:
@@ -88,12 +108,14 @@ class ParquetReader:
                 chosen = [
                     at for at in chosen if request.may_match(_bounds(groups[at], layout, schema))
                 ]
+            # A row group cannot be split, so one that is most of a pass is decoded by column.
+            dominant = parts >= _DOMINANT_PARTS * len(groups)
             remote = is_url(file.path) and file.size > _WHOLE_BYTES
             extents = {at: _extents(groups[at], layout) if remote else [] for at in chosen}
             for run, ranges in _runs(extents):
                 if remote:
                     handle.prefetch(ranges)
-                batches = reader.iter_batches(request.batch_rows, run, layout.leaves, False)
+                batches = reader.iter_batches(request.batch_rows, run, layout.leaves, dominant)
                 yield from sliced(batches, file.path, starts[run[0]], request)
 
     def _open(self, handle: Any, file: DataFile, parts: int) -> tuple[Any, _Layout]:
@@ -107,9 +129,19 @@ class ParquetReader:
         keys = tuple(key for key, _ in file.partition)
         if not (layout and layout.keys == keys and layout.schema.equals(footer.schema)):
             layout = self._layout = _layout(reader, keys, self._request, file.path)
-            if layout.dictionaries != assumed:
-                reader = _reader(handle, file, footer, layout.dictionaries)
+        dictionaries = [leaf for leaf in layout.dictionaries if not _has_deltas(footer, leaf)]
+        if dictionaries != assumed:
+            reader = _reader(handle, file, footer, dictionaries)
         return reader, layout
+
+
+def _chunks(footer: pq.FileMetaData, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
+    return (footer.row_group(at).column(leaf) for at in range(footer.num_row_groups))
+
+
+def _has_deltas(footer: pq.FileMetaData, leaf: int) -> bool:
+    """Arrow cannot read text in Parquet's delta encodings as a dictionary."""
+    return any("DELTA" in name for chunk in _chunks(footer, leaf) for name in chunk.encodings)
 
 
 def _reader(

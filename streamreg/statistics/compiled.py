@@ -5,23 +5,50 @@ fresh memory ten times slower to touch.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
+#: The modules whose functions are compiled into other modules' kernels.
+_SHARED = ("compiled.py", "columns.py", "extended.py")
+_SHARED_DIGEST = crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED))
+
+
+class _Cache(FunctionCache):
+    """Numba's cache of compiled code on disk, with two changes."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba notices changes only to a kernel's own file, and would run stale code."""
+        return super()._index_key(signature, codegen), _SHARED_DIGEST
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Compiled code needs only the runtime. Preparing the compiler too takes 0.2 seconds."""
+        context.refresh = partial(rtsys.initialize, context)  # Numba holds its global lock here.
+        try:
+            return super().load_overload(signature, context)
+        finally:
+            del context.refresh
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, once per installation. It releases the GIL."""
-    try:
-        return njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # Numba found nowhere to write, as in a read-only container.
-        return njit(**_OPTIONS)(function)
+    compiled: Any = njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # There may be nowhere to write, as in a read-only container.
+        compiled._cache = _Cache(function)
+    return compiled
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
