@@ -137,6 +137,19 @@ def test_the_answer_about_missing_files_covers_only_those_missing_then(model, da
     assert [part.status for part in model.files()] == ["archived", "held", "held"]
 
 
+def test_archived_rows_are_not_lost_to_another_file_of_their_name(model, data):
+    for name in ("0.parquet", "1.parquet"):
+        (data / name).unlink()
+    model.update(missing_files="keep")
+    fill(data, [1])
+    assert model.update().action == "replaced 1"
+    write(data / "0.parquet", rows(8))
+    with refused("archived rows of .*0.parquet"):
+        model.update(missing_files="keep")
+    model.update(missing_files="drop")
+    assert_fresh(model, data)
+
+
 def test_an_archived_file_is_known_in_its_archive(model, data, tmp_path):
     (tmp_path / "archive").mkdir()
     (data / "0.parquet").rename(tmp_path / "archive" / "0.parquet")

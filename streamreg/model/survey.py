@@ -28,8 +28,8 @@ class Survey:
     #: The paths that may come back though they were removed.
     restored: set[str]
 
-    def is_dead(self, part: Part) -> bool:
-        """Whether a vanished file lies in a Delta table, whose log has thereby dropped it."""
+    def is_in_table(self, part: Part) -> bool:
+        """Whether a file lies in a Delta table, whose log decides what becomes of it."""
         source = self.listings.get(part.source)
         own = source.delta_tables if source else ()
         return part.source in own or any(part.name.startswith(f"{table}/") for table in own)

@@ -77,8 +77,8 @@ class _Update:
 
     def settle(self, vanished: Sequence[Part]) -> tuple[list[Part], list[Part]]:
         """Of some vanished files, those to keep as archived from now on, and those to drop."""
-        dead = [p for p in vanished if p.status != "removed" and self.found.is_dead(p)]
-        missing = [p for p in vanished if p.status == "held" and not self.found.is_dead(p)]
+        dead = [p for p in vanished if p.status != "removed" and self.found.is_in_table(p)]
+        missing = [p for p in vanished if p.status == "held" and not self.found.is_in_table(p)]
         missing.sort(key=lambda part: part.name)
         if self.missing_files == "keep" or not missing:
             return missing, dead
@@ -116,7 +116,9 @@ class _Update:
         return [done[file] for file in found.unread]
 
     def _may_go(self, part: Part) -> bool:
-        return self.found.is_dead(part) or (self.missing_files == "drop" and part.status == "held")
+        return self.found.is_in_table(part) or (
+            self.missing_files == "drop" and part.status == "held"
+        )
 
     def finish(self, read: list[Part]) -> Changes:
         found = self.found
@@ -131,6 +133,8 @@ class _Update:
         added, replaced, moved, left_out = [], [], {}, found.left_out
         for part in read:
             old, outdated = earlier.get(part.id), found.outdated.get(part.name)
+            if outdated and outdated.status == "archived":
+                self._check_return(outdated, part)
             if old and old.status == "removed" and not (outdated or part.name in found.restored):
                 part = replace(part, status="removed", fingerprint=old.fingerprint)
                 left_out += 1
@@ -158,6 +162,16 @@ class _Update:
         head = replace(self.ledger.head, sources=tuple(sources), unfinished=False)
         commit(self.ledger, head, self.bound, parts, self.fresh, changes)
         return changes
+
+    def _check_return(self, archived: Part, new: Part) -> None:
+        """Another file at an archived one's path may be its correction, or only share its name."""
+        decided = self.missing_files == "drop" or self.found.is_in_table(archived)
+        if new.digest != archived.digest and not decided:
+            raise StreamregError(
+                f"The model keeps the archived rows of {new.name}, and a different file now has "
+                "that path. To keep both, rename the new file. To replace the archived rows, use "
+                "--missing-files drop."
+            )
 
     def _renames(self, read: Sequence[Part]) -> dict[str, Part]:
         """For the id of each file just read that is a vanished one, that one."""

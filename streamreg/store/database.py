@@ -214,6 +214,6 @@ def _explained(path: Path) -> Iterator[None]:
 
 def _unusable(path: Path, cause: object) -> StreamregError:
     return StreamregError(
-        f"Cannot use {path}: {cause}. Check that its disk has room, and that you may write to "
-        "the file and its folder."
+        f"Cannot use {path}: {cause}. Check the path, that its disk has room, and that you may "
+        "write to the file and its folder."
     )
