@@ -104,5 +104,5 @@ def test_r_factors(shared_data):
     frame = pd.read_parquet(folder / "factor.parquet").astype({"fac": str})
     fit = sr.ols("mpg ~ wt + fac", folder / "factor.parquet")
     assert_same(fit, in_memory("mpg ~ wt + fac", frame))
-    with refused("mtcars-arrow.parquet has no column 'fac'"):
-        sr.ols("mpg ~ wt + fac", folder)
+    with refused("mtcars-arrow.parquet has no column 'large'"):
+        sr.ols("mpg ~ wt + large", folder)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import TypedDict, Unpack
 
 from streamreg.design.masking import QUOTED
@@ -60,7 +61,8 @@ def _tokens(code: str | None) -> list[str]:
 def define(formula: str | None = None, **options: Unpack[ModelOptions]) -> Definition:
     """Check a model's arguments, and spell `target` and `features` as a formula."""
     folds = options.get("folds")
-    if not isinstance(folds, str | None) and folds not in range(2, MAX_FOLDS + 1):
+    is_count = isinstance(folds, Integral) and 2 <= int(folds) <= MAX_FOLDS
+    if not (is_count or isinstance(folds, str | None)):
         raise StreamregError(f"folds must be a column or from 2 to {MAX_FOLDS}, not {folds!r}.")
     return Definition(
         _formula(formula, options),

@@ -21,6 +21,9 @@ from streamreg.errors import StreamregError
 from streamreg.statistics.labels import Labels
 
 _TIMES = ("date", "timestamp")
+#: Text is compared as UTF-8, which sorts as its characters do and suits binary columns too.
+_BYTES = pa.large_binary()
+_NANOSECOND_RANGE = datetime(1677, 9, 23), datetime(2262, 4, 10)
 
 
 class Value(NamedTuple):
@@ -122,8 +125,7 @@ def _apply(operation: str, values: list[Value]) -> Value:
             raise StreamregError(f"total_seconds() needs durations, not {first.kind}.")
         return Value(NUMBER, first.floats())
     if operation == "subtract" and sorts == {"timestamp"}:
-        instants = [value.data.cast(pa.timestamp(value.data.type.unit)) for value in values]
-        return Value(Kind("duration"), pc.subtract(*instants))
+        return Value(Kind("duration"), pc.subtract(*(_in_utc(value.data) for value in values)))
     if operation in ("mod", "floor_divide") and (exact := _divide_whole(operation, *values)):
         return exact
     if operation == "power" and values[1].is_constant and values[1].data == 2:
@@ -158,16 +160,15 @@ def _compare(test: str, left: Value, right: Value) -> Any:
     if "text" in (left.kind.sort, right.kind.sort):
         return pc.call_function(test, [_beside_text(left, right), _beside_text(right, left)])
     if left.kind.sort == right.kind.sort == "timestamp":
-        return pc.call_function(test, [left.data, right.data])
-    if (left.kind.sort in _TIMES) != (right.kind.sort in _TIMES):
-        raise StreamregError("compare a time with a time, or with one in quotes: '2024-01-31'.")
+        return pc.call_function(test, [_in_utc(left.data), _in_utc(right.data)])
+    if {left.kind.sort, right.kind.sort} & {*_TIMES} and (left.is_constant or right.is_constant):
+        raise StreamregError("write the time in quotes, as in '2024-01-31'.")
     if (a := left.whole()) is not None and (b := right.whole()) is not None:
         known = left.present() & right.present()
     else:
         a, b = left.floats(), right.floats()
         known = (a == a) & (b == b)
-    result = getattr(np, test)(a, b)
-    return _array(result, known) if np.ndim(result) else bool(result) if known else None
+    return _array(getattr(np, test)(a, b), known)
 
 
 def _array(values: np.ndarray, known: Any) -> pa.Array:
@@ -184,19 +185,32 @@ def _array(values: np.ndarray, known: Any) -> pa.Array:
 def _beside_text(value: Value, other: Value) -> Any:
     """One side of a comparison with text, in a type that matches the other."""
     if value.kind.sort in _TIMES and other.is_constant:
-        return value.data
+        return _in_utc(value.data) if value.kind.zone else value.data
     if value.kind.sort not in ("text", "numeral"):
         raise StreamregError(f"{value.kind} cannot be compared with text. Check the quotes.")
     if not value.is_constant:
-        return value.data.cast(pa.large_string())
+        return value.data.cast(_BYTES)
     if other.kind.sort not in _TIMES:
-        return value.data
-    instant = pa.scalar(_parse_time(value.data))
+        return _encoded(value.data)
+    moment = _parse_time(value.data)
+    if getattr(other.data.type, "unit", None) == "ns":  # Such as the '9999-12-31' of "no end".
+        earliest, latest = (limit.replace(tzinfo=moment.tzinfo) for limit in _NANOSECOND_RANGE)
+        moment = min(max(moment, earliest), latest)
+    instant = pa.scalar(moment)
     if other.kind.zone is None and instant.type.tz is not None:
         raise StreamregError(f"{value.data!r} has a time zone and the column has none.")
     if other.kind.zone is not None and instant.type.tz is None:
-        return pc.assume_timezone(instant, other.kind.zone)
-    return instant
+        instant = pc.assume_timezone(instant, other.kind.zone)
+    return _in_utc(instant)
+
+
+def _in_utc(times: Any) -> Any:
+    """Timestamps without their zone, since Arrow will not convert units between two zones."""
+    return times.cast(pa.timestamp(times.type.unit))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 def _parse_time(text: str) -> datetime:
@@ -220,8 +234,8 @@ def _is_in(subject: Value, choices: tuple[Any, ...]) -> Any:
         limits = np.iinfo(values.dtype)
         possible = np.array([c for c in choices if limits.min <= c <= limits.max], values.dtype)
         return _array(np.isin(values, possible), subject.present())
-    if subject.is_constant or {subject.kind, *(value.kind for value in constants)} != {TEXT}:
+    if {subject.kind, *(value.kind for value in constants)} != {TEXT}:
         equalities = (_apply("equal", [subject, value]).data for value in constants)
         return reduce(pc.or_kleene, equalities)
-    data = subject.data.cast(pa.large_string())
-    return pc.if_else(data.is_valid(), pc.is_in(data, pa.array(choices, data.type)), None)
+    data, wanted = subject.data.cast(_BYTES), pa.array(map(_encoded, choices), _BYTES)
+    return pc.if_else(data.is_valid(), pc.is_in(data, wanted), None)

@@ -85,9 +85,10 @@ _OPERATORS = {
 }
 _ARITIES = (
     {name: arity for name, (_, arity) in FUNCTIONS.items()}
-    | dict.fromkeys([*DATE_PARTS, "total_seconds", "isna", "notna", "I"], 1)
+    | dict.fromkeys([*DATE_PARTS, "total_seconds", "isna", "notna", "isfinite", "I"], 1)
     | {"where": 3, "round": 2}
 )
+_ALIASES = {"isnull": "isna", "isnan": "isna", "notnull": "notna"}
 _SPLINES = "Write the pieces out at knots you choose, as in x + np.maximum(x - 10, 0)."
 _MOMENTS = "Give the numbers yourself, as in I((x - 12.5) / 3.2); 'x ~ 1' finds them."
 _LEARNED = dict.fromkeys(["center", "scale", "standardize", "mean", "std", "median"], _MOMENTS)
@@ -194,19 +195,21 @@ class Syntax:
     ) -> Expression:
         subject = self.expression(left, depth)
         if type(test) in COMPARISONS:
-            return Expression(COMPARISONS[type(test)], (subject, self.expression(right, depth)))
-        if isinstance(test, ast.In | ast.NotIn):
+            result = Expression(COMPARISONS[type(test)], (subject, self.expression(right, depth)))
+        elif isinstance(test, ast.In | ast.NotIn):
             result = Expression("in", (subject, self.constants(right)))
         elif isinstance(right, ast.Constant) and right.value is None:
             result = Expression("isna", (subject,))
         else:
             raise self.refusal("'is' only tests for None. Compare values with ==.")
-        return result if isinstance(test, ast.In | ast.Is) else Expression("not", (result,))
+        if not result.columns:
+            raise self.refusal("a comparison in it names no column. Names take `backticks`.")
+        return Expression("not", (result,)) if isinstance(test, ast.NotIn | ast.IsNot) else result
 
     def _call(
         self, name: str, args: list[ast.expr], keywords: list[ast.keyword], depth: int
     ) -> Expression:
-        name = self._masked.restore(name)
+        name = _ALIASES.get(name) or self._masked.restore(name)
         if name in ("factor", "astype"):
             raise self.refusal("a category is written C(g), and numbers need no conversion.")
         if name in _LEARNED:
@@ -220,6 +223,8 @@ class Syntax:
         if keywords or len(args) != _ARITIES[name]:
             raise self.refusal(f"{name}() takes {_ARITIES[name]} argument(s), without names.")
         operands = tuple(self.expression(arg, depth) for arg in args)
+        if name == "isfinite":
+            return Expression("less", (Expression("abs", operands), literal(np.inf)))
         if name == "notna":
             return Expression("not", (Expression("isna", operands),))
         return operands[0] if name == "I" else Expression(name, operands)

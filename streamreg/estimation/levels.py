@@ -1,7 +1,6 @@
 """The order, reference and names of a category's levels, which are settled only at the solve."""
 
 from collections.abc import Mapping
-from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +37,7 @@ def label_values(
     if kind.sort == "boolean":
         return list(map(bool, values))
     if kind.sort == "date":
-        return [date(1970, 1, 1) + timedelta(days) for days in values]
+        return np.array(values, "datetime64[D]").tolist()
     if kind.sort in ("timestamp", "duration"):
         import pandas as pd
 

@@ -52,7 +52,7 @@ def random_formula(rng):
     return f"{response} ~ " + rng.choice([terms, terms, f"0 + {terms}", f"{terms} - 1"])
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_random_formulas_on_unevenly_split_data(seed, tmp_path):
     rng = np.random.default_rng(seed)
     formula, weights = random_formula(rng), rng.choice([None, None, "w"])

@@ -67,6 +67,11 @@ def test_labels_beyond_float64_stay_distinct(kind):
     assert list(sr.ols("y ~ 0 + C(x % 2)", data).params.index) == ["C(x % 2)[0]", "C(x % 2)[1]"]
 
 
+def test_wide_decimal_labels_stay_distinct():
+    fit = sr.ols("y ~ C(x)", {"y": Y, "x": [Decimal(10**30), Decimal(10**30 + 1)] * 30})
+    assert list(fit.params.index) == ["Intercept", f"C(x)[T.{10**30 + 1}]"]
+
+
 @pytest.mark.parametrize("unit", PER_SECOND)
 @pytest.mark.parametrize("kind", [pa.timestamp, pa.duration])
 def test_times_are_seconds_in_any_unit(tmp_path, kind, unit):
@@ -106,6 +111,12 @@ def test_a_difference_of_timestamps_keeps_its_nanoseconds():
     data = {"y": Y, "a": start.astype("M8[ns]"), "b": (start + X).astype("M8[ns]")}
     for term in ("I(b - a)", "I((b - a).dt.total_seconds())"):
         assert_exact(sr.ols(f"y ~ {term}", data), exact_fit([np.ones(60), X / 1e9], Y))
+
+
+def test_instants_compare_across_zones_and_units():
+    paris = pa.array(X, pa.timestamp("s", "Europe/Paris"))
+    tokyo = pa.array([60_000] * 60, pa.timestamp("ms", "Asia/Tokyo"))
+    assert sr.ols("y ~ 1", {"y": Y, "a": paris, "b": tokyo}, filter="a > b").nobs == sum(X > 60)
 
 
 def test_mixed_zones_are_refused_where_they_matter(tmp_path):

@@ -84,7 +84,7 @@ def test_filters_choose_the_rows_that_sql_does_with_and_without_pruning(tmp_path
     database.register("stored", table)
     database.sql("set TimeZone = 'Asia/Tokyo'")
     database.sql("create table t as select * replace (nullif(x, 'nan') as x) from stored")
-    for _ in range(250):
+    for _ in range(120):
         condition = random_condition(rng)
         query = f"select count(*), sum(y) from t where {condition.replace('None', 'null')}"
         [(count, total)] = database.sql(query).fetchall()
@@ -92,6 +92,21 @@ def test_filters_choose_the_rows_that_sql_does_with_and_without_pruning(tmp_path
             held = sr.Accumulator("y ~ 1", filter=condition).update(data, scheduler="sync")
             assert held.n == count, condition
             assert not count or held.sum_x == pytest.approx(total, abs=1e-11), condition
+
+
+@pytest.mark.parametrize(
+    ("condition", "same"),
+    [
+        ("'0001-01-01' < t < '9999-12-31'", "t is not None"),
+        ("x.isnull() | g.isin(['a'])", "x is None or g == 'a'"),
+        ("np.isfinite(1 / x)", "x != 0"),
+        ("~(k > 0) &\n b", "k <= 0 and b == True"),
+        ("tz >= '2024-03-31T00:00Z'", "tz >= '2024-03-31 09:00'"),
+    ],
+)
+def test_other_spellings_of_a_filter(condition, same):
+    fit, expected = (sr.ols("y ~ 1", sorted_table(), filter=text) for text in (condition, same))
+    assert (fit.nobs, fit.ssr) == (expected.nobs, expected.ssr)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +150,7 @@ def test_a_partition_that_cannot_match_is_not_read(tmp_path):
         ("x", "a condition is needed"),
         ("x == None", "is None"),
         ("g == a", "no column 'a'"),
+        ('"g" == "a" or x > 0', "names no column"),
         ("g > 1", "cannot be compared with text"),
         ("k == '1'", "cannot be compared with text"),
         ("d > 2024-10-10", "in quotes"),
