@@ -9,7 +9,7 @@ import numpy as np
 
 import streamreg as sr
 
-TRIALS, ROWS, SIGMA = 1000, 30, 2.0
+TRIALS, ROWS, SIGMA = 500, 30, 2.0
 TRUTH = np.array([1.0, 0.5, -2.0])
 
 rng = np.random.default_rng(0)

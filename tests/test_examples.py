@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -20,13 +19,18 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted({path.name for path in ROOT.glob("examples/*.py")} - {"flights.py"})
 
 
+def run_example(name, folder):
+    command = [sys.executable, ROOT / "examples" / name]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     """A folder in which ``make demo`` has run."""
     folder = tmp_path_factory.mktemp("demo")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        runpy.run_path(ROOT / "examples" / "flights.py", run_name="__main__")
+    run_example("flights.py", folder)
     return folder
 
 
@@ -62,7 +66,4 @@ def test_the_code_in_a_document(document, demo, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example(name, tmp_path):
-    script = ROOT / "examples" / name
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert done.stdout
+    assert run_example(name, tmp_path)

@@ -12,7 +12,7 @@ from streamreg.statistics import extended
 from streamreg.statistics.columns import TILE, Columns, Selection
 from streamreg.statistics.grouping import group, sort_by_cell
 from streamreg.statistics.hashing import Numbering
-from streamreg.statistics.labels import Labels, lookup, unite
+from streamreg.statistics.labels import Index, Labels, unite
 from streamreg.statistics.products import (
     add_shifted,
     choose_origin,
@@ -190,4 +190,4 @@ def test_lookup(known, kind):
     keys = np.array([3, 0, 5, 127, 2], kind)
     array = np.array(known, object if 0.5 in known else "i8")
     expected = [known.index(key) if key in known else -1 for key in keys.tolist()]
-    assert lookup(Labels(keys), array).tolist() == expected
+    assert Index(array).find(Labels(keys)).tolist() == expected
