@@ -124,12 +124,12 @@ class Result(Uses):
         return self.estimate.effects.by_level(self.estimate)
 
     def get_robustcov_results(
-        self, cov_type: str | None = None, **options: Unpack[ResultOptions]
+        self, kind: str | None = None, /, **options: Unpack[ResultOptions]
     ) -> Result:
-        """The same coefficients under another covariance, HC1 unless one is named."""
+        """The same coefficients under another covariance: HC1, unless one is named."""
         check_options(options, ResultOptions)
-        cov_type = cov_type or (None if options.get("cluster") else "HC1")
-        method = choose_method(cov_type, **only(options, CovarianceOptions))
+        default = kind or (None if options.get("cluster") else "HC1")
+        method = choose_method(**{"cov_type": default} | only(options, CovarianceOptions))
         held = self.held.running(options)
         return Result(held, self.estimate, held.covariance(self.estimate, method))
 

@@ -82,9 +82,12 @@ def labels(array: pa.Array) -> Labels:
     stored = array.type
     if types.is_dictionary(stored) or is_text(stored):
         return _text_labels(array)
-    if types.is_decimal(stored) and stored.scale == 0 and _unscaled(array) is not None:
-        array = array.cast(pa.int64())
-    elif hasattr(stored, "unit"):
+    if types.is_decimal(stored) and stored.scale == 0:
+        if (whole := _unscaled(array)) is not None:
+            return Labels(whole)
+        keys, digits = _text_labels(array.cast(pa.string()))
+        return Labels(keys, [int(str(label)) for label in digits or ()])
+    if hasattr(stored, "unit"):
         ticks = array.view(pa.int64() if stored.byte_width == 8 else pa.int32()).cast(pa.int64())
         return Labels(_view(ticks.cast(pa.duration(stored.unit)).cast("duration[us]"), np.int64))
     values = numbers(array)

@@ -51,7 +51,7 @@ class Design:
     def indirect(self) -> tuple[str, ...]:
         """The required columns whose NaN would not show in the cross products."""
         labels = {name for factor in self.factors for name in factor.expression.columns}
-        labels |= {self.definition.weights, self.definition.frequency}
+        labels.update(filter(None, [self.definition.weights, self.definition.frequency]))
         return tuple(c for c in self.required if c in labels or column(c) not in self.numerics)
 
     @cached_property

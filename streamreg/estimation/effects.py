@@ -137,7 +137,7 @@ class Effects:
             if self.coding.anchors[number] == []:
                 self._add_to_cell(values, dict(self.coding.columns[number].cell), shifts[number])
         values[0] += sum(own[0] for own in values[1:])
-        series, design = {}, self.coding.design
+        series, design = dict[str, pd.Series](), self.coding.design
         for effect, own in zip(self.terms, values, strict=True):
             positions, indexes = dict(zip(effect.key, effect.positions, strict=True)), []
             for variable in effect.term:
@@ -172,8 +172,8 @@ def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     crossings = []
     for (a, first), (b, second) in combinations(enumerate(terms), 2):
         held = tuple(sorted({*first.key, *second.key}))
-        places = (_cell_levels(coding, moments, held, effect) for effect in (first, second))
-        crossings.append(Crossing(a, b, *places, moments.tables[held].sums))
+        ours, theirs = (_cell_levels(coding, moments, held, effect) for effect in (first, second))
+        crossings.append(Crossing(a, b, ours, theirs, moments.tables[held].sums))
     equations = LevelEquations(sums, crossings)
 
     random = np.random.default_rng(0)

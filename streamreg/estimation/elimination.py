@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from streamreg.estimation.gram import FLOAT64_ROUNDING, Gram
-from streamreg.statistics.compiled import kernel, subroutine
+from streamreg.statistics.compiled import inlined, kernel
 from streamreg.statistics.extended import Extended, add, divide, multiply
 
 #: A column is collinear when what remains of it is within this multiple of the rounding of the
@@ -68,31 +68,45 @@ def eliminate(gram: Gram, pivots: int, error: float = ARITHMETIC_ERROR) -> Elimi
     norms = np.sqrt(np.abs(gram.squares))
     stored = ROUNDING_MULTIPLE * (norms + np.abs(gram.shift) * np.sqrt(gram.weights))
     # A power of a float32 column is exact in that column's stored values, however coarse they are.
+    # So the rounding of an input counts only between columns that do not both have it.
     noise = [
         np.ascontiguousarray(stored * rounding + error * norms)
         for rounding in (gram.rounding, np.minimum(gram.rounding, FLOAT64_ROUNDING))
     ]
     rows = np.ascontiguousarray(np.triu(gram.products))
-    return Elimination(gram, pivots, rows, _eliminate(rows, pivots, *noise, gram.family))
+    independent = _eliminate(rows, pivots, *noise, gram.inputs, gram.inputs.max(initial=0))
+    return Elimination(gram, pivots, rows, independent)
 
 
 @kernel
 def _eliminate(
-    matrices: np.ndarray, pivots: int, noise: np.ndarray, kin_noise: np.ndarray, family: np.ndarray
+    matrices: np.ndarray,
+    pivots: int,
+    noise: np.ndarray,
+    kin_noise: np.ndarray,
+    inputs: np.ndarray,
+    most_inputs: int,
 ) -> np.ndarray:
-    size = len(family)
+    size, no_inputs = len(inputs), np.zeros(most_inputs + 1, np.bool_)
+    no_inputs[0] = True  # the padding
+    own, known = no_inputs.copy(), no_inputs.copy()
     independent = np.zeros((len(matrices), size), np.bool_)
     for g in range(len(matrices)):
         rows, kept = matrices[g], independent[g]
+        known[:] = no_inputs
         for start in range(0, size, _BLOCK):
             end = min(start + _BLOCK, size)
             for j in range(end):
                 if j >= start:
-                    tolerance = noise[g, j]
+                    _mark(own, inputs, j)
+                    tolerance = kin_noise[g, j] if _among(known, inputs, j) else noise[g, j]
                     for i in range(j):
-                        doubt = kin_noise[g, i] if family[i] == family[j] else noise[g, i]
+                        doubt = kin_noise[g, i] if _among(own, inputs, i) else noise[g, i]
                         tolerance += abs(rows[0, j, i]) * doubt
                     kept[j] = rows[0, j, j] > tolerance * tolerance
+                    own[:] = no_inputs
+                    if kept[j]:
+                        _mark(known, inputs, j)
                 if j < pivots and kept[j]:
                     for k in range(max(start, j + 1), end):
                         if rows[0, j, k] != 0:
@@ -104,7 +118,22 @@ def _eliminate(
     return independent
 
 
-@subroutine
+@inlined
+def _mark(marks: np.ndarray, inputs: np.ndarray, column: int) -> None:
+    for at in range(inputs.shape[1]):
+        marks[inputs[column, at]] = True
+
+
+@inlined
+def _among(marks: np.ndarray, inputs: np.ndarray, column: int) -> bool:
+    """Whether all of a column's inputs are marked."""
+    found = True
+    for at in range(inputs.shape[1]):
+        found &= marks[inputs[column, at]]
+    return found
+
+
+@inlined
 def _add_multiple(
     high: np.ndarray,
     low: np.ndarray,

@@ -1,17 +1,22 @@
 """The cross products of a design's columns, with what is needed to judge their rank."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
+from streamreg.design.expression import Expression
 from streamreg.errors import StreamregError
 from streamreg.estimation.coding import Coding, require_rows
 from streamreg.statistics.extended import add
 from streamreg.statistics.state import State
 
 FLOAT64_ROUNDING = 2.0**-53
+
+#: The operations whose results have about the relative error of their operands.
+_SCALING = {"column", "literal", "multiply", "divide", "power", "square", "sqrt", "reciprocal"}
+_SCALING |= {"negative", "abs", "absolute", "float", "log", "log2", "log10"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +34,9 @@ class Gram:
     anchors: Sequence[Sequence[int]]
     #: The relative rounding of each column's stored values.
     rounding: np.ndarray
-    #: Columns computed from one stored column share a number here, as they share its rounding.
-    family: np.ndarray
+    #: For each column, numbers for the stored columns coarser than float64 that it is computed
+    #: from, padded with 0. Columns computed from the same values share their rounding.
+    inputs: np.ndarray
 
     def take(self, columns: Sequence[int] | np.ndarray) -> "Gram":
         """Some columns, in a new order. Anchors that are left out are forgotten."""
@@ -43,7 +49,7 @@ class Gram:
             self.shift[columns],
             [[moved[a] for a in self.anchors[column] if a in moved] for column in columns],
             self.rounding[columns],
-            self.family[columns],
+            self.inputs[columns],
         )
 
     def __len__(self) -> int:
@@ -87,13 +93,7 @@ def gram_of(coding: Coding, state: State) -> Gram:
             f"The values of {coding.columns[column].name!r} are too large or too small to square. "
             "Rescale them, as in I(x * 1e100)."
         )
-    expressions = list(coding.design.numerics)
-    families: dict[tuple[str, ...], int] = {}
-    rounding = [
-        state.rounding.get(x.columns[0], 0.0) if x.operation == "column" else 0.0
-        for x in expressions
-    ]
-    family = [families.setdefault(x.columns, len(families)) for x in expressions]
+    rounding, inputs = _roundings(list(coding.design.numerics), state.rounding)
     numerics = np.array([column.numeric for column in coding.columns])
     return Gram(
         products,
@@ -101,6 +101,23 @@ def gram_of(coding: Coding, state: State) -> Gram:
         weights,
         placement.origin[numerics],
         [anchors or () for anchors in coding.anchors],
-        np.where(numerics, np.maximum(rounding, FLOAT64_ROUNDING)[numerics], 0.0),
-        np.array(family)[numerics],
+        rounding[numerics],
+        inputs[numerics],
     )
+
+
+def _roundings(
+    expressions: Sequence[Expression], stored: Mapping[str, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Gram.rounding` and `Gram.inputs` for the numeric columns, the first being the constant."""
+    names = [name for name, error in stored.items() if error > FLOAT64_ROUNDING]
+    numbers = {name: number for number, name in enumerate(names, 1)}
+    coarse = [[name for name in x.columns if name in numbers] for x in expressions]
+    rounding = np.full(len(expressions), FLOAT64_ROUNDING)
+    inputs = np.zeros((len(expressions), max(map(len, coarse))), np.int64)
+    for at, (expression, own) in enumerate(zip(expressions, coarse, strict=True)):
+        inputs[at, : len(own)] = [numbers[name] for name in own]
+        if own and all(part.operation in _SCALING for part in expression.walk()):
+            rounding[at] = max(stored[name] for name in own)
+    rounding[0] = 0
+    return rounding, inputs

@@ -72,7 +72,7 @@ def wald_test(covariance: Covariance, directions: np.ndarray, gaps: np.ndarray) 
     basis, triangle = np.linalg.qr(directions)
     distances = np.linalg.solve(triangle.T, gaps)
     if covariance.core.ndim == 0:
-        return _f_ratio(distances @ distances, count, covariance)
+        return _f_ratio(float(distances @ distances), count, covariance)
     variances, axes = np.linalg.eigh(covariance.between(basis))
     if variances[0] <= 1e-12 * variances[-1]:
         return FTest(np.nan, count, covariance.df)

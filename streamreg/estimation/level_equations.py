@@ -152,7 +152,7 @@ class LevelEquations:
 
     def _solve(self, right: np.ndarray) -> tuple[np.ndarray, int]:
         """All columns share one spectrum, so they are solved as one long vector."""
-        shape, iterations = right.shape, []
+        shape, iterations = right.shape, list[None]()
 
         def operator(function: Any) -> LinearOperator:
             return LinearOperator(

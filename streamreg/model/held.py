@@ -55,8 +55,8 @@ class SavedHeld(Held):
         if isinstance(self.rows, str):
             raise StreamregError(
                 f"{purpose} needs a second pass over the rows, but {self.rows}. Update the model "
-                "from files that hold those rows, or remove them. A fit with plain errors "
-                "(cov_type nonrobust) needs no second pass."
+                "from files that hold those rows, or remove them. The coefficients, with plain "
+                "errors (cov_type nonrobust), are available without one."
             )
         return self.rows
 

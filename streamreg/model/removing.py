@@ -11,7 +11,7 @@ from streamreg.model.changes import Changes, commit
 from streamreg.model.kinds import Bound
 from streamreg.model.likeness import fingerprints
 from streamreg.sources import list_roots
-from streamreg.sources.listing import _absolute as absolute
+from streamreg.sources.listing import absolute
 from streamreg.sources.names import is_glob, matches
 from streamreg.sources.storage import is_url
 from streamreg.store.ledger import Ledger

@@ -54,14 +54,14 @@ def list_roots(paths: Iterable[PathLike], storage_options: Options = None) -> It
     """List each path afresh. One that is there but cannot be listed is refused."""
     tables = _Tables(storage_options)
     for path in paths:
-        root = _absolute(os.fspath(path))
+        root = absolute(os.fspath(path))
         try:
             yield _list(root, storage_for(root, storage_options), tables)
         except OSError as error:
             raise unreachable(error.filename or root, error) from None
 
 
-def _absolute(path: str) -> str:
+def absolute(path: str) -> str:
     path = path.removeprefix("file://")
     if not path:
         raise StreamregError("The path of the data is empty. Name a file, folder or glob.")

@@ -31,19 +31,16 @@ _last_footer: dict[DataFile, pq.FileMetaData] = {}
 
 
 def parquet_schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
-    """A needed float column without values has no type yet: pandas stores empty text so."""
+    """A needed column without values has no type yet, since writers only guess at one."""
     with _opened(file, storage) as handle:
-        reader = _reader(handle, file)
-        schema = reader.schema_arrow
-        for leaf, (name, *nested) in enumerate(reader.column_paths):
-            at = schema.get_field_index(name) if name in needed and not nested else -1
-            if (
-                at >= 0
-                and schema.field(at).type == pa.float64()
-                and _is_empty(reader.metadata, leaf)
-            ):
-                schema = schema.set(at, pa.field(name, pa.null()))
-        return without_index(schema)
+        reader, wanted = _reader(handle, file), set(needed)
+        empty = {
+            name
+            for leaf, (name, *nested) in enumerate(reader.column_paths)
+            if name in wanted and not nested and _is_empty(reader.metadata, leaf)
+        }
+        fields = without_index(reader.schema_arrow)
+        return pa.schema(f.with_type(pa.null()) if f.name in empty else f for f in fields)
 
 
 def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:

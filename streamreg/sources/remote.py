@@ -9,6 +9,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any, TypeVar
 
 import fsspec
@@ -107,7 +108,10 @@ class RemoteStorage:
 def _entry(path: str, info: Mapping[str, Any], is_folder: bool = False) -> Entry:
     if is_folder or info["type"] == "directory":
         return Entry(path, is_folder=True)
-    version = next((str(info[key]).strip('"') for key in _VERSIONS if info.get(key)), "")
+    found = next((info[key] for key in _VERSIONS if info.get(key)), "")
+    # Some file systems give a time as a number in listings, and as a datetime elsewhere.
+    found = found.timestamp() if isinstance(found, datetime) else found
+    version = f"{found:.5f}" if isinstance(found, float) else str(found).strip('"')
     return Entry(path, False, info["size"], f"{info['size']}:{version}")
 
 

@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+import numba
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.extending import intrinsic
+from numba.core.runtime.nrt import rtsys
+
+# Numba's annotations know neither its internal options nor how an intrinsic is called.
+njit: Any = numba.njit
+intrinsic: Any = numba.extending.intrinsic
 
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -45,7 +49,7 @@ class _Cache(FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls, once per installation. It releases the GIL."""
-    compiled: Any = njit(**_OPTIONS)(function)
+    compiled = njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # There may be nowhere to write, as in a read-only container.
         compiled._cache = _Cache(function)
     return compiled

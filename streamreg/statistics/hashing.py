@@ -74,7 +74,7 @@ def _insert(
 
 
 @inlined
-def _home(entries: np.ndarray, entry: int, capacity: int) -> int:
+def _home(entries: np.ndarray, entry: int, capacity: int) -> np.int64:
     """Fibonacci hashing. It takes the high bits, so a doubled table keeps its entries in order."""
     golden, half, value = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(0)
     for key in range(1, entries.shape[1]):

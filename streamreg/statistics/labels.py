@@ -78,10 +78,6 @@ class Index:
         return Index, (self.known,)
 
 
-def lookup(labels: Labels, known: np.ndarray) -> np.ndarray:
-    return Index(known).find(labels)
-
-
 def _translate(keys: np.ndarray, low: int, codes: np.ndarray) -> np.ndarray:
     """``codes[keys - low]``, or -1 for a key out of range, as one in a null's place may be."""
     columns, taken = Columns([keys]), np.empty(len(keys), np.int32)
