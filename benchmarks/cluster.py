@@ -175,7 +175,13 @@ def gil() -> Table:
 
 
 def samples(program: str, flag: str) -> int:
-    spy = [Path(sys.executable).with_name("py-spy"), "record", "--rate=500", "--format=raw", flag]
+    spy = [
+        str(Path(sys.executable).with_name("py-spy")),
+        "record",
+        "--rate=500",
+        "--format=raw",
+        flag,
+    ]
     with tempfile.NamedTemporaryFile("r") as out:
         command = [*spy, "--nonblocking", "-o", out.name, "--", sys.executable, "-c", program]
         subprocess.run(command, cwd=ROOT, capture_output=True)  # Its status is unreliable.
@@ -184,7 +190,7 @@ def samples(program: str, flag: str) -> int:
 
 
 def s3() -> Table:
-    """Files of the tall workload on a local S3 server, read by two workers"""
+    """Files with two row groups on a local S3 server, read by two workers"""
     import fsspec
 
     from tests.s3 import Bucket, server
@@ -192,8 +198,11 @@ def s3() -> Table:
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     bucket = Bucket("benchmark", server(), None)
     store = fsspec.filesystem("s3", **bucket.options)
-    store.mkdir(bucket.name)
-    paths = sorted(TALL.folder().iterdir())[:2]
+    store.call_s3("create_bucket", Bucket=bucket.name)
+    # The server reads a whole object for each request, so these are smaller than tall's.
+    groups = {"row_group_size": 50_000}
+    workload = replace(TALL, name="objects", rows=1_600_000, files=16, writer=groups)
+    paths = sorted(workload.folder().iterdir())
     for path in paths:
         store.put_file(path, f"{bucket.url}/{path.name}")
     size = sum(path.stat().st_size for path in paths)
