@@ -84,16 +84,16 @@ def _explained(client: Client) -> Iterator[None]:
         ) from None
     except KilledWorker:
         raise StreamregError(
-            f"One task was running each time that several workers of the cluster died. "
+            "One task was running each time that several workers of the cluster died. "
             "See their logs; they may need more memory for each thread."
         ) from None
     except NoWorkerError:
-        raise StreamregError(f"No worker joined the cluster in time. Start some.") from None
+        raise StreamregError("No worker joined the cluster in time. Start some.") from None
     except (CancelledError, OSError) as error:
         if isinstance(error, OSError) and client.status == "running":
             raise
         raise StreamregError(
-            f"The work was lost: the cluster has stopped, restarted or become unreachable. Run "
+            "The work was lost: the cluster has stopped, restarted or become unreachable. Run "
             "again once it is back. A saved model resumes from the files that it had finished."
         ) from None
 
