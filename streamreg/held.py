@@ -37,7 +37,7 @@ class Held:
     def covariance(self, estimate: Estimate, method: Method) -> Covariance:
         if not method.is_robust:
             return Covariance.plain(estimate)
-        from streamreg.estimation.robust import robust_covariance
+        from streamreg.estimation.sandwiches.robust import robust_covariance
 
         return robust_covariance(estimate, method, self.reread(f"The covariance ({method})"))
 

@@ -16,8 +16,8 @@ from streamreg.design.design import bind
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, CovarianceOptions
-from streamreg.estimation.path import Path, fit_path
-from streamreg.estimation.penalty import Penalty, checked_alpha, checked_ratio
+from streamreg.estimation.penalties.path import Path, fit_path
+from streamreg.estimation.penalties.penalty import Penalty, checked_alpha, checked_ratio
 from streamreg.estimation.scope import check_penalised
 from streamreg.held import Held
 from streamreg.options import check_options, only, open_runner, specify

@@ -11,7 +11,7 @@ import numpy as np
 from streamreg.accumulator import Accumulator
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import gram_of
-from streamreg.estimation.penalty import (
+from streamreg.estimation.penalties.penalty import (
     Penalty,
     Problem,
     checked_alpha,

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from streamreg.estimation.diagnostics.residuals import Examine, Residuals
     from streamreg.estimation.prediction import Predictor
-    from streamreg.estimation.residuals import Examine, Residuals
     from streamreg.estimation.restrictions import Restrictions
     from streamreg.passes import Runner
     from streamreg.predicting import Predict, PredictionOptions, RowOptions
@@ -187,7 +187,7 @@ class Uses:
 
     def _chart(self, kind: str) -> Chart | str:
         """A plot, or the reason why there is none."""
-        from streamreg.estimation.assumptions import is_exact
+        from streamreg.estimation.diagnostics.assumptions import is_exact
         from streamreg.estimation.inference import coefficient_tests
         from streamreg.presentation import charts
 
@@ -217,15 +217,15 @@ class Uses:
 
     @property
     def _examination(self) -> Examine:
-        from streamreg.estimation.residuals import Examine
+        from streamreg.estimation.diagnostics.residuals import Examine
 
         return Examine.of(self.estimate, self._gram)
 
     @cached_property
     def _residuals(self) -> Residuals:
         """The pass that diagnostics, plots and the report share."""
+        from streamreg.estimation.diagnostics.residual_sums import RESIDUAL
         from streamreg.estimation.rereading import require_same_rows
-        from streamreg.estimation.residual_sums import RESIDUAL
 
         job = self._examination
         sums = self.held.reread("Checking the residuals").run(job)

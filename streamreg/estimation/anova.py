@@ -11,8 +11,8 @@ from scipy.linalg import null_space
 
 from streamreg.design.terms import term_name
 from streamreg.errors import StreamregError
-from streamreg.estimation.collinearity import dependencies, elimination, terms_of
 from streamreg.estimation.covariance import Covariance
+from streamreg.estimation.diagnostics.collinearity import dependencies, elimination, terms_of
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest, wald_test

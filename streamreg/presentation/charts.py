@@ -11,13 +11,13 @@ from scipy import special
 
 from streamreg.errors import printable
 from streamreg.estimation.anova import Source
-from streamreg.estimation.bins import quantiles
-from streamreg.estimation.collinearity import terms_of
+from streamreg.estimation.diagnostics.bins import quantiles
+from streamreg.estimation.diagnostics.collinearity import terms_of
+from streamreg.estimation.diagnostics.residual_sums import COARSE, FINE
+from streamreg.estimation.diagnostics.residuals import Examine, Residuals
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import TTests
-from streamreg.estimation.residual_sums import COARSE, FINE
-from streamreg.estimation.residuals import Examine, Residuals
 
 #: The most coefficients, terms and histories that one plot shows.
 MOST_COEFFICIENTS, MOST_TERMS, MOST_HISTORIES = 24, 12, 12

@@ -8,12 +8,12 @@ from math import isnan
 from typing import TYPE_CHECKING, Any
 
 from streamreg.errors import StreamregError, listed, suggestion
-from streamreg.estimation import assumptions
-from streamreg.estimation.collinearity import collinearity
 from streamreg.estimation.covariance import Method
+from streamreg.estimation.diagnostics import assumptions
+from streamreg.estimation.diagnostics.collinearity import collinearity
+from streamreg.estimation.diagnostics.residuals import Influence, Residuals
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.residuals import Influence, Residuals
 from streamreg.presentation import verdicts
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary, number, probability

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.estimation.path import Path
+from streamreg.estimation.penalties.path import Path
 from streamreg.presentation.fit import row_notes
 from streamreg.presentation.summary import Summary, number
 from streamreg.statistics.state import State

@@ -8,10 +8,10 @@ from math import nan
 from typing import Any, Literal
 
 from streamreg.errors import listed
-from streamreg.estimation import assumptions
-from streamreg.estimation.assumptions import Test
-from streamreg.estimation.collinearity import Collinearity
 from streamreg.estimation.covariance import Method
+from streamreg.estimation.diagnostics import assumptions
+from streamreg.estimation.diagnostics.assumptions import Test
+from streamreg.estimation.diagnostics.collinearity import Collinearity
 from streamreg.estimation.estimate import Estimate
 
 #: The least effects that matter: a share of residual variance, a correlation, a relative spread

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import streamreg as sr
-from streamreg.estimation import active_set
+from streamreg.estimation.penalties import active_set
 from tests.reference import refused
 
 

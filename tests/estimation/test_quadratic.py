@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import streamreg as sr
 from streamreg.design.rows import select_rows
-from streamreg.estimation.bins import Bins, bin_of, quantiles
+from streamreg.estimation.diagnostics.bins import Bins, bin_of, quantiles
 from streamreg.estimation.quadratic import QuadraticForm
 from tests.samples import generated
 

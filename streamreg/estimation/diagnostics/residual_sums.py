@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamreg.estimation.bins import Bins, bin_of
+from streamreg.estimation.diagnostics.bins import Bins, bin_of
 from streamreg.estimation.matrix import Matrix
 from streamreg.statistics.columns import TILE, Columns, load, new_tile
 from streamreg.statistics.compiled import kernel, subroutine, tally, tally_product

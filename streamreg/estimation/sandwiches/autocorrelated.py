@@ -18,7 +18,7 @@ from streamreg.design import arrays
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.scores import Meat, Scores, add_meat, meat_of, whitened
+from streamreg.estimation.sandwiches.scores import Meat, Scores, add_meat, meat_of, whitened
 
 
 @dataclass(frozen=True)

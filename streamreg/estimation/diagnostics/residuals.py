@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg.design.rows import Rows, select_rows
-from streamreg.estimation import residual_sums
+from streamreg.estimation.diagnostics import residual_sums
+from streamreg.estimation.diagnostics.residual_sums import COARSE, FINE, RESIDUAL
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.residual_sums import COARSE, FINE, RESIDUAL
 from streamreg.sources.base import Batch, Request
 
 #: How many of the most influential rows are kept.

@@ -8,11 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from streamreg.estimation.diagnostics.residual_sums import (
+    CONSTANT,
+    CUBE,
+    RESIDUAL,
+    SQUARE,
+    VARIANCE,
+)
+from streamreg.estimation.diagnostics.residuals import Residuals, has_varying_fit
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest
-from streamreg.estimation.residual_sums import CONSTANT, CUBE, RESIDUAL, SQUARE, VARIANCE
-from streamreg.estimation.residuals import Residuals, has_varying_fit
 
 INSTRUMENTS = "it is not valid with instruments"
 

@@ -9,7 +9,7 @@ import numpy as np
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.scores import Scores, whitened
+from streamreg.estimation.sandwiches.scores import Scores, whitened
 from streamreg.statistics.measure import measure
 from streamreg.statistics.moments import Moments, merge
 from streamreg.statistics.pile import Pile

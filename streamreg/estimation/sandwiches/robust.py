@@ -10,12 +10,12 @@ import numpy as np
 from streamreg.design.design import Design
 from streamreg.design.rows import select_rows
 from streamreg.errors import StreamregError
-from streamreg.estimation.clustered import Clustered
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.heteroskedastic import Heteroskedastic
 from streamreg.estimation.rereading import require_same_rows
-from streamreg.estimation.scores import Scores
+from streamreg.estimation.sandwiches.clustered import Clustered
+from streamreg.estimation.sandwiches.heteroskedastic import Heteroskedastic
+from streamreg.estimation.sandwiches.scores import Scores
 from streamreg.passes import Runner
 from streamreg.sources.base import Batch, Request
 
@@ -59,7 +59,9 @@ def _sandwich(estimate: Estimate, method: Method) -> Sandwich:
     if method.cluster:
         return Clustered(estimate, method)
     if method.time:
-        from streamreg.estimation.autocorrelated import Autocorrelated  # It imports scipy.sparse.
+        from streamreg.estimation.sandwiches.autocorrelated import (
+            Autocorrelated,  # It imports scipy.sparse.
+        )
 
         return Autocorrelated(estimate, method)
     return Heteroskedastic(estimate, method)

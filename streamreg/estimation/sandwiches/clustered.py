@@ -17,7 +17,7 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.matrix import Matrix
-from streamreg.estimation.scores import Meat, Scores, add_meat, meat_of, whitened
+from streamreg.estimation.sandwiches.scores import Meat, Scores, add_meat, meat_of, whitened
 from streamreg.statistics.columns import Selection
 from streamreg.statistics.grouping import group
 from streamreg.statistics.labels import Labels

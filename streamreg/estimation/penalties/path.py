@@ -12,7 +12,7 @@ from streamreg.estimation.coding import Coding
 from streamreg.estimation.estimate import Estimate, regress
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.groups import sorted_groups
-from streamreg.estimation.penalty import Penalty, Problem, penalised_coding
+from streamreg.estimation.penalties.penalty import Penalty, Problem, penalised_coding
 from streamreg.statistics.state import State
 
 

@@ -1,0 +1,1 @@
+"""Checks of the assumptions: one pass over the residuals, and the tests that follow from it."""

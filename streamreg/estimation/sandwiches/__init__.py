@@ -1,0 +1,1 @@
+"""Robust covariances: the ways to sum scores, and the pass that feeds them."""
