@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamreg as sr
-from streamreg.statistics.products import FEW_ROWS
+from streamreg.statistics.measure import FEW_ROWS
 from tests.reference import assert_exact, exact_fit, indicators, merged, split, write_split
 
 NIST = {

@@ -207,7 +207,7 @@ class Design:
             labels=frozenset(labels | crowded | text),
             dictionaries=frozenset(text - crowded),
             # Long enough to hide their fixed cost, and short enough to stay in cache.
-            batch_rows=min(max((1 << 20) // len(self.kinds), 1 << 13), 1 << 17),
+            batch_rows=min(max((1 << 20) // len(self.kinds), 1 << 14), 1 << 17),
             bounded=self.filter.columns if self.filter else (),
             may_match=partial(may_match, self.filter) if self.filter else None,
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.statistics.compiled import pointer, subroutine
+from streamreg.statistics.compiled import inlined, pointer, prefetch, subroutine
 
 #: Rows that a kernel holds at once: few enough to stay in cache, enough to hide loop overheads.
 TILE = 512
@@ -80,6 +80,12 @@ def load(
         _copy(pointer(address, np.int64), positions, start, count, origin, out)
     else:
         _copy(pointer(address, np.int32), positions, start, count, origin, out)
+
+
+@inlined
+def prefetch_value(table: np.ndarray, column: int, row: int) -> None:
+    """Start loading a row of a column, which may lie past its end."""
+    prefetch(table[column, 0] + (row * 8 >> (table[column, 1] & 1)))
 
 
 @subroutine

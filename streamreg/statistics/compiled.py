@@ -26,9 +26,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-#: The modules whose functions are compiled into other modules' kernels.
-_SHARED = ("compiled.py", "columns.py", "extended.py")
-_SHARED_DIGEST = crc32(b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED))
+#: Stands for this package's source, whose functions are compiled into other modules' kernels.
+_SHARED_DIGEST = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 class _Cache(FunctionCache):
@@ -61,7 +60,7 @@ def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A subroutine for inner loops. It may not allocate, and so counts no references."""
+    """For inner loops. It counts no references, so it may not allocate or return arrays."""
     return njit(_nrt=False, forceinline=True, **_INTERNAL)(function)
 
 
@@ -118,7 +117,7 @@ def prefetch(context: Any, address: Any) -> Any:
         function = builder.module.declare_intrinsic(
             "llvm.prefetch.p0", fnty=ir.FunctionType(ir.VoidType(), [byte_pointer, *[word] * 3])
         )
-        builder.call(function, [builder.inttoptr(args[0], byte_pointer), word(1), word(3), word(1)])
+        builder.call(function, [builder.inttoptr(args[0], byte_pointer), word(0), word(3), word(1)])
         return context.get_dummy_value()
 
     return types.void(types.int64), emit

@@ -55,12 +55,6 @@ def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Groups:
     return Groups(ids, cells)
 
 
-def sort_by_cell(groups: Groups, rows: Selection) -> tuple[np.ndarray, np.ndarray]:
-    """The selected rows' positions ordered by cell, and where each cell's run starts and ends."""
-    ordered = np.empty(rows.size, np.int32)
-    return ordered, _counting_sort(groups.ids, groups.size, rows.positions, ordered)
-
-
 @kernel
 def _extents(table: np.ndarray, size: int, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
@@ -150,22 +144,3 @@ def _number_sorted(words: np.ndarray, row_bits: int, ids: np.ndarray) -> int:
         cell += word != last
         ids[np.uint64(row)], words[np.uint64(cell)], last = cell, word, word
     return cell + 1
-
-
-@kernel
-def _counting_sort(
-    ids: np.ndarray, cells: int, positions: np.ndarray, ordered: np.ndarray
-) -> np.ndarray:
-    bounds = np.zeros(cells + 1, np.int64)
-    for cell in ids:
-        bounds[np.uint32(cell + 1)] += 1
-    heads = np.empty(cells, np.uint32)
-    for cell in range(cells):
-        heads[cell] = bounds[cell]
-        bounds[cell + 1] += bounds[cell]
-    for row in range(len(ids)):
-        cell = np.uint32(ids[row])
-        head = heads[cell]
-        heads[cell] = head + 1
-        ordered[head] = positions[row] if len(positions) else row
-    return bounds

@@ -16,7 +16,7 @@ import numpy as np
 from streamreg.statistics.columns import Selection
 from streamreg.statistics.grouping import group
 from streamreg.statistics.labels import Labels, unite
-from streamreg.statistics.products import add_rows, add_shifted
+from streamreg.statistics.merging import add_rows, add_shifted
 
 #: A set of factors, by their numbers in ascending order.
 Key = tuple[int, ...]

@@ -5,28 +5,23 @@ With ``z = [1, *columns] - origin``, each puts ``(w * z[i] * z[j])[rows of a cel
 If `table` has one more column than `origin` calls for, that one holds the weights ``w``.
 """
 
+import threading
+
 import numpy as np
 
-from streamreg.statistics.columns import TILE, load, new_tile
-from streamreg.statistics.compiled import (
-    fma,
-    inlined,
-    kernel,
-    prefetch_row,
-    subroutine,
-    tally,
-    tally_product,
-)
-from streamreg.statistics.extended import add, multiply, two_sum
+from streamreg.statistics import tiles as tile
+from streamreg.statistics.columns import TILE, Selection, load, prefetch_value
+from streamreg.statistics.compiled import inlined, kernel, prefetch_row, subroutine
+from streamreg.statistics.extended import add, multiply
 
-#: Products in float64 are kept when the least eigenvalue of their correlation form is above
-#: this. Their relative error in any direction is then at most about 1e-16 / 1e-3.
-LEAST_EIGENVALUE = 1e-3
-#: In a batch of fewer rows than this, extended precision costs too little to avoid.
-FEW_ROWS = 2048
+#: What a sweep over the rows does with each cell's.
+_PLAIN, _EXTENDED, _SKIP = range(3)
+#: The tiles that are added in float64 before their sum is carried into double-double.
+_CARRY_EVERY = 8
+#: The values that all cells' tiles together should hold, to stay in cache.
+_CACHED_VALUES = 1 << 17
 
-#: The shifted columns, and their products with the weights as high and low parts.
-Tiles = tuple[np.ndarray, np.ndarray, np.ndarray]
+_thread = threading.local()
 
 
 @kernel
@@ -52,247 +47,210 @@ def choose_origin(table: np.ndarray, width: int, size: int, positions: np.ndarra
     return origin
 
 
-@kernel
-def sum_runs(
+def sum_dense(
     table: np.ndarray,
     origin: np.ndarray,
-    positions: np.ndarray,
-    bounds: np.ndarray,
+    rows: Selection,
+    ids: np.ndarray,
     may_round: bool,
     sums: np.ndarray,
 ) -> None:
-    """All pairs i ≤ j, for cells whose rows are the runs ``positions[bounds[c]:bounds[c + 1]]``.
+    """All pairs i ≤ j, for rows that fall into few cells `ids`.
 
-    If `may_round`, each run with several rows for each column is first tried in float64.
+    If `may_round`, a cell is tried in float64, and summed again if its digits are at risk.
     """
-    width = len(origin)
-    tiles, norms, factor = _new_tiles(table, width), np.empty(width), np.empty((width, width))
-    for cell in range(len(sums)):
-        first, last = bounds[cell], bounds[cell + 1]
-        extended = not may_round or last - first < 4 * width
-        while True:
-            for start in range(first, last, TILE):
-                count = _fill(table, origin, positions, start, min(TILE, last - start), tiles)
-                if extended:
-                    _add_extended(tiles, count, len(table) == width, norms, sums[cell])
-                else:
-                    _add_plain(tiles, count, width, sums[cell])
-            if extended or _well_conditioned(sums[cell], factor):
-                break
-            extended = True
-            sums[cell] = 0.0
+    width, cells = len(origin), len(sums)
+    fitting = max(_CACHED_VALUES // (cells * width), 16 * width, 64)
+    capacity = -(-min(fitting, TILE, 2 * rows.size // cells + 1) // tile.STEP) * tile.STEP
+    tiles = _workspace(cells + 2, width, capacity)
+    modes = np.full(cells, _PLAIN if may_round else _EXTENDED, np.int8)
+    factor = np.empty((width, width))
+    while _sweep(table, origin, *rows, ids, modes, tiles, factor, sums):
+        pass
+
+
+def _workspace(count: int, width: int, capacity: int) -> np.ndarray:
+    """Tiles aligned to cache lines. Each thread keeps its own, as fresh memory is slow to touch."""
+    shape = count, width + tile.SPARE_COLUMNS, capacity + 8  # Powers of two would collide in cache.
+    size = shape[0] * shape[1] * shape[2]
+    if len(getattr(_thread, "space", ())) < size:
+        space = np.zeros(size + 8)
+        _thread.space = space[-space.ctypes.data % 64 // 8 :]
+    return _thread.space[:size].reshape(shape)
 
 
 @kernel
-def sum_scattered(
+def _sweep(
     table: np.ndarray,
     origin: np.ndarray,
+    size: int,
     positions: np.ndarray,
     ids: np.ndarray,
-    pairs: np.ndarray,
+    modes: np.ndarray,
+    tiles: np.ndarray,
+    factor: np.ndarray,
     sums: np.ndarray,
-) -> None:
-    """The pairs ``zip(*pairs)``, for rows that belong to the cells `ids` in any order."""
-    tiles = _new_tiles(table, len(origin))
-    plain, high, low = tiles
-    for start in range(0, len(ids), TILE):
-        count = min(TILE, len(ids) - start)
-        _fill(table, origin, positions, start, count, tiles)
-        for row in range(count):
-            prefetch_row(sums, ids[min(start + row + 16, len(ids) - 1)])
-            cell = np.uint32(ids[start + row])
-            for pair in range(pairs.shape[1]):
-                i, j = np.uint32(pairs[0, pair]), np.uint32(pairs[1, pair])
-                product = multiply((high[i, row], low[i, row]), (plain[j, row], 0.0))
-                total = add((sums[cell, pair, 0], sums[cell, pair, 1]), product)
-                sums[cell, pair, 0], sums[cell, pair, 1] = total
+) -> bool:
+    """Deal the rows into a tile for each cell, and sum each tile as it fills.
+
+    Afterwards `modes` marks the cells that need another sweep. Returns whether there are any.
+    """
+    width, cells, capacity = len(origin), len(sums), tiles.shape[2] - 8
+    filled, flushes = np.zeros(cells, np.uint32), np.zeros(cells, np.int64)
+    full, places = np.zeros(cells, np.int64), np.empty(TILE, np.uint64)
+    values, norms = np.empty(TILE), np.empty(width)
+    start, flat = 0, tiles.reshape(-1)
+    while start < size:
+        count, ready = min(capacity if cells == 1 else TILE, size - start), 1
+        if cells == 1:
+            _load_columns(table, origin, positions, start, count, tiles[0])
+            filled[0] = count
+        else:
+            count, ready = _deal(ids[start : start + count], tiles, filled, places, full)
+        upcoming = positions[start + count - 1] + 1 if len(positions) else start + count
+        if cells > 1:
+            for column in range(len(table)):
+                shift = origin[column + 1] if column + 1 < width else 0.0
+                load(table, column, positions, start, count, shift, values)
+                offset = np.uint64((column + 1) * tiles.shape[2])
+                for line in range(count // 8):
+                    prefetch_value(table, column, upcoming + 8 * line)
+                    for step in range(8):
+                        row = np.uint64(8 * line + step)
+                        flat[places[row] + offset] = values[row]
+                for rest in range(count // 8 * 8, count):
+                    flat[places[rest] + offset] = values[rest]
+        start += count
+        for at in range(ready if start < size else cells):
+            cell = full[at] if start < size else at
+            ahead = table, upcoming if cells == 1 else -1
+            if filled[cell] and modes[cell] != _SKIP:
+                if start == size and not flushes[cell]:
+                    modes[cell] = _EXTENDED  # One tile is soon done, and may be too short to test.
+                _flush(
+                    tiles,
+                    cell,
+                    filled[cell],
+                    not flushes[cell],
+                    modes,
+                    norms,
+                    factor,
+                    sums[cell],
+                    ahead,
+                )
+            flushes[cell] += 1
+            if modes[cell] == _PLAIN and (start == size or flushes[cell] % _CARRY_EVERY == 0):
+                tile.carry(sums[cell])
+            filled[cell] = 0
+    again = False
+    for cell in range(cells):
+        if modes[cell] == _PLAIN and not tile.well_conditioned(sums[cell], factor):
+            modes[cell], again = _EXTENDED, True
+            sums[cell] = 0.0
+        else:
+            modes[cell] = _SKIP
+    return again
+
+
+@inlined
+def _deal(
+    ids: np.ndarray, tiles: np.ndarray, filled: np.ndarray, places: np.ndarray, full: np.ndarray
+) -> tuple[int, int]:
+    """Give rows their places in the flattened tiles, until one tile has no room left.
+
+    Returns how many were placed, and how many cells, listed in `full`, are now worth summing.
+    """
+    capacity, stride, ready = tiles.shape[2] - 8, tiles.shape[1] * tiles.shape[2], 0
+    nearly = capacity - capacity // 8
+    for row in range(len(ids)):
+        cell = np.uint32(ids[row])
+        used = filled[cell] + 1
+        places[row], filled[cell] = cell * stride + used - 1, used
+        if used >= nearly:
+            if used == nearly:
+                full[ready], ready = cell, ready + 1
+            if used == capacity:
+                return row + 1, ready
+    return len(ids), ready
 
 
 @subroutine
-def _new_tiles(table: np.ndarray, width: int) -> Tiles:
-    padded = width + 3  # The 4 × 4 blocks run past the last column.
-    plain = new_tile(padded)
-    return plain, new_tile(padded) if len(table) == width else plain, new_tile(padded)
-
-
-@subroutine
-def _fill(
+def _load_columns(
     table: np.ndarray,
     origin: np.ndarray,
     positions: np.ndarray,
     start: int,
     count: int,
-    tiles: Tiles,
-) -> int:
-    """Load some rows, and pad them with zeros to a count that vector loops finish evenly."""
-    plain, high, low = tiles
-    width, padded = len(origin), (count + 31) // 32 * 32
-    for row in range(count):
-        plain[0, row] = 1.0
-    for column in range(1, width):
-        load(table, column - 1, positions, start, count, origin[column], plain[column])
-    for column in range(width):
-        for row in range(padded - count):
-            plain[column, np.uint64(count + row)] = 0.0
-    if len(table) == width:
-        weights = high[0]
-        load(table, width - 1, positions, start, count, 0.0, weights)
-        weights[count:padded] = 0.0
-        for column in range(1, width):
-            values, highs, lows = plain[column], high[column], low[column]
-            for row in range(padded):
-                product = weights[row] * values[row]
-                highs[row], lows[row] = product, fma(weights[row], values[row], -product)
-    return padded
-
-
-@subroutine
-def _position(i: int, j: int, width: int) -> int:
-    return i * width - i * (i + 1) // 2 + j
-
-
-@subroutine
-def _add_plain(tiles: Tiles, count: int, width: int, sums: np.ndarray) -> None:
-    """One tile in float64, by 4 × 4 blocks whose sixteen sums stay in registers."""
-    right, left, _ = tiles
-    for j in range(width):
-        total = 0.0
-        for row in range(count):
-            total = tally(total, left[j, row])
-        _accumulate(sums, j, total)
-    for panel in range(1, width, 128):  # A panel of the right-hand columns stays in cache.
-        end = min(panel + 128, width)
-        for i in range(1, end, 4):
-            for j in range(max(i, panel), end, 4):
-                s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
-                for row in range(count):
-                    b = right[j, row], right[j + 1, row], right[j + 2, row], right[j + 3, row]
-                    s0 = _tally_four(s0, left[i, row], b)
-                    s1 = _tally_four(s1, left[i + 1, row], b)
-                    s2 = _tally_four(s2, left[i + 2, row], b)
-                    s3 = _tally_four(s3, left[i + 3, row], b)
-                block = s0, s1, s2, s3
-                for di in range(min(4, width - i)):
-                    at = _position(i + di, j, width)
-                    for dj in range(max(0, i + di - j), min(4, width - j)):
-                        _accumulate(sums, at + dj, block[di][dj])
+    out: np.ndarray,
+) -> None:
+    for column in range(len(table)):
+        shift = origin[column + 1] if column + 1 < len(origin) else 0.0
+        load(table, column, positions, start, count, shift, out[column + 1])
 
 
 @inlined
-def _accumulate(sums: np.ndarray, pair: int, value: float) -> None:
-    at = np.uint64(pair)
-    sums[at, 0], error = two_sum(sums[at, 0], value)
-    sums[at, 1] += error
-
-
-@subroutine
-def _tally_four(sums: tuple[float, ...], a: float, b: tuple[float, ...]) -> tuple[float, ...]:
-    return (
-        tally_product(sums[0], a, b[0]),
-        tally_product(sums[1], a, b[1]),
-        tally_product(sums[2], a, b[2]),
-        tally_product(sums[3], a, b[3]),
-    )
-
-
-@subroutine
-def _add_extended(
-    tiles: Tiles, count: int, weighted: bool, norms: np.ndarray, sums: np.ndarray
-) -> None:
-    """One tile to about 1e-30 of ‖z[i]‖‖z[j]‖, in five operations a product.
-
-    Adding and subtracting a constant well above every partial sum rounds each product to a
-    common grid, on which they add exactly in any order. What the rounding left is summed apart.
-    This is the extraction of Rump, Ogita and Oishi (2008), "Accurate floating-point summation".
-    """
-    plain, high, low = tiles
-    for i in range(len(norms)):
-        square = 0.0
-        for row in range(count):
-            square = tally(square, abs(high[i, row] * plain[i, row]))
-        norms[i] = np.sqrt(square)
-    pair = 0
-    for i in range(len(norms)):
-        for j in range(i, len(norms)):
-            grid, exact, rest = 4 * norms[i] * norms[j], 0.0, 0.0
-            for row in range(count):
-                a, b = high[i, row], plain[j, row]
-                rounded = fma(a, b, grid) - grid
-                remainder = fma(a, b, -rounded)
-                exact = tally(exact, rounded)
-                rest = tally(rest, fma(low[i, row], b, remainder) if weighted else remainder)
-            sums[pair, 0], sums[pair, 1] = add((sums[pair, 0], sums[pair, 1]), (exact, rest))
-            pair += 1
-
-
-@subroutine
-def _well_conditioned(sums: np.ndarray, factor: np.ndarray) -> bool:
-    """Whether a Cholesky factor exists after lowering the diagonal by LEAST_EIGENVALUE of itself.
-
-    A column of zeros has exact products, and one that is not finite gains nothing from more.
-    """
-    width = len(factor)
-    for j in range(width):
-        if not np.isfinite(sums[_position(j, j, width), 0]):
-            return True
-    for j in range(width):
-        diagonal = sums[_position(j, j, width), 0]
-        for i in range(j + 1):
-            factor[j, i] = 0.0
-            if diagonal == 0:
-                continue
-            known = 0.0
-            for k in range(i):
-                known = tally_product(known, factor[i, k], factor[j, k])
-            if i == j:
-                pivot = diagonal * (1 - LEAST_EIGENVALUE) - known
-                if not pivot > 0:
-                    return False
-                factor[j, j] = np.sqrt(pivot)
-            elif factor[i, i]:
-                factor[j, i] = (sums[_position(i, j, width), 0] - known) / factor[i, i]
-    return True
-
-
-@kernel
-def add_shifted(
-    total: np.ndarray,
-    ids: np.ndarray,
+def _flush(
+    tiles: np.ndarray,
+    cell: int,
+    count: int,
+    is_first: bool,
+    modes: np.ndarray,
+    norms: np.ndarray,
+    factor: np.ndarray,
     sums: np.ndarray,
-    take: np.ndarray,
-    pairs: np.ndarray,
-    linear: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
+    ahead: tile.Ahead,
 ) -> None:
-    """``total[ids] += sums[:, take]``, after moving the sums from the `old` origin to the `new`.
+    """Sum a cell's tile. The first usually shows whether float64 will do, which saves a sweep."""
+    width, weighted = len(norms), len(ahead[0]) == len(norms)
+    own = tiles[cell], tiles[-2 if weighted else cell], tiles[-1]  # The last two are spare.
+    padded = tile.complete(own, np.int64(count), width, weighted)
+    if modes[cell] == _PLAIN:
+        tile.add_plain(own, padded, width, sums, ahead)
+        if is_first and count >= 8 * width and not tile.well_conditioned(sums, factor):
+            modes[cell] = _EXTENDED
+            for pair in range(len(sums)):
+                sums[pair, 1] = 0.0
+    if modes[cell] == _EXTENDED:
+        tile.add_extended(own, padded, weighted, norms, sums, ahead)
 
-    `pairs` are the columns of each of `take`, and ``sums[:, linear[j]]`` is the pair (0, j).
-    """
-    for cell in range(len(ids)):
-        prefetch_row(total, ids[min(cell + 16, len(ids) - 1)])
-        to = np.uint32(ids[cell])
-        for pair in range(len(take)):
-            i, j, at = np.uint32(pairs[0, pair]), np.uint32(pairs[1, pair]), np.uint32(take[pair])
-            value = sums[cell, at, 0], sums[cell, at, 1]
-            if old[i] != new[i] or old[j] != new[j]:
-                # Σ(zi + di)(zj + dj) = Σzi zj + di Σzj + dj (Σzi + di Σ1)
-                di, dj = two_sum(old[i], -new[i]), two_sum(old[j], -new[j])
-                sum_i = sums[cell, linear[i], 0], sums[cell, linear[i], 1]
-                sum_j = sums[cell, linear[j], 0], sums[cell, linear[j], 1]
-                sum_i = add(sum_i, multiply(di, (sums[cell, 0, 0], sums[cell, 0, 1])))
-                value = add(value, add(multiply(di, sum_j), multiply(dj, sum_i)))
-            value = add((total[to, pair, 0], total[to, pair, 1]), value)
-            total[to, pair, 0], total[to, pair, 1] = value
+
+def sum_scattered(
+    table: np.ndarray,
+    origin: np.ndarray,
+    rows: Selection,
+    ids: np.ndarray,
+    pairs: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """The pairs ``zip(*pairs)`` in double-double, for rows that fall into many cells `ids`."""
+    _scatter(table, origin, rows.positions, ids, pairs, _workspace(3, len(origin), TILE), sums)
 
 
 @kernel
-def add_rows(total: np.ndarray, ids: np.ndarray, values: np.ndarray) -> None:
-    """``np.add.at(total, ids, values)`` for rows of float64."""
-    for row in range(len(ids)):
-        prefetch_row(total, ids[min(row + 16, len(ids) - 1)])
-        for column in range(total.shape[1]):
-            total[np.uint32(ids[row]), column] += values[row, column]
+def _scatter(
+    table: np.ndarray,
+    origin: np.ndarray,
+    positions: np.ndarray,
+    ids: np.ndarray,
+    pairs: np.ndarray,
+    tiles: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    weighted = len(table) == len(origin)
+    plain, high, low = own = tiles[0], tiles[1 if weighted else 0], tiles[2]
+    for start in range(0, len(ids), TILE):
+        count = min(TILE, len(ids) - start)
+        _load_columns(table, origin, positions, start, count, plain)
+        tile.complete(own, count, len(origin), weighted)
+        for row in range(count):
+            prefetch_row(sums, ids[min(start + row + 16, len(ids) - 1)])
+            cell = np.uint32(ids[start + row])
+            for pair in range(pairs.shape[1]):
+                i, j = np.uint32(pairs[0, pair]), np.uint32(pairs[1, pair])
+                left = high[i, row], low[i, row] if weighted else 0.0
+                product = multiply(left, (plain[j, row], 0.0))
+                total = add((sums[cell, pair, 0], sums[cell, pair, 1]), product)
+                sums[cell, pair, 0], sums[cell, pair, 1] = total
 
 
 @kernel

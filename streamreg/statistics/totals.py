@@ -7,7 +7,7 @@ import numpy as np
 from streamreg.statistics.columns import Selection
 from streamreg.statistics.hashing import Numbering
 from streamreg.statistics.labels import Labels, encode
-from streamreg.statistics.products import add_rows
+from streamreg.statistics.merging import add_rows
 
 
 class Totals:

@@ -10,16 +10,11 @@ from hypothesis import strategies as st
 
 from streamreg.statistics import extended
 from streamreg.statistics.columns import TILE, Columns, Selection
-from streamreg.statistics.grouping import group, sort_by_cell
+from streamreg.statistics.grouping import group
 from streamreg.statistics.hashing import Numbering
 from streamreg.statistics.labels import Index, Labels, unite
-from streamreg.statistics.products import (
-    add_shifted,
-    choose_origin,
-    count_rows,
-    sum_runs,
-    sum_scattered,
-)
+from streamreg.statistics.merging import add_shifted
+from streamreg.statistics.products import choose_origin, count_rows, sum_dense, sum_scattered
 from tests.reference import exact_products
 
 TYPES = ["f8", "f4", "i8", "i4", "f2", "i2", "u1", "u4", "u8", "?"]
@@ -41,11 +36,11 @@ def shifted(arrays, origin):
     return np.array([np.ones(len(arrays[0])), *arrays], float) - origin[:, None]
 
 
-def in_runs(arrays, origin, may_round, bounds=None, positions=None):
-    bounds = np.array(bounds or [0, len(arrays[0])])
-    positions = Selection(0).positions if positions is None else positions
-    columns, sums = Columns(arrays), np.zeros((len(bounds) - 1, math.comb(len(origin) + 1, 2), 2))
-    sum_runs(columns.table, origin, positions, bounds, may_round, sums)
+def dense(arrays, origin, may_round, ids=None, rows=None):
+    rows = rows or Selection(len(arrays[0]))
+    ids = np.zeros(rows.size, "i4") if ids is None else np.asarray(ids, "i4")
+    columns, sums = Columns(arrays), np.zeros((ids.max() + 1, math.comb(len(origin) + 1, 2), 2))
+    sum_dense(columns.table, origin, rows, ids, may_round, sums)
     return sums
 
 
@@ -64,19 +59,19 @@ def error(sums, z, weights=None, pairs=None):
 @pytest.mark.parametrize("count", [1, 5, 12])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("may_round", "bound"), [(True, 1e-14), (False, 1e-28)])
-def test_sum_runs(rows, count, weighted, may_round, bound):
+def test_sum_dense(rows, count, weighted, may_round, bound):
     rng = np.random.default_rng(rows)
     arrays, weights = mixed_columns(rng, count, rows), rng.random(rows) if weighted else None
     origin = np.zeros(count + 1)
-    sums = in_runs(arrays + [weights] * weighted, origin, may_round)
+    sums = dense(arrays + [weights] * weighted, origin, may_round)
     assert error(sums[0], shifted(arrays, origin), weights) < bound
 
 
-def test_sum_runs_of_more_columns_than_a_panel_in_several_cells():
+def test_sum_dense_of_more_columns_than_a_panel_in_several_cells():
     rng = np.random.default_rng(0)
     arrays, origin = mixed_columns(rng, 261, 3000), np.r_[0, rng.integers(-3, 3, 261)].astype(float)
     positions = rng.permutation(3000)[:2500].astype("i4")
-    sums = in_runs(arrays, origin, True, [0, 1100, 2500], positions)
+    sums = dense(arrays, origin, True, np.repeat([0, 1], [1100, 1400]), Selection(2500, positions))
     for cell, rows in enumerate(np.split(positions, [1100])):
         z = shifted(arrays, origin)[:, rows]
         norms = np.linalg.norm(z, axis=1)
@@ -85,12 +80,27 @@ def test_sum_runs_of_more_columns_than_a_panel_in_several_cells():
         assert np.abs(gaps / np.outer(norms, norms)[upper]).max() < 1e-14
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("ordered", [False, True])
+def test_each_cell_gets_the_precision_that_it_needs(weighted, ordered):
+    rng = np.random.default_rng(0)
+    ids = rng.choice(4, 4000, p=[0.7, 0.25, 0.049, 0.001])
+    ids = np.sort(ids) if ordered else ids
+    z, weights = rng.normal(size=(3, 4000)), rng.random(4000) if weighted else np.ones(4000)
+    z[2, ids == 1] = z[0, ids == 1] + 1e-4 * z[2, ids == 1]
+    sums = dense([*z, *[weights] * weighted], np.zeros(4), True, ids)
+    columns = shifted(z, np.zeros(4))
+    errors = [error(sums[c], columns[:, ids == c], weights[ids == c]) for c in range(4)]
+    assert 1e-20 < errors[0] < 1e-14
+    assert max(errors[1:]) < 1e-28
+
+
 @pytest.mark.parametrize(("own", "least", "most"), [(1, 1e-20, 1e-14), (1e-3, 0, 1e-28)])
 def test_float64_is_kept_only_for_a_well_conditioned_run(own, least, most):
     z = np.random.default_rng(0).normal(size=(7, 700))
     z[-1] = z[0] + own * z[-1]
     origin = np.zeros(8)
-    assert least <= error(in_runs(z, origin, True)[0], shifted(z, origin)) < most
+    assert least <= error(dense(z, origin, True)[0], shifted(z, origin)) < most
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -102,7 +112,7 @@ def test_sum_scattered(weighted):
     columns, origin = Columns(arrays + [weights] * weighted), np.array([0, 0, 0, 3.0, -1])
     pairs = np.array([[0, 0, 1, 1, 3], [0, 4, 1, 2, 4]])
     sums = np.zeros((9, 5, 2))
-    sum_scattered(columns.table, origin, positions, ids, pairs, sums)
+    sum_scattered(columns.table, origin, Selection(len(ids), positions), ids, pairs, sums)
     for cell in range(9):
         rows = positions[ids == cell]
         assert error(sums[cell], shifted(arrays, origin)[:, rows], weights[rows], pairs) < 1e-28
@@ -111,7 +121,10 @@ def test_sum_scattered(weighted):
 def test_add_shifted_gives_the_sums_about_the_new_origin():
     z = 1e9 + np.random.default_rng(0).normal(size=(3, 200))
     old, new = np.array([0, z[0, 0], z[1, 0], 0]), np.array([0, 0, z[1, 7], 0])
-    sums, pairs = in_runs(z, old, False, [0, 50, 120, 200]), np.array(np.triu_indices(4))
+    sums, pairs = (
+        dense(z, old, False, np.repeat(range(3), [50, 70, 80])),
+        np.array(np.triu_indices(4)),
+    )
     total = np.zeros((2, 10, 2))
     add_shifted(
         total, np.array([1, 0, 1], "i4"), sums, np.arange(10), pairs, np.arange(4), old, new
@@ -152,13 +165,9 @@ def test_group(first, second, share):
     keys = [rng.choice(KEYS[name], 1300) for name in filter(None, [first, second])]
     rows = Selection.where(rng.random(1300) < share)
     selected = np.array([rows.take(key) for key in keys], "i8")
-    ids, cells = groups = group(keys, rows)
+    ids, cells = group(keys, rows)
     np.testing.assert_array_equal(cells[:, ids], selected)
     assert cells.shape == np.unique(selected, axis=1).shape
-
-    ordered, bounds = sort_by_cell(groups, rows)
-    np.testing.assert_array_equal(ordered, rows.take(np.arange(1300))[ids.argsort(kind="stable")])
-    np.testing.assert_array_equal(bounds, np.r_[0, np.bincount(ids).cumsum()])
 
 
 def test_numbering_keeps_its_numbers_as_it_grows():
