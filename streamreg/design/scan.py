@@ -1,7 +1,8 @@
 """The first pass: from batches of rows to the state of a model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import chain
 from math import prod
 
 import numpy as np
@@ -14,11 +15,11 @@ from streamreg.design.rows import Rows, select_rows
 from streamreg.design.terms import Variable, term_name
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Request
-from streamreg.sources.batching import joined
 from streamreg.statistics import state
 from streamreg.statistics.grouping import group
 from streamreg.statistics.measure import measure
 from streamreg.statistics.pile import Pile
+from streamreg.statistics.running import Running
 from streamreg.statistics.state import State
 
 _MODEST_SUMS = 1 << 22
@@ -44,12 +45,13 @@ class Summarise:
 
     def _states(self, batches: Iterator[Batch]) -> Iterator[State]:
         for batch in batches:
-            part = self.summarise(batch)
-            yield part
+            part = self._summarise(batch)
             if self.design.factors and part.nbytes > _LARGE_STATE:
-                # With so many levels, merging the tables of short batches would cost the most.
-                longer = replace(self.request, batch_rows=8 * self.request.batch_rows)
-                yield from map(self.summarise, joined(batches, longer))
+                running = Running(self.design.layout)
+                yield from (self._summarise(batch, running) for batch in chain([batch], batches))
+                yield from map(State, running.close())
+            else:
+                yield part
 
     def fold(self, states: Iterable[State]) -> State:
         """Merge a stream of states, in memory that follows the size of the result."""
@@ -60,16 +62,16 @@ class Summarise:
 
     def merge(self, parts: Sequence[State]) -> State:
         merged = state.merge(parts, self.design.layout)
-        if moments := merged.moments:
+        if (moments := merged.moments) and len(moments.tables) == len(moments.layout.pairs):
             _check_size(self.design, lambda v: len(moments.levels(self.design.factor(v))))
         return merged
 
-    def summarise(self, batch: Batch) -> State:
-        """The state of one batch. It is whole only after a merge."""
+    def _summarise(self, batch: Batch, running: Running | None = None) -> State:
+        """The state of one batch, less what goes to `running`. It is whole only after a merge."""
         try:
-            for expect_nan in (False, True):
+            for expect_nan in (True,) if running else (False, True):
                 rows = select_rows(self.design, batch, expect_nan)
-                if (result := _summarise(rows)) is not None:
+                if (result := _state_of(rows, running)) is not None:
                     return result
         except pa.ArrowInvalid as error:
             raise StreamregError(
@@ -84,7 +86,7 @@ class Summarise:
         )
 
 
-def _summarise(rows: Rows) -> State | None:
+def _state_of(rows: Rows, running: Running | None) -> State | None:
     """The state of some rows, or None if their products are not all finite."""
     design, kept = rows.design, rows.kept
     if not kept.size:
@@ -97,9 +99,11 @@ def _summarise(rows: Rows) -> State | None:
         return most if most <= 16 else group([keys], kept).size
 
     # Tables that could be large are checked before they are built, and others when they merge.
-    if kept.size * design.layout.sums_per_row > _MODEST_SUMS:
+    if running or kept.size * design.layout.sums_per_row > _MODEST_SUMS:
         _check_size(design, levels)
-    moments = measure(sample, design.layout)
+    if running:
+        rows.require_finite()  # since what is added in place cannot be taken back
+    moments = running.add(sample) if running else measure(sample, design.layout)
     if not all(np.isfinite(table.sums).all() for table in moments.tables.values()):
         return None
     repeats = None if rows.frequency is None else kept.take(rows.frequency)

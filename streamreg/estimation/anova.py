@@ -40,6 +40,11 @@ def analyse(estimate: Estimate, covariance: Covariance, gram: Gram, typ: int) ->
 
     def beyond_others(own: np.ndarray) -> np.ndarray:
         """A basis of the directions that only the columns `own` reach."""
+        # Shifted columns are far better conditioned, and reach the same directions unless the
+        # shift of some other column falls on these.
+        moved = {a for c in estimate.columns[~own] if gram.shift[c] for a in gram.anchors[c]}
+        if kept.all() and moved.isdisjoint(estimate.columns[own]):
+            return np.linalg.qr(estimate.whitener[:, estimate.columns[own]]).Q
         directions = estimate.root[:, own & kept]
         # A column that was left out may stand in for some of these once they are gone.
         ties = relations[~own[~kept]][:, own & kept]

@@ -40,7 +40,7 @@ def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Groups:
     dtype = np.int32 if max(-min(low), max(high)) < 2**31 else np.int64
     packing, ids = np.array([low, widths]), np.empty(rows.size, np.int32)
     if bits < 31 and 1 << bits <= _SLOTS_PER_ROW * rows.size + 1024:
-        slots, words = np.zeros(1 << bits, np.int32), np.empty(min(1 << bits, rows.size) + 1, "i8")
+        slots, words = np.zeros(1 << bits, np.int32), np.empty(min(1 << bits, rows.size) + 1, "i4")
         count = _number_by_slot(columns.table, rows.positions, packing, slots, ids, words)
     elif bits + row_bits < 64:
         words = np.empty(rows.size, np.int64)

@@ -1,7 +1,9 @@
 """The moments of one batch of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from math import comb
 
 import numpy as np
 
@@ -17,7 +19,6 @@ FEW_ROWS = 2048
 _CELL_ROWS = 48
 #: The most sums that a joint table may hold if the layout does not need them all.
 _LARGEST_JOINT = 1 << 17
-_LONG_BATCH = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,50 +31,58 @@ class Sample:
     rows: Selection
     weights: np.ndarray | None = None
 
+    @cached_property
+    def columns(self) -> Columns:
+        """The numbers, and then any weights."""
+        return Columns([*self.numbers, *([] if self.weights is None else [self.weights])])
+
 
 def measure(sample: Sample, layout: Layout) -> Moments:
     """The moments of at least one row, in `layout` or, where that is faster, its joint form."""
-    rows, everything = sample.rows, layout.width * (layout.width + 1) // 2
-    columns = Columns([*sample.numbers, *([] if sample.weights is None else [sample.weights])])
-    origin = choose_origin(columns.table, layout.width, *rows)
+    rows, joint = sample.rows, layout.joint
+    origin = choose_origin(sample.columns.table, layout.width, *rows)
+    ((key, pairs),) = joint.pairs.items()
+    groups = _cells(sample, key)
+    is_small = len(layout.pairs) == 1 or groups.size * pairs.shape[1] <= _LARGEST_JOINT
+    if is_small and _are_few(groups):
+        table = _table(sample, origin, key, groups, pairs, may_round=rows.size >= FEW_ROWS)
+        return Moments(joint, origin, {key: table})
+    return measure_apart(sample, layout, origin, layout.pairs)
 
-    def cells_of(key: Key) -> Groups:
-        return group([sample.factors[factor].keys for factor in key], rows)
 
-    def are_few(groups: Groups) -> bool:
-        return groups.size <= 1 + rows.size // _CELL_ROWS
+def measure_apart(
+    sample: Sample, layout: Layout, origin: np.ndarray, keys: Iterable[Key]
+) -> Moments:
+    """Some of a layout's tables, each from its own pass over the sample.
 
-    def table(key: Key, groups: Groups, pairs: np.ndarray, may_round: bool) -> Table:
-        counts_only = pairs.shape[1] == 1 and sample.weights is None
-        sums = np.zeros((groups.size, pairs.shape[1], 1 if counts_only else 2))
-        if counts_only:
-            count_rows(groups.ids, sums.ravel())
-        elif pairs.shape[1] == everything and are_few(groups):
-            sum_dense(columns.table, origin, rows, groups.ids, may_round, sums)
-        else:
-            sum_scattered(columns.table, origin, rows, groups.ids, pairs, sums)
-        vocabularies = [sample.factors[factor].vocabulary for factor in key]
-        return Table(tuple(map(Labels, groups.cells, vocabularies)), sums)
-
-    joint, groups = layout.factors, None
-    if rows.size < _LONG_BATCH or not joint or _may_be_few(sample, joint):
-        groups = cells_of(joint)
-        is_small = len(layout.pairs) == 1 or groups.size * everything <= _LARGEST_JOINT
-        if is_small and are_few(groups):
-            whole = table(joint, groups, layout.joint.pairs[joint], rows.size >= FEW_ROWS)
-            return Moments(layout.joint, origin, {joint: whole})
-
-    # Sums in different tables cancel when level means are removed, which no single table's
-    # condition number shows. So all are extended.
+    Sums in different tables cancel when level means are removed, which no single table's
+    condition number shows. So all are extended.
+    """
     tables = {
-        key: table(key, groups if groups and key == joint else cells_of(key), pairs, False)
-        for key, pairs in layout.pairs.items()
+        key: _table(sample, origin, key, _cells(sample, key), layout.pairs[key], may_round=False)
+        for key in keys
     }
     return Moments(layout, origin, tables)
 
 
-def _may_be_few(sample: Sample, key: Key) -> bool:
-    """False if a long batch's first rows already show too many cells, which saves finding all."""
-    count = sample.rows.size // _CELL_ROWS * 2
-    first = Selection(count, sample.rows.positions[:count])
-    return group([sample.factors[factor].keys for factor in key], first).size <= count // 2
+def _cells(sample: Sample, key: Key) -> Groups:
+    return group([sample.factors[factor].keys for factor in key], sample.rows)
+
+
+def _are_few(groups: Groups) -> bool:
+    return groups.size <= 1 + len(groups.ids) // _CELL_ROWS
+
+
+def _table(
+    sample: Sample, origin: np.ndarray, key: Key, groups: Groups, pairs: np.ndarray, may_round: bool
+) -> Table:
+    counts_only = pairs.shape[1] == 1 and sample.weights is None
+    sums = np.zeros((groups.size, pairs.shape[1], 1 if counts_only else 2))
+    if counts_only:
+        count_rows(groups.ids, sums.ravel())
+    elif pairs.shape[1] == comb(len(origin) + 1, 2) and _are_few(groups):
+        sum_dense(sample.columns.table, origin, sample.rows, groups.ids, may_round, sums)
+    else:
+        sum_scattered(sample.columns.table, origin, sample.rows, groups.ids, pairs, sums)
+    vocabularies = [sample.factors[factor].vocabulary for factor in key]
+    return Table(tuple(map(Labels, groups.cells, vocabularies)), sums)

@@ -101,19 +101,11 @@ class Moments:
 
     def about(self, origin: np.ndarray) -> "Moments":
         """The same sums about another origin."""
-        if np.array_equal(origin, self.origin):
-            return self
-        tables = {
-            key: table
-            if table.sums.shape[1] == 1
-            else _combine_table([self], self.layout, key, origin)
-            for key, table in self.tables.items()
-        }
-        return Moments(self.layout, origin, tables)
+        return _combine([self], self.layout, origin)
 
 
 def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
-    """The moments of all the parts' rows. Each part has this layout or its joint form."""
+    """The moments of all the parts' rows. Each has this layout's joint form, or tables of it."""
     # The origin nearest zero costs no part more than the rounding of its own values.
     origins = np.array([part.origin for part in parts])
     origin = origins[np.abs(origins).argmin(axis=0), np.arange(layout.width)]
@@ -121,18 +113,26 @@ def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
     joint = [part for part in parts if part.layout != layout]
     if joint:
         ready.append(_combine(joint, layout.joint, origin))
-    elif len(ready) == 1:
-        return ready[0]
     return _combine(ready, layout, origin)
 
 
 def _combine(parts: Sequence[Moments], layout: Layout, origin: np.ndarray) -> Moments:
-    tables = {key: _combine_table(parts, layout, key, origin) for key in layout.pairs}
+    tables = {}
+    for key, pairs in layout.pairs.items():
+        holders = [part for part in parts if part.layout != layout or key in part.tables]
+        if (
+            len(holders) == 1
+            and holders[0].layout == layout
+            and (pairs.shape[1] == 1 or np.array_equal(holders[0].origin, origin))
+        ):
+            tables[key] = holders[0].tables[key]
+        elif holders:
+            tables[key] = _combine_table(holders, layout, key, origin)
     return Moments(layout, origin, tables)
 
 
 def _combine_table(parts: Sequence[Moments], layout: Layout, key: Key, origin: np.ndarray) -> Table:
-    sources = [(part, key if key in part.tables else layout.factors) for part in parts]
+    sources = [(part, key if part.layout == layout else layout.factors) for part in parts]
     ids, cells = _unite_cells([(part.tables[held], held) for part, held in sources], key)
     pairs = layout.pairs[key]
     depth = max(part.tables[held].sums.shape[2] for part, held in sources)

@@ -24,27 +24,35 @@ _CACHED_VALUES = 1 << 17
 _thread = threading.local()
 
 
-@kernel
-def choose_origin(table: np.ndarray, width: int, size: int, positions: np.ndarray) -> np.ndarray:
-    """Each column's first value if all lie within a factor of two of it, or else zero.
+def choose_origin(
+    table: np.ndarray, width: int, size: int, positions: np.ndarray, tried: np.ndarray | None = None
+) -> np.ndarray:
+    """Each column's first or `tried` value if all lie within a factor of two of it, or else zero.
 
     By Sterbenz's lemma the shift is then exact, and other columns have little to gain from one.
     """
-    origin, tile = np.zeros(width), np.empty(TILE)
-    for column in range(1, width):
-        load(table, column - 1, positions, 0, 1, 0.0, tile)
-        first = tile[0]
+    origin = np.zeros(width) if tried is None else tried.copy()
+    _check_origin(table, size, positions, tried is None, origin)
+    return origin
+
+
+@kernel
+def _check_origin(
+    table: np.ndarray, size: int, positions: np.ndarray, is_new: bool, origin: np.ndarray
+) -> None:
+    values = np.empty(TILE)
+    for column in range(1, len(origin)):
+        load(table, column - 1, positions, 0, 1, 0.0, values)
+        first = values[0] if is_new else origin[column]
         low, high = min(first / 2, first * 2), max(first / 2, first * 2)
         start, near = 0, 0
         while near == start and start < size:
             count = min(TILE, size - start) if start else min(32, size)
-            load(table, column - 1, positions, start, count, 0.0, tile)
+            load(table, column - 1, positions, start, count, 0.0, values)
             for row in range(count):
-                near += (tile[row] >= low) & (tile[row] <= high)
+                near += (values[row] >= low) & (values[row] <= high)
             start += count
-        if near == size:
-            origin[column] = first
-    return origin
+        origin[column] = first if near == size else 0.0
 
 
 def sum_dense(

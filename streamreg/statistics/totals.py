@@ -1,4 +1,4 @@
-"""Sums by label in float64, kept in place as labels arrive."""
+"""Sums by label, kept in place as labels arrive."""
 
 from collections.abc import Hashable, Sequence
 
@@ -37,7 +37,7 @@ class Totals:
         keys = [self._encoded(key, own) for key, own in enumerate(labels)]
         ids = self._numbering.number(keys, rows)
         if len(self) > len(self._sums):  # Spare rows take no memory until they are written.
-            self._sums, old = np.zeros((8 * len(self), self._sums.shape[1])), self._sums
+            self._sums, old = np.zeros((16 * len(self), self._sums.shape[1])), self._sums
             self._sums[:used] = old[:used]
         return ids
 
@@ -60,8 +60,7 @@ class Totals:
             codes = self._codes[key] = {}
             cells = self._numbering.cells
             cells[key] = encode(Labels(cells[key]), codes)
-            self._numbering = Numbering(len(cells))
-            self._numbering.number(list(cells), Selection(cells.shape[1]))
+            self._numbering = Numbering.of(cells)
         return encode(labels, codes)
 
     def __getstate__(self) -> dict[str, object]:

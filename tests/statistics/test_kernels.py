@@ -1,6 +1,7 @@
 """Each kernel against the NumPy expression, or the exact sum, that it stands for."""
 
 import math
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -200,3 +201,12 @@ def test_lookup(known, kind):
     array = np.array(known, object if 0.5 in known else "i8")
     expected = [known.index(key) if key in known else -1 for key in keys.tolist()]
     assert Index(array).find(Labels(keys)).tolist() == expected
+
+
+def test_a_numbering_of_small_and_huge_keys_pickles_with_its_numbers():
+    keys = np.random.default_rng(0).choice([3, 70_000, -5, 2**40, 9, 2**25], 2000)
+    numbering = Numbering(1)
+    ids = numbering.number([keys], Selection(2000))
+    copy = pickle.loads(pickle.dumps(numbering))
+    np.testing.assert_array_equal(copy.cells[0, ids], keys)
+    np.testing.assert_array_equal(copy.number([keys], Selection(2000)), ids)

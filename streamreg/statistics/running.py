@@ -1,0 +1,51 @@
+"""Sums by level that are kept in place from batch to batch.
+
+Where a factor has about as many levels as a batch has rows, a batch's table is as large as the
+batch, and building and merging one for each would cost more than the sums.
+"""
+
+import numpy as np
+
+from streamreg.statistics.measure import Sample, measure_apart
+from streamreg.statistics.moments import Key, Layout, Moments, Table, merge
+from streamreg.statistics.products import choose_origin, sum_scattered
+from streamreg.statistics.totals import Totals
+
+
+class Running:
+    """The tables of a layout that have factors and more than counts."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._origin: np.ndarray | None = None
+        self._totals = self._empty()
+        self._closed: list[Moments] = []
+
+    def _empty(self) -> dict[Key, Totals]:
+        sizes = {key: pairs.shape[1] for key, pairs in self._layout.pairs.items()}
+        return {key: Totals(len(key), 2 * size) for key, size in sizes.items() if key and size > 1}
+
+    def add(self, sample: Sample) -> Moments:
+        """Add finite values to these tables. Returns the sample's moments in all the others."""
+        columns, rows = sample.columns, sample.rows
+        origin = choose_origin(columns.table, self._layout.width, *rows, self._origin)
+        if self._origin is not None and not np.array_equal(origin, self._origin):
+            self._closed, self._totals = self.close(), self._empty()
+        self._origin = origin
+        for key, totals in self._totals.items():
+            ids = totals.place([sample.factors[factor] for factor in key], rows)
+            sums = totals.sums.reshape(len(totals), -1, 2)
+            sum_scattered(columns.table, origin, rows, ids, self._layout.pairs[key], sums)
+        others = [key for key in self._layout.pairs if key not in self._totals]
+        return measure_apart(sample, self._layout, origin, others)
+
+    def close(self) -> list[Moments]:
+        """These tables so far. Merged with all that `add` returned, they make whole moments."""
+        if self._origin is None:
+            return []
+        tables = {
+            key: Table(tuple(totals.cells), totals.sums.reshape(len(totals), -1, 2))
+            for key, totals in self._totals.items()
+        }
+        latest = Moments(self._layout, self._origin, tables)
+        return [merge([*self._closed, latest], self._layout)]
