@@ -206,11 +206,17 @@ class Design:
             columns=tuple(self.kinds),
             labels=frozenset(labels | crowded | text),
             dictionaries=frozenset(text - crowded),
-            # Long enough to hide their fixed cost, and short enough to stay in cache.
+            # Short enough that a pass may build a few matrices of a batch.
             batch_rows=min(max((1 << 20) // len(self.kinds), 1 << 14), 1 << 17),
             bounded=self.filter.columns if self.filter else (),
             may_match=partial(may_match, self.filter) if self.filter else None,
         )
+
+    @cached_property
+    def long_request(self) -> Request:
+        """For a pass that builds no matrix. Each batch costs about half a millisecond in Python."""
+        rows = min(max((5 << 19) // len(self.kinds), 1 << 14), 1 << 19)
+        return self.request if self.formula.absorbed else replace(self.request, batch_rows=rows)
 
     def also_reading(self, cluster: tuple[str, ...], time: str | None, source: Source) -> "Design":
         """This design, reading as well the columns that a covariance needs."""

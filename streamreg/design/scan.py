@@ -34,7 +34,7 @@ class Summarise:
 
     @property
     def request(self) -> Request:
-        return self.design.request
+        return self.design.long_request
 
     @property
     def bulky(self) -> bool:

@@ -87,13 +87,12 @@ def _eliminate(
     inputs: np.ndarray,
     most_inputs: int,
 ) -> np.ndarray:
-    size, no_inputs = len(inputs), np.zeros(most_inputs + 1, np.bool_)
-    no_inputs[0] = True  # the padding
-    own, known = no_inputs.copy(), no_inputs.copy()
+    size = len(inputs)
+    own, known = np.zeros(most_inputs + 1, np.bool_), np.zeros(most_inputs + 1, np.bool_)
     independent = np.zeros((len(matrices), size), np.bool_)
     for g in range(len(matrices)):
         rows, kept = matrices[g], independent[g]
-        known[:] = no_inputs
+        known[:] = False
         for start in range(0, size, _BLOCK):
             end = min(start + _BLOCK, size)
             for j in range(end):
@@ -104,7 +103,7 @@ def _eliminate(
                         doubt = kin_noise[g, i] if _among(own, inputs, i) else noise[g, i]
                         tolerance += abs(rows[0, j, i]) * doubt
                     kept[j] = rows[0, j, j] > tolerance * tolerance
-                    own[:] = no_inputs
+                    own[:] = False
                     if kept[j]:
                         _mark(known, inputs, j)
                 if j < pivots and kept[j]:
@@ -129,7 +128,7 @@ def _among(marks: np.ndarray, inputs: np.ndarray, column: int) -> bool:
     """Whether all of a column's inputs are marked."""
     found = True
     for at in range(inputs.shape[1]):
-        found &= marks[inputs[column, at]]
+        found &= marks[inputs[column, at]] or not inputs[column, at]
     return found
 
 

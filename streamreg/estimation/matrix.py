@@ -13,7 +13,7 @@ import numpy as np
 from streamreg.design.rows import Rows
 from streamreg.estimation.coding import Coding
 from streamreg.estimation.placement import Placement
-from streamreg.statistics.columns import TILE, Columns, Selection, load, new_tile
+from streamreg.statistics.columns import TILE, Columns, Selection, load, prefetch_value
 from streamreg.statistics.compiled import kernel, prefetch_row
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _EVERY_ROW = Selection(0).positions
+#: Rows of one column that are read together: enough for the processor to fetch ahead unasked.
+_STRETCH = 16 * TILE
 _NO_CELLS = np.empty(0, np.int32)
 
 
@@ -152,9 +154,9 @@ def _add_slots(
     result: np.ndarray,
 ) -> None:
     """``result += (z[numerics].T * coefficients[cells]).sum(axis=1)``"""
-    tile = np.empty(TILE)
-    for start in range(0, len(result), TILE):
-        count = min(TILE, len(result) - start)
+    tile = np.empty(_STRETCH)
+    for start in range(0, len(result), _STRETCH):
+        count = min(_STRETCH, len(result) - start)
         part, own = result[start:], cells[start:]
         for slot in range(len(numerics)):
             number, coefficient = numerics[slot], coefficients[0, slot]
@@ -182,20 +184,26 @@ def _scatter_slots(
     sums: np.ndarray,
 ) -> None:
     """``sums[ids[:, None], grid[cells]] += z[numerics].T * factors[:, None]``, the last of z."""
-    tile, factors = new_tile(len(numerics)), np.empty(TILE)
-    tile[:] = 1.0
+    values, factors = np.empty(TILE), np.empty(TILE)
     for start in range(0, len(ids), TILE):
         count = min(TILE, len(ids) - start)
+        to, own = ids[start:], cells[start:]
+        upcoming = positions[start + count - 1] if len(positions) else start + count
         load(table, len(table) - 1, positions, start, count, 0.0, factors)
         for slot, number in enumerate(numerics):
             if number:
-                load(table, number - 1, positions, start, count, origin[number], tile[slot])
-        for row in range(count):
-            prefetch_row(sums, ids[min(start + row + 16, len(ids) - 1)])
-            to, cell = (
-                np.uint32(ids[start + row]),
-                np.uint32(cells[start + row] if len(cells) else 0),
-            )
-            for slot in range(len(numerics)):
-                if grid[cell, slot] >= 0:
-                    sums[to, np.uint64(grid[cell, slot])] += tile[slot, row] * factors[row]
+                load(table, number - 1, positions, start, count, origin[number], values)
+            else:
+                values[:] = 1.0
+            for row in range(
+                slot, count, len(numerics)
+            ):  # A few for each slot, or some are dropped.
+                prefetch_row(sums, ids[min(start + TILE + row, len(ids) - 1)])
+            column = grid[0, slot]
+            for row in range(count):
+                if not row & 7:
+                    prefetch_value(table, max(number - 1, 0), upcoming + row)
+                if len(cells):
+                    column = grid[np.uint32(own[row]), slot]
+                if column >= 0:
+                    sums[np.uint32(to[row]), np.uint64(column)] += values[row] * factors[row]

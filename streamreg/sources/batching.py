@@ -8,6 +8,9 @@ import pyarrow as pa
 
 from streamreg.sources.base import Batch, Request, Span
 
+#: Joining copies, so it stops while the values are still in cache.
+_JOINED_VALUES = 1 << 19
+
 
 def sliced(
     batches: Iterable[pa.RecordBatch], source: str, first_row: int, request: Request
@@ -24,17 +27,20 @@ def sliced(
 def joined(batches: Iterable[Batch], request: Request) -> Iterator[Batch]:
     """Join short batches whose types agree, since every batch has a fixed cost downstream."""
     waiting: list[Batch] = []
-    rows = 0
+    rows, most = (
+        0,
+        min(request.batch_rows, max(_JOINED_VALUES // max(len(request.columns), 1), 8192)),
+    )
     for batch in batches:
         length = batch.data.num_rows
         if waiting and (
-            rows + length > request.batch_rows
+            rows + length > most
             or not batch.data.schema.equals(waiting[0].data.schema)
             or (not request.mix_files and batch.spans[0].source != waiting[0].spans[0].source)
         ):
             yield from _concatenated(waiting)
             waiting, rows = [], 0
-        if not waiting and 2 * length > request.batch_rows:
+        if not waiting and 2 * length > most:
             yield batch
         else:
             waiting.append(batch)

@@ -26,8 +26,8 @@ _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 21
 _PREFETCH_BYTES = 1 << 27
 _DOMINANT_PARTS = 10
 
-#: The footer of the file last read in parts, which its other parts need not parse again.
-_last_footer: dict[DataFile, pq.FileMetaData] = {}
+#: The footers of the last files read in parts, which their other parts need not parse again.
+_footers: dict[DataFile, pq.FileMetaData] = {}
 
 
 def parquet_schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
@@ -118,11 +118,12 @@ class ParquetReader:
     def _open(self, handle: Any, file: DataFile, parts: int) -> tuple[Any, _Layout]:
         layout = self._layout
         assumed = layout.dictionaries if layout else []
-        reader = _reader(handle, file, _last_footer.get(file) if parts > 1 else None, assumed)
+        reader = _reader(handle, file, _footers.get(file) if parts > 1 else None, assumed)
         footer = reader.metadata
         if parts > 1:
-            _last_footer.clear()
-            _last_footer[file] = footer
+            for old in list(_footers)[:-1]:
+                _footers.pop(old, None)
+            _footers[file] = footer
         keys = tuple(key for key, _ in file.partition)
         if not (layout and layout.keys == keys and layout.schema.equals(footer.schema)):
             layout = self._layout = _layout(reader, keys, self._request, file.path)

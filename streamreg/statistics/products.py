@@ -42,13 +42,12 @@ def _check_origin(
 ) -> None:
     values = np.empty(TILE)
     for column in range(1, len(origin)):
-        load(table, column - 1, positions, 0, 1, 0.0, values)
-        first = values[0] if is_new else origin[column]
-        low, high = min(first / 2, first * 2), max(first / 2, first * 2)
-        start, near = 0, 0
+        first, start, near = origin[column], np.int64(0), 0
         while near == start and start < size:
-            count = min(TILE, size - start) if start else min(32, size)
+            count = min(TILE if start else 32, size - start)
             load(table, column - 1, positions, start, count, 0.0, values)
+            first = values[0] if is_new and not start else first
+            low, high = min(first / 2, first * 2), max(first / 2, first * 2)
             for row in range(count):
                 near += (values[row] >= low) & (values[row] <= high)
             start += count
@@ -107,7 +106,7 @@ def _sweep(
     filled, flushes = np.zeros(cells, np.uint32), np.zeros(cells, np.int64)
     full, places = np.zeros(cells, np.int64), np.empty(TILE, np.uint64)
     values, norms = np.empty(TILE), np.empty(width)
-    start, flat = 0, tiles.reshape(-1)
+    start, flat = np.int64(0), tiles.reshape(-1)
     while start < size:
         count, ready = min(capacity if cells == 1 else TILE, size - start), 1
         if cells == 1:

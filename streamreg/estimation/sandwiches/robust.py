@@ -84,7 +84,10 @@ class _SumScores:
 
     @property
     def request(self) -> Request:
-        return replace(self.design.request, mix_files=self.method.time is None)
+        if self.method.time:
+            return replace(self.design.request, mix_files=False)
+        is_sparse = self.sandwiches[0].estimate.placement.is_sparse
+        return self.design.request if is_sparse else self.design.long_request
 
     @property
     def bulky(self) -> bool:
