@@ -4,8 +4,10 @@ import argparse
 import sys
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from subprocess import CalledProcessError
 
+from benchmarks import chart
 from benchmarks.cases import CASES, Case
 from benchmarks.job import Job
 from benchmarks.measure import Measurement, difference, local_cluster, measure
@@ -13,6 +15,7 @@ from benchmarks.table import markdown
 from benchmarks.tools import MODULES
 
 HEADER = ["Tool", "Warm, s", "Process, s", "Peak, MB", "Speed-up", "Difference"]
+OVERVIEW = ["Case", "streamreg, s", "Decode, s", "Fastest peer, s", "Peer", "Speed-up"]
 LEGEND = """\
 Warm is the best repeated call (* the only call). Process and peak are of a fresh process that
 fits once, without any cluster's workers. Speed-up is the fastest peer's warm time over the row's.
@@ -55,13 +58,12 @@ def entries(case: Case, args: argparse.Namespace, address: str | None) -> list[E
     return [row for row in rows if not args.tools or row.tool in args.tools]
 
 
-def run(name: str, rows: list[Entry]) -> list[str]:
-    """Print the table of one case, and return what went wrong."""
-    faults: list[str] = []
+def run(name: str, rows: list[Entry], whole: bool, faults: list[str]) -> dict[Entry, float]:
+    """Print the table of one case, note what went wrong, and return the warm times."""
     results: dict[Entry, Measurement] = {}
     for row in rows:
         try:
-            results[row] = measure(row.tool, row.job, row.once)
+            results[row] = measure(row.tool, row.job, row.once, whole)
         except CalledProcessError as error:
             faults.append(f"{name}: {row.label} failed:\n{error.stderr}")
     peers = [results[row].seconds for row in results if row.checked and row.tool != "streamreg"]
@@ -81,17 +83,31 @@ def run(name: str, rows: list[Entry]) -> list[str]:
                 faults.append(f"{name}: {row.label} and {reference.label} differ by {gap:.1e}")
         warm = f"{'* ' * row.once}{result.seconds:.3f}"
         process = [f"{result.process.seconds:.2f}", f"{result.process.megabytes:,.0f}"]
+        process = process if whole else ["", ""]
         speed_up = f"{min(peers) / result.seconds:.2f}×" if peers and row.checked else ""
         lines.append([row.label, warm, *process, speed_up, verdict])
     print(markdown(HEADER, lines), end="\n\n", flush=True)
-    return faults
+    return {row: result.seconds for row, result in results.items()}
+
+
+def overview(name: str, seconds: dict[Entry, float]) -> list[str]:
+    """One line for a case: streamreg, its fastest peer, and the floor."""
+    by_label = {row.label: own for row, own in seconds.items()}
+    peers = {
+        row.label: own for row, own in seconds.items() if row.checked and row.tool != "streamreg"
+    }
+    if not peers or not {"streamreg", "decode"} <= by_label.keys():
+        return []
+    ours, peer = by_label["streamreg"], min(peers, key=peers.__getitem__)
+    times = (f"{own:.3f}" for own in (ours, by_label["decode"], peers[peer]))
+    return [name, *times, peer, f"{peers[peer] / ours:.2f}×"]
 
 
 def title(name: str, quick: bool) -> str:
     case = CASES[name]
     workload = case.workload.shrunk() if quick else case.workload
     rows, files = workload.rows * case.copies, workload.files * case.copies
-    return f"### {name}: {rows:,} rows in {files:,} file{'s' * (files > 1)}\n"
+    return f"{name}: {rows:,} rows in {files:,} file{'s' * (files > 1)}"
 
 
 def parse() -> argparse.Namespace:
@@ -100,6 +116,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--tools", nargs="+", choices=MODULES, help="only these of a case's tools")
     parser.add_argument("--all", action="store_true", help="add the slow peers (up to 21 GB)")
     parser.add_argument("--quick", action="store_true", help="a smoke run on 1%% of the rows")
+    parser.add_argument("--warm", action="store_true", help="do not time whole processes")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the warm times")
     parser.add_argument(
         "--scheduler",
         choices=["threads", "cluster"],
@@ -114,12 +132,17 @@ def parse() -> argparse.Namespace:
 
 def main() -> None:
     args = parse()
-    faults = []
+    faults: list[str] = []
+    seconds = {}
     with local_cluster() if args.scheduler == "cluster" else nullcontext() as address:
         for name in args.cases or CASES:
-            print(title(name, args.quick), flush=True)
-            faults += run(name, entries(CASES[name], args, address))
-    print(LEGEND)
+            print(f"### {title(name, args.quick)}\n", flush=True)
+            seconds[name] = run(name, entries(CASES[name], args, address), not args.warm, faults)
+    lines = filter(None, (overview(name, own) for name, own in seconds.items()))
+    print(markdown(OVERVIEW, list(lines)), LEGEND, sep="\n\n")
+    if args.chart:
+        bars = {name: {row.label: s for row, s in own.items()} for name, own in seconds.items()}
+        chart.draw({title(name, args.quick): own for name, own in bars.items()}, args.chart)
     if faults:
         sys.exit("\n".join(faults))
 

@@ -24,16 +24,19 @@ class Measurement:
     answer: Answer
 
 
-def measure(tool: str, job: Job, once: bool = False) -> Measurement:
-    """Time warm calls and whole processes, or with `once` a single process and its only call."""
+def measure(tool: str, job: Job, once: bool = False, whole: bool = True) -> Measurement:
+    """Time warm calls and whole processes, or with `once` a single process and its only call.
+
+    Without `whole`, the process is the one that made the warm calls.
+    """
     child = [sys.executable, "-m", "benchmarks.tools", tool]
     definition = json.dumps(asdict(job))
     # This first process also fills the page cache and Numba's cache for the later ones.
     process = timed_process([*child, "once" if once else "warm", definition])
     report = json.loads(process.result.splitlines()[-1])
-    if not once:
-        whole = command_line(job) if tool == "streamreg" else [*child, "once", definition]
-        process = best_of(partial(timed_process, whole))
+    if whole and not once:
+        command = command_line(job) if tool == "streamreg" else [*child, "once", definition]
+        process = best_of(partial(timed_process, command))
     return Measurement(report["seconds"], process, report["answer"])
 
 
