@@ -33,7 +33,7 @@ _OFFLINE: dict[str, Any] = {
 _DIALECT = """getvariable('path'), compression = getvariable('compression'),
     quote = '"', escape = '"', comment = ''"""
 _SNIFF = f"""SELECT Delimiter, SkipRows, Columns FROM sniff_csv({_DIALECT},
-    header = true, all_varchar = true, sample_size = {_SAMPLE_ROWS})"""
+    header = true, all_varchar = true, sample_size = {_SAMPLE_ROWS}, buffer_size = {1 << 22})"""
 _ROWS = f"""read_csv({_DIALECT}, auto_detect = false, hive_partitioning = false, header = false,
     delim = getvariable('delimiter'), skip = getvariable('skip'), columns = getvariable('columns'),
     buffer_size = {1 << 22})"""
