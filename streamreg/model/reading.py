@@ -10,6 +10,7 @@ from typing import Any
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
 from streamreg.options import open_runner
+from streamreg.passes import Bar
 from streamreg.sources import Batch, DataFile, FileSource, Request, footer_digest
 from streamreg.sources.storage import Options, is_url
 from streamreg.statistics.state import State
@@ -51,7 +52,7 @@ class SummariseEach:
 
 
 def read_waves(
-    design: Design, source: FileSource, options: Mapping[str, Any]
+    design: Design, source: FileSource, options: Mapping[str, Any], bar: Bar
 ) -> Iterator[dict[DataFile, State]]:
     """The files' states, a wave at a time.
 
@@ -69,7 +70,7 @@ def read_waves(
         while end < len(files) and weight + weights[end] <= budget:
             end, weight = end + 1, weight + weights[end]
         wave = source.subset(files[start:end])
-        states = open_runner(wave, options).run(SummariseEach(Summarise(design)))
+        states = open_runner(wave, options).run_under(bar, SummariseEach(Summarise(design)))
         yield {file: states.get(file.path, State()) for file in wave.files}
         size = sum(state.nbytes for state in states.values())
         start, budget = end, min(2 * budget, largest, weight * _STATE_BYTES / max(size, 1))

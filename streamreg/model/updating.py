@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from streamreg.model.likeness import alike, fingerprints, outline
 from streamreg.model.reading import digests, read_waves
 from streamreg.model.survey import Survey, missing_error, survey
 from streamreg.options import open_runner
+from streamreg.passes import Bar
 from streamreg.sources import FileSource, Source, held_files
 from streamreg.sources.listing import PathLike
 from streamreg.sources.storage import Options
@@ -106,13 +108,14 @@ class _Update:
         done = {own.part.file: own.part for own in self.ledger.pending if own.binding == binding}
         source = everything.subset(file for file in found.unread if file not in done)
         remaining = len(source.files)
-        for wave in read_waves(bound.design, source, self.options):
-            for file, digest in zip(wave, digests(list(wave), storage), strict=True):
-                done[file] = Part(new_id(), file, wave[file].nobs, found.unread[file], digest)
-            self.fresh = {done[file].id: state for file, state in wave.items()}
-            if remaining := remaining - len(wave):
-                progress = [Pending(done[file], binding) for file in wave]
-                self.ledger = self.ledger.stage(list(found.listings), progress, self.fresh)
+        with closing(Bar(source.size, self.options.get("progress"))) as bar:
+            for wave in read_waves(bound.design, source, self.options, bar):
+                for file, digest in zip(wave, digests(list(wave), storage), strict=True):
+                    done[file] = Part(new_id(), file, wave[file].nobs, found.unread[file], digest)
+                self.fresh = {done[file].id: state for file, state in wave.items()}
+                if remaining := remaining - len(wave):
+                    progress = [Pending(done[file], binding) for file in wave]
+                    self.ledger = self.ledger.stage(list(found.listings), progress, self.fresh)
         return [done[file] for file in found.unread]
 
     def _may_go(self, part: Part) -> bool:

@@ -13,8 +13,8 @@ class Stopped(Exception):
     """Ends a task whose pass has failed or been interrupted."""
 
 
-class Progress:
-    """Shared by the threads of one pass."""
+class Bar:
+    """How far one pass is, or several that read a source between them."""
 
     def __init__(self, total: int | None, show: bool | None) -> None:
         if show is None:
@@ -22,39 +22,17 @@ class Progress:
         self.show = show
         self._total = total
         self._start, self._rows, self._done = monotonic(), 0, 0
-        self._runs: dict[int, tuple[int, int]] = {}
         self._bar: Any = None
-        self._lock = Lock()
-        self._stopped = False
 
-    def check(self) -> None:
-        if self._stopped:
-            raise Stopped
-
-    def report(self, run: int, rows: int, size: int) -> None:
-        """Like `record`, for a task in this process, which learns here that it should stop."""
-        self.check()
-        self.record(run, rows, size)
-
-    def record(self, run: int, rows: int, size: int) -> None:
-        """Note a run's totals so far. A run that starts again is counted once."""
-        if not self.show:
-            return
-        with self._lock:
-            rows_before, size_before = self._runs.get(run, (0, 0))
-            self._runs[run] = rows, size
-            self._rows += rows - rows_before
-            self._done += size - size_before
-            elapsed = monotonic() - self._start
-            if elapsed > DELAY and not self._stopped:
-                self._draw(elapsed)
+    def advance(self, rows: int, size: int) -> None:
+        self._rows += rows
+        self._done += size
+        if (elapsed := monotonic() - self._start) > DELAY:
+            self._draw(elapsed)
 
     def close(self) -> None:
-        """Take the bar away, and make running tasks end at their next batch."""
-        with self._lock:
-            self._stopped = True
-            if self._bar is not None:
-                self._bar.close()
+        if self._bar is not None:
+            self._bar.close()
 
     def _draw(self, elapsed: float) -> None:
         from tqdm import tqdm
@@ -75,3 +53,38 @@ class Progress:
             )
         self._bar.set_description_str(status, refresh=False)
         self._bar.update(done - self._bar.n)
+
+
+class Progress:
+    """Shared by the threads of one pass."""
+
+    def __init__(self, bar: Bar) -> None:
+        self.show = bar.show
+        self._bar = bar
+        self._runs: dict[int, tuple[int, int]] = {}
+        self._lock = Lock()
+        self._stopped = False
+
+    def check(self) -> None:
+        if self._stopped:
+            raise Stopped
+
+    def report(self, run: int, rows: int, size: int) -> None:
+        """Like `record`, for a task in this process, which learns here that it should stop."""
+        self.check()
+        self.record(run, rows, size)
+
+    def record(self, run: int, rows: int, size: int) -> None:
+        """Note a run's totals so far. A run that starts again is counted once."""
+        if not self.show:
+            return
+        with self._lock:
+            rows_before, size_before = self._runs.get(run, (0, 0))
+            self._runs[run] = rows, size
+            if not self._stopped:
+                self._bar.advance(rows - rows_before, size - size_before)
+
+    def close(self) -> None:
+        """Make running tasks end at their next batch."""
+        with self._lock:
+            self._stopped = True

@@ -11,7 +11,7 @@ from streamreg.passes.blas import single_threaded
 from streamreg.passes.job import Job, T
 from streamreg.passes.local import Compute, in_turn, on_threads
 from streamreg.passes.plan import Run, cut, merge_in_turn
-from streamreg.passes.progress import Progress
+from streamreg.passes.progress import Bar, Progress
 from streamreg.passes.schedulers import choose_scheduler
 from streamreg.sources.base import Fragment, Source
 
@@ -36,8 +36,13 @@ class Runner:
     progress: bool | None = None
 
     def run(self, job: Job[T]) -> T:
+        with closing(Bar(self.source.size, self.progress)) as bar:
+            return self.run_under(bar, job)
+
+    def run_under(self, bar: Bar, job: Job[T]) -> T:
+        """Run a job as one of several passes that share a bar."""
         scheduler = choose_scheduler(self.scheduler)
-        progress = Progress(self.source.size, self.progress)
+        progress = Progress(bar)
         fragments = self.source.fragments(job.request)
         with single_threaded(), closing(progress):
             if self.source.size is None:

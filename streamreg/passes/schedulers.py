@@ -38,7 +38,9 @@ def choose_scheduler(option: Any) -> Scheduler:
             "a distributed.Client, or an address such as 'tcp://10.0.0.1:8786'."
         )
     if not find_spec("distributed"):
-        raise StreamregError("A cluster needs Dask's client: pip install 'streamreg[cluster]'")
+        raise StreamregError(
+            'A cluster needs distributed. In your clone of streamreg, run: pip install ".[cluster]"'
+        )
     from streamreg.passes.cluster import on_cluster
 
     return partial(on_cluster, option)

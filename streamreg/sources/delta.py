@@ -42,7 +42,8 @@ _S3_OPTIONS = {
 def live_files(root: str, storage: Storage, options: Options) -> dict[str, DataFile]:
     """The live files in natural order, by their paths under the table's folder."""
     actions, deleted = _read_log(root, options)
-    storage.children(root, deep=True)
+    tops = {f"{root}/{name.partition('/')[0]}" for name in actions if "/" in name}
+    storage.list_ahead(root, sorted(tops))
     folders: dict[str, Any] = {}
     files = {}
     for name, partition in sorted(actions.items(), key=lambda action: natural_key(action[0])):
@@ -68,7 +69,7 @@ def _read_log(root: str, options: Options) -> tuple[dict[str, dict[str, Any]], d
     except ImportError:
         raise StreamregError(
             f"{root} is a Delta table, and only its log knows which rows are live. "
-            'Install "streamreg[delta]" to read it.'
+            'In your clone of streamreg, run: pip install ".[delta]"'
         ) from None
     try:
         table = deltalake.DeltaTable(root, storage_options=_options(options))

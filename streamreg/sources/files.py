@@ -13,11 +13,13 @@ from streamreg.sources.base import Batch, Request
 from streamreg.sources.batching import fragment_size, joined
 from streamreg.sources.columns import settled
 from streamreg.sources.parquet import ParquetReader, footer_bytes, parquet_schema
-from streamreg.sources.storage import DataFile, Options, storage_for, unchanged, unreachable
+from streamreg.sources.storage import DataFile, Options, is_url, storage_for, unchanged, unreachable
 
 _LEAST_BYTES, _MOST_BYTES = 1 << 22, 1 << 28
 #: Opening a file takes about as long as decoding this much.
 _OPENING_BYTES = 1 << 18
+#: A fragment and a file cost this many times more at a URL, where each makes requests of its own.
+_REMOTE_COST = 8
 #: Every part of a file needs its whole footer, which grows with the file.
 _MOST_PARTS = 64
 
@@ -113,8 +115,8 @@ class FileSource:
         files = self._matching(request)
         if skipped := self.size - sum(file.size for file in files):
             yield FileFragment((), skipped)  # so that progress still adds up
-        total = sum(file.size + _OPENING_BYTES for file in files)
-        target = fragment_size(total, _LEAST_BYTES, _MOST_BYTES)
+        least = _LEAST_BYTES * max(map(_cost, files), default=1)
+        target = fragment_size(sum(map(_weight, files)), least, _MOST_BYTES)
         for group in _grouped(files, target):
             size = sum(file.size for file in group)
             divisible = len(group) == 1 and group[0].format == "parquet"
@@ -137,12 +139,20 @@ class FileSource:
         return [file for file in self.files if verdicts[file.partition]]
 
 
+def _cost(file: DataFile) -> int:
+    return _REMOTE_COST if is_url(file.path) else 1
+
+
+def _weight(file: DataFile) -> int:
+    return file.size + _OPENING_BYTES * _cost(file)
+
+
 def _grouped(files: Sequence[DataFile], target: int) -> Iterator[tuple[DataFile, ...]]:
     """Runs of files of about the target weight. A file heavier than that stands alone."""
     group: list[DataFile] = []
     total = 0
     for file in files:
-        weight = file.size + _OPENING_BYTES
+        weight = _weight(file)
         if group and (total + weight // 2 > target or weight > target):
             yield tuple(group)
             group, total = [], 0

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from threading import Lock
 
 from streamreg.errors import StreamregError
 from streamreg.sources import names
@@ -53,12 +55,19 @@ def list_files(paths: Iterable[PathLike], storage_options: Options = None) -> tu
 def list_roots(paths: Iterable[PathLike], storage_options: Options = None) -> Iterator[Listing]:
     """List each path afresh. One that is there but cannot be listed is refused."""
     tables = _Tables(storage_options)
-    for path in paths:
-        root = absolute(os.fspath(path))
+
+    def list_root(root: str) -> Listing:
         try:
-            yield _list(root, storage_for(root, storage_options), tables)
+            return _list(root, storage_for(root, storage_options), tables)
         except OSError as error:
             raise unreachable(error.filename or root, error) from None
+
+    roots = [absolute(os.fspath(path)) for path in paths]
+    if sum(map(is_url, roots)) < 2:
+        return map(list_root, roots)
+    from streamreg.sources.remote import side_by_side
+
+    return side_by_side(list_root, roots)
 
 
 def absolute(path: str) -> str:
@@ -111,6 +120,8 @@ class _Tables:
     options: Options = field(repr=False)
     _enclosing: dict[str, str | None] = field(default_factory=dict)
     _live: dict[str, dict[str, DataFile]] = field(default_factory=dict)
+    #: By folder, so that roots listed side by side look up what they share only once.
+    _locks: dict[str, Lock] = field(default_factory=dict)
 
     def is_delta(self, folder: str, children: Mapping[str, Entry], storage: Storage) -> bool:
         """Whether a folder is a Delta table. Other table formats are refused."""
@@ -134,27 +145,30 @@ class _Tables:
 
     def enclosing(self, folder: str, storage: Storage) -> str | None:
         """The Delta table that a folder is, or lies in."""
-        if folder not in self._enclosing:
-            try:
-                markers = {
-                    name: entry
-                    for name in ("_delta_log", ".hoodie", "metadata")
-                    if (entry := storage.entry(f"{folder.rstrip('/')}/{name}"))
-                }
-                table = folder if self.is_delta(folder, markers, storage) else None
-            except PermissionError:  # access is often granted to one prefix only
-                table = None
-            parent = os.path.dirname(folder)
-            if not table and parent != folder and is_url(parent) == is_url(folder):
-                table = self.enclosing(parent, storage)
-            self._enclosing[folder] = table
+        with self._locks.setdefault(folder, Lock()):
+            if folder not in self._enclosing:
+                self._enclosing[folder] = self._look_up(folder, storage)
         return self._enclosing[folder]
 
-    def live(self, table: str, storage: Storage) -> Mapping[str, DataFile]:
-        if table not in self._live:
-            from streamreg.sources.delta import live_files
+    def _look_up(self, folder: str, storage: Storage) -> str | None:
+        with suppress(PermissionError):  # access is often granted to one prefix only
+            markers = {
+                name: entry
+                for name in ("_delta_log", ".hoodie", "metadata")
+                if (entry := storage.entry(f"{folder.rstrip('/')}/{name}"))
+            }
+            if self.is_delta(folder, markers, storage):
+                return folder
+        parent = os.path.dirname(folder)
+        is_top = parent == folder or is_url(parent) != is_url(folder)
+        return None if is_top else self.enclosing(parent, storage)
 
-            self._live[table] = live_files(table, storage, self.options)
+    def live(self, table: str, storage: Storage) -> Mapping[str, DataFile]:
+        from streamreg.sources.delta import live_files
+
+        with self._locks.setdefault(table, Lock()):
+            if table not in self._live:
+                self._live[table] = live_files(table, storage, self.options)
         return self._live[table]
 
 
@@ -173,16 +187,20 @@ class _Walk:
         if path in self._visited:  # symbolic links can form a loop
             return
         self._visited.add(path)
-        # A glob of one name seldom descends, so it does not list the whole tree in advance.
-        children = self.storage.children(path, deep=bool(parts) or len(self.pattern) != 1)
+        children = self.storage.children(path)
         if self.tables.is_delta(path, children, self.storage):
             yield from self.live(path, path, parts)
             return
         partition = partition_of([*self.above, *parts])
-        for name in sorted(children, key=names.natural_key):
-            entry, inner = children[name], (*parts, name)
-            if names.is_litter(name) or not names.matches(inner, self.pattern, entry.is_folder):
-                continue
+        wanted = {
+            name: entry
+            for name, entry in children.items()
+            if not names.is_litter(name)
+            and names.matches((*parts, name), self.pattern, entry.is_folder)
+        }
+        self.storage.list_ahead(path, [entry.path for entry in wanted.values() if entry.is_folder])
+        for name in sorted(wanted, key=names.natural_key):
+            entry, inner = wanted[name], (*parts, name)
             if entry.is_folder:
                 yield from self.folder(entry.path, inner)
             elif kind := self._format(entry, inner):

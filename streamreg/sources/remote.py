@@ -7,7 +7,7 @@ import io
 import re
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import fsspec
 
 from streamreg.errors import StreamregError
+from streamreg.sources.names import is_litter
 from streamreg.sources.storage import DataFile, Entry, Options, redacted
 
 T = TypeVar("T")
@@ -25,6 +26,8 @@ _LASTING: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: e
 _GAP_BYTES = 1 << 16
 _REQUEST_BYTES = 1 << 25
 _CONCURRENT_REQUESTS = 8
+#: How many listings run at once, and how many objects one request lists.
+_LISTINGS, _PAGE = 16, 1000
 #: What each file system calls a file's version, best first.
 _VERSIONS = ("ETag", "etag", "generation", "mtime", "LastModified", "last_modified", "created")
 
@@ -50,10 +53,11 @@ class RemoteStorage:
             settings = {**(options or {}), "use_listings_cache": False}
             self.filesystem, inner = fsspec.url_to_fs(url, **settings)
         except (ImportError, ValueError, TypeError, OSError) as error:
-            remedy = 'Install "streamreg[s3]"' if url.startswith("s3") else "Check the URL"
+            remedy = "Check the URL and storage_options."
+            if isinstance(error, ImportError) and url.startswith("s3"):
+                remedy = 'In your clone of streamreg, run: pip install ".[s3]"'
             raise StreamregError(
-                f"Cannot open {url}: {redacted(error, options)}. "
-                f"{remedy}, and check storage_options."
+                f"Cannot open {url}: {redacted(error, options)}. {remedy}"
             ) from None
         # The part of a URL that the file system leaves out of the names it lists.
         self._prefix = url.removesuffix(inner.strip("/"))
@@ -77,24 +81,51 @@ class RemoteStorage:
         except FileNotFoundError:
             return None
 
-    def children(self, folder: str, deep: bool = False) -> Mapping[str, Entry]:
-        if folder in self._tree:
-            return self._tree[folder]
-        if deep:  # an object store lists a whole tree as quickly as one folder
-            found = self._call(self.filesystem.find, folder, detail=True).values()
-        else:
+    def children(self, folder: str) -> Mapping[str, Entry]:
+        if folder not in self._tree:
             found = self._call(self.filesystem.ls, folder, detail=True)
-        top = self._tree[folder] = {}
+            # Keys with a doubled slash show only as a subfolder that has no name.
+            if any(i["type"] == "directory" and self._url(i) == f"{folder}/" for i in found):
+                self._list_tree(folder)
+            else:
+                self._remember(folder, found)
+        return self._tree[folder]
+
+    def list_ahead(self, parent: str, folders: Sequence[str]) -> None:
+        """A listing comes a page at a time, so only different prefixes can be listed at once."""
+        level = [folder for folder in folders if folder not in self._tree]
+        is_most = 2 * len(level) > len(_subfolders(self.children(parent)))
+        # Other file systems may have one connection, which threads cannot share.
+        each = side_by_side if self.filesystem.async_impl else map
+        while 0 < len(level) < _LISTINGS:
+            level = [sub for found in each(self.children, level) for sub in _subfolders(found)]
+        first, rest = level[:_LISTINGS], level[_LISTINGS:]
+        if sum(each(self._list_tree, first)) < _PAGE and rest and is_most:
+            self._list_tree(parent)  # One page covers more of these than a round of requests.
+        else:
+            list(each(self._list_tree, rest))
+
+    def _list_tree(self, folder: str) -> int:
+        """List everything under a folder, and count the files."""
+        found = self._call(self.filesystem.find, folder, detail=True)
+        self._remember(folder, found.values())
+        return len(found)
+
+    def _remember(self, folder: str, found: Iterable[Mapping[str, Any]]) -> None:
+        tree: dict[str, dict[str, Entry]] = {folder: {}}
         for info in found:
-            path = self._prefix + info["name"].removeprefix(self._prefix).lstrip("/")
+            path = self._url(info)
             entry = _entry(path.rstrip("/"), info, is_folder=path.endswith("/"))
             while entry.path.startswith(f"{folder}/"):
                 parent, _, name = entry.path.rpartition("/")
-                siblings = self._tree.setdefault(parent, {})
+                siblings = tree.setdefault(parent, {})
                 if entry.is_folder or name not in siblings:  # a marker can share a folder's name
                     siblings[name] = entry
                 entry = Entry(parent, is_folder=True)
-        return top
+        self._tree.update(tree)
+
+    def _url(self, info: Mapping[str, Any]) -> str:
+        return self._prefix + info["name"].removeprefix(self._prefix).lstrip("/")
 
     def read(self, path: str, start: int, stop: int) -> bytes:
         if start == stop:
@@ -103,6 +134,16 @@ class RemoteStorage:
 
     def open(self, file: DataFile) -> RemoteFile:
         return RemoteFile(self, file)
+
+
+def side_by_side(action: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
+    """Like `map`, for actions that wait on a network."""
+    with ThreadPoolExecutor(_LISTINGS) as pool:
+        yield from pool.map(action, paths)
+
+
+def _subfolders(children: Mapping[str, Entry]) -> list[str]:
+    return [own.path for name, own in children.items() if own.is_folder and not is_litter(name)]
 
 
 def _entry(path: str, info: Mapping[str, Any], is_folder: bool = False) -> Entry:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
@@ -49,8 +49,11 @@ class Storage(Protocol):
     def entry(self, path: str) -> Entry | None:
         """What is at a path now, if anything."""
 
-    def children(self, folder: str, deep: bool = False) -> Mapping[str, Entry]:
-        """A folder's entries by name. `deep` says that its subfolders will be listed too."""
+    def children(self, folder: str) -> Mapping[str, Entry]:
+        """A folder's entries by name."""
+
+    def list_ahead(self, parent: str, folders: Sequence[str]) -> None:
+        """Prepare for a walk to any depth through some subfolders of `parent`."""
 
     def read(self, path: str, start: int, stop: int) -> bytes:
         """A range of a file's bytes."""
@@ -66,9 +69,12 @@ class LocalStorage:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def children(self, folder: str, deep: bool = False) -> Mapping[str, Entry]:
+    def children(self, folder: str) -> Mapping[str, Entry]:
         with os.scandir(folder) as found:
             return {child.name: self._child(child) for child in found}
+
+    def list_ahead(self, parent: str, folders: Sequence[str]) -> None:
+        """A disk answers at once."""
 
     def _child(self, child: os.DirEntry[str]) -> Entry:
         try:

@@ -12,6 +12,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import streamreg as sr
+from streamreg.model import reading
 from streamreg.passes import Runner, plan, progress
 from streamreg.passes.runner import WAVE
 from streamreg.sources import open_source
@@ -27,6 +28,7 @@ from tests.passes.jobs import (
     leaves,
     until,
 )
+from tests.sources.reading import write
 
 ROOT = Path(__file__).parents[2]
 
@@ -196,12 +198,25 @@ def test_only_long_runs_show_a_bar_and_only_in_a_terminal(folder, capsys, monkey
 
 def test_the_bar_gives_rate_and_time_left_and_counts_a_repeated_run_once(capsys, monkeypatch):
     monkeypatch.setattr(progress, "monotonic", lambda: 0)
-    watch = progress.Progress(total=400, show=True)
+    shown = progress.Bar(total=400, show=True)
+    watch = progress.Progress(shown)
     watch.record(0, rows=3000, size=60)
     watch.record(1, rows=1000, size=20)
     monkeypatch.setattr(progress, "monotonic", lambda: 10)
     watch.record(1, rows=2000, size=40)
-    watch.close()
+    shown.close()
     bar = capsys.readouterr().err
     assert " 25% |" in bar
     assert "5.00k rows, 500 rows/s, 00:30 left" in bar
+
+
+def test_the_waves_of_an_update_share_one_bar(tmp_path, monkeypatch):
+    for at in range(5):
+        write(tmp_path / "data" / f"{at}.parquet", x=[1.0, 2, 4], y=[at, 3.0, 5])
+    drawn = []
+    monkeypatch.setattr(reading, "FIRST_FILES", 2)
+    monkeypatch.setattr(progress, "DELAY", -1)
+    monkeypatch.setattr(progress.Bar, "_draw", lambda bar, _: drawn.append(bar))
+    sr.Model.create(tmp_path / "m.streamreg", "y ~ x").update(tmp_path / "data", progress=True)
+    (bar,) = set(drawn)
+    assert (bar._rows, bar._done) == (15, bar._total)

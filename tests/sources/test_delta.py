@@ -32,7 +32,7 @@ def test_a_partition_folder_or_its_files(table):
 
 def test_refused_without_the_extra(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "deltalake", None)
-    with pytest.raises(StreamregError, match=r"streamreg\[delta\]"):
+    with pytest.raises(StreamregError, match=r'pip install "\.\[delta\]"'):
         open_source(table)
 
 

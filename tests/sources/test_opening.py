@@ -118,7 +118,8 @@ def test_dask_partitions_stay_lazy():
     [
         (None, "type NoneType"),
         (np.ones((2, 2)), "type ndarray"),
-        (pd.Series([1.0]), "single column"),
+        (pa.chunked_array([[1.0]]), "single column"),
+        (pd.Series([1.0]), "Pass .*named columns"),
         ([], "empty list"),
         ("", "path of the data is empty"),
         (iter([1]), "item of type int"),

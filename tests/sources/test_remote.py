@@ -1,5 +1,8 @@
 # ruff: noqa: F811
 import gzip
+import os
+from functools import partial
+from threading import Barrier
 
 import deltalake
 import fsspec
@@ -7,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
+from s3fs import S3FileSystem
 
 from streamreg.errors import StreamregError
-from streamreg.sources import Request, held_files, list_roots, open_source
+from streamreg.sources import DataFile, FileSource, Request, held_files, list_roots, open_source
 from tests.s3 import SECRET, s3  # noqa: F401
 from tests.sources.reading import values, write
 
@@ -27,6 +31,64 @@ def test_folders_globs_and_fresh_listings(s3):
     with pytest.raises(StreamregError, match="has changed"):
         values(old, "x")
     assert not next(list_roots([f"{s3.url}/absent"], s3.options)).found
+
+
+def listed(s3, *paths):
+    """The keys that some paths stand for, and how many requests found them."""
+    s3.server.requests.clear()
+    listings = list_roots([f"{s3.url}/{path}" for path in paths], s3.options)
+    keys = [file.path.removeprefix(f"{s3.url}/") for own in listings for file in own.files]
+    return keys, len(s3.server.requests)
+
+
+def fill(s3, keys):
+    for key in keys:
+        s3.put(key, b"rows")
+    return keys
+
+
+@pytest.mark.parametrize(
+    "paths", [["t"], ["t/m=*"], ["t/*/*.parquet"], ["t/m=0", "t/m=1", "t/m=2"]]
+)
+def test_prefixes_and_roots_are_listed_side_by_side(s3, monkeypatch, paths):
+    keys = fill(s3, [f"t/m={at}/a.parquet" for at in range(3)])
+    everyone, ls = Barrier(3, timeout=30), S3FileSystem._ls
+
+    def ls_together(self, path, **options):
+        if "m=" in path:
+            everyone.wait()
+        return fsspec.asyn.sync(self.loop, ls, self, path, **options)
+
+    monkeypatch.setattr(
+        S3FileSystem, "ls", property(lambda fs: partial(ls_together, fs), lambda *_: None)
+    )
+    assert listed(s3, *paths)[0] == keys
+
+
+def test_a_flat_prefix_is_listed_in_one_request(s3):
+    keys = fill(s3, [f"t/{at}.parquet" for at in range(20)])
+    alone = listed(s3, keys[0])[1]  # one request for the file, and the search for a table's log
+    assert listed(s3, "t") == (keys, alone + 2)  # it takes one more to see that this is a folder
+    assert listed(s3, *keys) == (keys, alone + 19)
+
+
+@pytest.mark.parametrize(("page", "requests"), [(1000, 16 + 1), (10, 40)])
+def test_many_prefixes_are_listed_as_one_if_they_are_small(s3, monkeypatch, page, requests):
+    monkeypatch.setattr("streamreg.sources.remote._PAGE", page)
+    flat = listed(s3, os.path.dirname(*fill(s3, ["flat/a.parquet"])))[1]
+    keys = fill(s3, [f"t/y=1/d={at}/h=0/a.parquet" for at in range(40)])
+    assert listed(s3, "t") == (keys, flat + 1 + requests)
+
+
+def test_keys_with_a_doubled_slash_are_found(s3):
+    keys = fill(s3, ["t//a.parquet", "t/b.parquet", "u/v//c.parquet"])
+    assert listed(s3, "t", "u")[0] == keys
+
+
+@pytest.mark.parametrize(("folder", "count"), [("/data", 16), ("s3://bucket", 4)])
+def test_objects_are_cut_into_fewer_fragments_than_local_files(folder, count):
+    source = FileSource(DataFile(f"{folder}/{at}.parquet", 32 << 20, "") for at in range(4))
+    assert len(list(source.fragments(Request(("x",))))) == count
 
 
 def test_only_needed_columns_in_few_requests(s3):
