@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/flights.py
@@ -12,6 +12,12 @@ demo: $(VENV)/has-demo
 test: $(VENV)/has-test
 	$(BIN)/python -c "import streamreg as sr; sr.ols('y ~ x + g', dict(y=[1, 3, 2, 5], x=[1, 2, 4, 3], g=list('aabb')))"
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+# The same tests, in an environment held to the floors in pyproject.toml. Run it on Python 3.11.
+test-lowest: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --python $(BIN)/python --resolution lowest-direct \
+		--no-deps $(addprefix --extra=,cluster delta plot s3 sklearn) --output-file $(VENV)/floors.txt --upgrade
+	UV_CONSTRAINT=$(VENV)/floors.txt $(MAKE) test VENV=$(VENV)/lowest
 
 lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff check .
