@@ -154,7 +154,7 @@ def check_vacant(path: Path, overwrite: bool) -> None:
 
 def _connect(path: Path) -> sqlite3.Connection:
     uri = f"{path.as_uri()}?mode=rw"
-    connection = sqlite3.connect(uri, _PATIENCE, isolation_level=None, uri=True)
+    connection = sqlite3.connect(uri, timeout=_PATIENCE, isolation_level=None, uri=True)
     connection.execute("PRAGMA trusted_schema = OFF")
     connection.execute("PRAGMA cell_size_check = ON")
     return connection
