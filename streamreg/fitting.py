@@ -55,4 +55,9 @@ def first_pass(formula: str | None, data: Any, options: Mapping[str, Any], group
     definition, method = specify(formula, options)
     if grouped != bool(definition.by):
         raise StreamregError("One fit for each group takes ols_by, with by naming the columns.")
+    if definition.folds is not None:
+        raise StreamregError(
+            "folds serve to cross-validate a penalty, and this fit has none. Leave them out, or "
+            "give them to ridge, lasso, elastic_net, an accumulator or a saved model."
+        )
     return hold(definition, method, open_runner(data, options))

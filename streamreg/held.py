@@ -47,6 +47,8 @@ class Held:
 
     def running(self, options: Mapping[str, Any]) -> "Held":
         """The same, with any scheduler or progress that `options` give for further passes."""
+        if options.get("storage_options") is not None:
+            raise StreamregError("The rows are read again with the storage_options of the fit.")
         given = {name: options[name] for name in ("scheduler", "progress") if name in options}
         if isinstance(self.rows, str) or not given:
             return self

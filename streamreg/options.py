@@ -7,6 +7,7 @@ from streamreg.design.definition import Definition, ModelOptions, define
 from streamreg.errors import StreamregError, suggestion
 from streamreg.estimation.covariance import CovarianceOptions, Method, choose_method
 from streamreg.passes import Runner, RunOptions
+from streamreg.passes.schedulers import choose_scheduler
 from streamreg.sources import open_source
 
 
@@ -27,6 +28,8 @@ def check_options(options: Mapping[str, Any], allowed: type) -> None:
     known = allowed.__annotations__
     for name in sorted(options.keys() - known.keys()):
         raise StreamregError(f"There is no option {name!r} here. {suggestion(name, known)}")
+    if options.get("scheduler") is not None:  # A result may make no pass, or make one much later.
+        choose_scheduler(options["scheduler"])
 
 
 def only(options: Mapping[str, Any], kind: type) -> Any:

@@ -87,6 +87,8 @@ class Predict:
             raise StreamregError(
                 f"interval is 'confidence', 'prediction' or 'both', not {interval!r}."
             )
+        if "alpha" in options and not interval:
+            raise StreamregError("alpha sets the level of an interval. Ask for one, or drop it.")
         residuals = ("residual",) if options.get("residuals") else ()
         computed = ("fitted", *residuals, *_INTERVALS[interval])
         keep = column_names("keep", options.get("keep"))

@@ -128,8 +128,11 @@ class Result(Uses):
     ) -> Result:
         """The same coefficients under another covariance: HC1, unless one is named."""
         check_options(options, ResultOptions)
-        default = kind or (None if options.get("cluster") else "HC1")
-        method = choose_method(**{"cov_type": default} | only(options, CovarianceOptions))
+        named = options.get("cov_type")
+        if kind and named:
+            raise StreamregError(f"Name one covariance, not both {kind!r} and {named!r}.")
+        kind = kind or named or (None if options.get("cluster") else "HC1")
+        method = choose_method(**only(options, CovarianceOptions) | {"cov_type": kind})
         held = self.held.running(options)
         return Result(held, self.estimate, held.covariance(self.estimate, method))
 

@@ -194,7 +194,7 @@ def test_other_refusals(frame):
         sr.lasso(FORMULA, frame, l1_ratio=0.5)
     with refused("when defining the model"):
         sr.Accumulator(FORMULA).update(frame).ridge(folds=5)
-    with refused("rows are in 1"):
+    with refused("rows are in one"):
         sr.lasso(FORMULA, frame.assign(part="s"), folds="part")
-    with refused("rows are in 203"):
+    with refused("limit of 100 folds"):
         sr.lasso(FORMULA, frame, folds="w")

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from streamreg.cli import arguments
 from streamreg.cli.output import add_output, show
+from streamreg.errors import StreamregError
 
 
 def register(commands: arguments.Commands) -> None:
@@ -27,7 +28,9 @@ def _fit(args: Namespace) -> None:
     from streamreg.options import FitOptions
 
     formula, data = arguments.formula_and_data(args)
-    if args.save:
+    if args.overwrite and args.save is None:
+        raise StreamregError("--overwrite applies to --save. Add that, or drop it.")
+    if args.save is not None:
         from streamreg.cli.saved import fit_and_save
 
         show(fit_and_save(formula, data, args), args)

@@ -25,7 +25,9 @@ def add_output(parser: ArgumentParser) -> None:
     group.add_argument("--submodel", metavar="FORMULA", help="show the fit of some of the terms")
     group.add_argument("--test", metavar="HYPOTHESIS", help="an F test, such as 'a = b, c = 0'")
     group.add_argument("--anova", type=int, choices=(1, 2), help="a table of this type, by term")
-    group.add_argument("--diagnostics", action="store_true", help="check the model's assumptions")
+    group.add_argument(
+        "--diagnostics", action="store_true", default=None, help="check the model's assumptions"
+    )
 
 
 def show(held: "Held", args: Namespace, extras: Mapping[str, Showable] | None = None) -> None:
@@ -38,7 +40,7 @@ def show(held: "Held", args: Namespace, extras: Mapping[str, Showable] | None = 
         from streamreg.grouped import grouped_result
 
         for flag in ("submodel", "test", "anova", "diagnostics", *options):
-            if getattr(args, flag):
+            if getattr(args, flag) is not None:
                 raise StreamregError(f"--{flag.replace('_', '-')} does not go with a fit by group.")
         fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {"": (grouped_result(held), {})}
     else:
@@ -64,7 +66,7 @@ def _as_dicts(parts: Mapping[str, Showable]) -> dict[str, Any]:
 
 def _further(result: "Result", args: Namespace) -> dict[str, Showable]:
     further: dict[str, Showable] = {}
-    if args.test:
+    if args.test is not None:
         further["f_test"] = result.f_test(args.test)
     if args.anova:
         further["anova"] = result.anova(args.anova)

@@ -93,8 +93,13 @@ def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
 
 
 def _predict(args: Namespace) -> None:
+    from streamreg.estimation.covariance import CovarianceOptions
     from streamreg.predicting import PredictionOptions
 
+    for name in () if args.interval else arguments.given(args, CovarianceOptions):
+        raise StreamregError(
+            f"--{name.replace('_', '-')} applies to --interval. Add that, or drop it."
+        )
     result = _saved_result(args, needs_errors=bool(args.interval))
     options = arguments.given(args, PredictionOptions)
     rows = result.write_predictions(args.data, args.out, args.overwrite, **options)

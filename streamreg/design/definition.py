@@ -96,17 +96,20 @@ def _text(option: str, value: object) -> str | None:
 
 def _formula(formula: str | None, options: ModelOptions) -> str:
     target, features = _text("target", options.get("target")), options.get("features")
-    intercept = options.get("intercept", True)
+    intercept = options.get("intercept")
     if formula is not None:
         if not isinstance(formula, str):
             raise StreamregError("The formula comes first, as text: ols('y ~ x', data).")
         if target is not None or features is not None:
             raise StreamregError("Give either a formula or target and features, not both.")
-        if not intercept:
-            raise StreamregError("In a formula, leave out the intercept with 'y ~ 0 + x'.")
+        if intercept is not None:
+            raise StreamregError(
+                "intercept goes with target. A formula has one, unless written as 'y ~ 0 + x'."
+            )
         return formula
     if target is None:
         raise StreamregError("Give a formula such as 'y ~ x', or a target and its features.")
+    intercept = intercept is None or bool(intercept)
     terms = ["."] if features is None else list(map(quoted, column_names("features", features)))
     constant = [] if intercept and terms else [str(int(intercept))]
     return f"{quoted(target)} ~ {' + '.join(constant + terms)}"

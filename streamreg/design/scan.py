@@ -1,7 +1,8 @@
 """The first pass: from batches of rows to the state of a model."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from math import prod
 
@@ -9,15 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from streamreg.design.design import Design
-from streamreg.design.formula import MAX_COLUMNS
 from streamreg.design.kinds import rounding
+from streamreg.design.limits import check_limits
 from streamreg.design.rows import Rows, select_rows
-from streamreg.design.terms import Variable, term_name
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics import state
 from streamreg.statistics.grouping import group
-from streamreg.statistics.measure import measure
+from streamreg.statistics.labels import Labels, unite
+from streamreg.statistics.measure import Sample, measure
+from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.pile import Pile
 from streamreg.statistics.running import Running
 from streamreg.statistics.state import State
@@ -47,6 +49,7 @@ class Summarise:
         for batch in batches:
             part = self._summarise(batch)
             if self.design.factors and part.nbytes > _LARGE_STATE:
+                del part  # Its rows are summed again, in place.
                 running = Running(self.design.layout)
                 yield from (self._summarise(batch, running) for batch in chain([batch], batches))
                 yield from map(State, running.close())
@@ -61,10 +64,8 @@ class Summarise:
         return pile.total()
 
     def merge(self, parts: Sequence[State]) -> State:
-        merged = state.merge(parts, self.design.layout)
-        if (moments := merged.moments) and len(moments.tables) == len(moments.layout.pairs):
-            _check_size(self.design, lambda v: len(moments.levels(self.design.factor(v))))
-        return merged
+        _check_merge(self.design, [part.moments for part in parts if part.moments])
+        return state.merge(parts, self.design.layout)
 
     def _summarise(self, batch: Batch, running: Running | None = None) -> State:
         """The state of one batch, less what goes to `running`. It is whole only after a merge."""
@@ -92,18 +93,14 @@ def _state_of(rows: Rows, running: Running | None) -> State | None:
     if not kept.size:
         return State(incomplete=rows.incomplete, missing=rows.missing)
     sample = rows.sample
-
-    def levels(variable: Variable) -> int:
-        keys, vocabulary = sample.factors[design.factor(variable)]
-        most = len(vocabulary) if vocabulary else int(keys.max()) - int(keys.min()) + 1
-        return most if most <= 16 else group([keys], kept).size
-
-    # Tables that could be large are checked before they are built, and others when they merge.
-    if running or kept.size * design.layout.sums_per_row > _MODEST_SUMS:
-        _check_size(design, levels)
     if running:
         rows.require_finite()  # since what is added in place cannot be taken back
-    moments = running.add(sample) if running else measure(sample, design.layout)
+        moments = running.add(sample, partial(_check_sample, design, sample))
+    else:
+        # Tables that could be large are checked before they are built, and others as they merge.
+        if kept.size * design.layout.sums_per_row > _MODEST_SUMS:
+            _check_sample(design, sample, {})
+        moments = measure(sample, design.layout)
     if not all(np.isfinite(table.sums).all() for table in moments.tables.values()):
         return None
     repeats = None if rows.frequency is None else kept.take(rows.frequency)
@@ -122,24 +119,37 @@ def _roundings(columns: Mapping[str, pa.Array]) -> dict[str, float]:
     return {name: error for name, array in columns.items() if (error := rounding(array.type))}
 
 
-def _check_size(design: Design, levels: Callable[[Variable], int]) -> None:
-    """Refuse a design whose levels give too many coefficients, before its tables are built."""
-    if not design.factors:
-        return
-    counts = {variable: levels(variable) for variable in design.coded}
-    if prod(counts.values()) * design.layout.width <= MAX_COLUMNS:
-        return
-    sizes = {
-        block: prod(
-            counts[v] - reduced if v in counts else v.degree or 1 for v, reduced in block.piece
-        )
-        for block in design.blocks
-        if block.role != "response"
-    }
-    if sum(sizes.values()) > MAX_COLUMNS:
-        name = term_name(max(sizes, key=sizes.__getitem__).term)
-        raise StreamregError(
-            f"{name!r} has so many levels that the model passes the limit of {MAX_COLUMNS:,} "
-            f"coefficients. If it is an identifier, leave it out or absorb it: 'y ~ x | {name}'. "
-            "If it holds numbers as text, store them as numbers."
-        )
+def _check_merge(design: Design, parts: Sequence[Moments]) -> None:
+    """Refuse parts that pass a limit together, before their sum takes as much memory again."""
+
+    def held(key: Key) -> Iterator[list[Labels]]:
+        """The labels of some factors, from each part's smallest table that has them all."""
+        for part in parts:
+            tables = [(len(t.sums), k) for k, t in part.tables.items() if set(key) <= set(k)]
+            for _, own in sorted(tables)[:1]:
+                yield [part.tables[own].cells[own.index(factor)] for factor in key]
+
+    def bound(key: Key) -> int:
+        return sum(len(cells[0].keys) for cells in held(key)) or 1
+
+    def count(key: Key) -> int:
+        keys = [unite(labels).keys for labels in zip(*held(key), strict=True)]
+        return group(keys).size if keys else 1
+
+    check_limits(design, bound, count)
+
+
+def _check_sample(design: Design, sample: Sample, known: Mapping[Key, int]) -> None:
+    """Refuse a sample that passes a limit. Some tables' cells are `known`, with earlier rows'."""
+
+    def span(factor: int) -> int:
+        keys, vocabulary = sample.factors[factor]
+        return len(vocabulary) if vocabulary else int(keys.max()) - int(keys.min()) + 1
+
+    def bound(key: Key) -> int:
+        return known.get(key) or min(prod(map(span, key)), sample.rows.size)
+
+    def count(key: Key) -> int:
+        return known.get(key) or group([sample.factors[f].keys for f in key], sample.rows).size
+
+    check_limits(design, bound, count)

@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
     from streamreg.estimation.estimate import Estimate
 
-#: The most levels times columns. The solve holds about 50 bytes for each.
-MAX_LEVEL_SUMS = 500_000_000
 _MOST_REFINEMENTS = 3
 
 
@@ -162,12 +160,7 @@ class Effects:
 def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     moments = require_rows(state).about(coding.placement.origin)
     terms = [_effect(coding, moments, term) for term in coding.design.formula.absorbed]
-    size, levels = len(coding.columns), sum(effect.size for effect in terms)
-    if levels * size > MAX_LEVEL_SUMS:
-        raise StreamregError(
-            f"{levels:,} absorbed levels times {size:,} columns pass the limit of "
-            f"{MAX_LEVEL_SUMS:,}. Move categories with many levels after the | too."
-        )
+    size = len(coding.columns)
     sums = [_level_sums(coding, moments, effect) for effect in terms]
     crossings = []
     for (a, first), (b, second) in combinations(enumerate(terms), 2):

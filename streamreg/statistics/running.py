@@ -4,6 +4,8 @@ Where a factor has about as many levels as a batch has rows, a batch's table is 
 batch, and building and merging one for each would cost more than the sums.
 """
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 
 from streamreg.statistics.measure import Sample, measure_apart
@@ -25,17 +27,24 @@ class Running:
         sizes = {key: pairs.shape[1] for key, pairs in self._layout.pairs.items()}
         return {key: Totals(len(key), 2 * size) for key, size in sizes.items() if key and size > 1}
 
-    def add(self, sample: Sample) -> Moments:
-        """Add finite values to these tables. Returns the sample's moments in all the others."""
+    def add(self, sample: Sample, check: Callable[[Mapping[Key, int]], None]) -> Moments:
+        """Add finite values to these tables. Returns the sample's moments in all the others.
+
+        `check` is told how many cells each table has, before the new ones take any memory.
+        """
         columns, rows = sample.columns, sample.rows
         origin = choose_origin(columns.table, self._layout.width, *rows, self._origin)
         if self._origin is not None and not np.array_equal(origin, self._origin):
             self._closed, self._totals = self.close(), self._empty()
         self._origin = origin
+        ids = {
+            key: totals.place([sample.factors[factor] for factor in key], rows)
+            for key, totals in self._totals.items()
+        }
+        check({key: len(totals) for key, totals in self._totals.items()})
         for key, totals in self._totals.items():
-            ids = totals.place([sample.factors[factor] for factor in key], rows)
             sums = totals.sums.reshape(len(totals), -1, 2)
-            sum_scattered(columns.table, origin, rows, ids, self._layout.pairs[key], sums)
+            sum_scattered(columns.table, origin, rows, ids[key], self._layout.pairs[key], sums)
         others = [key for key in self._layout.pairs if key not in self._totals]
         return measure_apart(sample, self._layout, origin, others)
 

@@ -9,6 +9,9 @@ from streamreg.statistics.hashing import Numbering
 from streamreg.statistics.labels import Labels, encode
 from streamreg.statistics.merging import add_rows
 
+#: Spare rows take no memory until they are written, but a system refuses far more than it has.
+_MOST_SPARE_VALUES = 1 << 27
+
 
 class Totals:
     """A row of `width` sums for each combination of `keys` labels seen so far."""
@@ -36,8 +39,10 @@ class Totals:
         used = len(self)
         keys = [self._encoded(key, own) for key, own in enumerate(labels)]
         ids = self._numbering.number(keys, rows)
-        if len(self) > len(self._sums):  # Spare rows take no memory until they are written.
-            self._sums, old = np.zeros((16 * len(self), self._sums.shape[1])), self._sums
+        if len(self) > len(self._sums):
+            old, width = self._sums, self._sums.shape[1]
+            spare = min(15 * len(self), max(len(self), _MOST_SPARE_VALUES // max(width, 1)))
+            self._sums = np.zeros((len(self) + spare, width))
             self._sums[:used] = old[:used]
         return ids
 

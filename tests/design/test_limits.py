@@ -2,6 +2,7 @@
 
 import builtins
 import random
+import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -9,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 import streamreg as sr
-from tests.reference import refused, write_split
+from streamreg.design import limits, scan
+from tests.reference import refused, split, write_split
 
 RNG = np.random.default_rng(0)
 NAMES = [f"x{number}" for number in range(1000)]
@@ -51,6 +53,50 @@ def test_an_identifier_is_refused_long_before_the_data_ends(terms):
     with refused("limit of 5,000 coefficients.*identifier"):
         sr.ols(f"y ~ {terms}", batches())
     assert len(taken) < 500
+
+
+@pytest.mark.parametrize(
+    ("fit", "options", "message"),
+    [
+        (sr.ols_by, {"by": "id"}, "groups of 'id' pass the limit.* 202 columns is 12,253"),
+        (sr.lasso, {"folds": "id"}, "'id' has more values than the limit of 100 folds"),
+    ],
+)
+def test_an_identifier_as_groups_is_refused_before_its_sums_are_made(fit, options, message):
+    ids = np.arange(100_000)
+    rows = pa.table({"id": ids} | dict.fromkeys(["y", *NAMES[:199]], np.sin(ids)))
+    tracemalloc.start()
+    try:
+        with refused(message):
+            fit("y ~ .", rows, **options)
+        assert tracemalloc.get_traced_memory()[1] < 200e6  # The groups' sums would take 32 GB.
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("limit", "each", "formula", "options"),
+    [("MAX_GROUP_SUMS", 4**2, "y ~ x", {"by": "id"}), ("MAX_LEVEL_SUMS", 3, "y ~ x | id", {})],
+)
+def test_a_limit_counts_the_levels_of_all_batches(
+    limit, each, formula, options, in_place, monkeypatch
+):
+    monkeypatch.setattr(limits, limit, 100 * each)
+    monkeypatch.setattr(scan, "_LARGE_STATE", 0 if in_place else np.inf)
+    ids = np.arange(1010) // 10
+    *pieces, last = split({"id": ids, "x": np.sin(ids), "y": np.cos(ids)}, [400, 1000])
+    held = sr.Accumulator(formula, **options).update(pieces)
+    with refused("pass the limit, which for . columns is 100"):
+        held.update(last)
+    assert held.n == 1000
+
+
+def test_only_levels_that_occur_count_towards_the_limit():
+    rng = np.random.default_rng(2)
+    rows = {name: 15 * rng.integers(2, size=100_000) for name in "abcd"}
+    rows |= {name: rng.normal(size=100_000) for name in ["y", *NAMES[:8]]}
+    assert len(sr.ols(f"y ~ C(a) * C(b) * C(c) * C(d) + {total(8)}", rows).params) == 24
 
 
 @pytest.mark.parametrize(

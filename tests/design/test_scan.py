@@ -28,7 +28,7 @@ def frame():
 def in_place(monkeypatch):
     """The number of rows that were summed in place."""
     counts, add = [], Running.add
-    monkeypatch.setattr(Running, "add", lambda r, s: counts.append(s.rows.size) or add(r, s))
+    monkeypatch.setattr(Running, "add", lambda r, s, c: counts.append(s.rows.size) or add(r, s, c))
     return lambda: sum(counts)
 
 

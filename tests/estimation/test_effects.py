@@ -168,7 +168,6 @@ def test_several_endogenous_terms_match_the_textbook(constant):
         ("y ~ x | d ~ I(2 * x)", {}, "do not identify 'd'"),
         ("y ~ x | worker", {"cov_type": "HC3"}, "HC3 needs each row's leverage"),
         ("y ~ x | d ~ z", {"cov_type": "HC2"}, "HC2 needs each row's leverage"),
-        ("y ~ x | worker", {"folds": 3}, "do not go with by or folds"),
         ("y ~ x | z", {}, "Too few rows"),
     ],
 )

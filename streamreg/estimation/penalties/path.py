@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.design.definition import MAX_FOLDS
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError
 from streamreg.estimation.coding import Coding
@@ -95,13 +94,10 @@ def fit_path(design: Design, state: State, penalty: Penalty, alphas: np.ndarray 
 
 def _check_folds(coding: Coding) -> None:
     folds, count = coding.design.definition.folds, len(coding.levels[coding.placement.grouped[0]])
-    if not 2 <= count <= MAX_FOLDS:
+    if count < 2:
         remedy = (
             f"Number them in column {folds!r}."
             if isinstance(folds, str)
             else "Rows are dealt by their number within each file, so name a column of folds."
         )
-        raise StreamregError(
-            f"Cross-validation takes from 2 to {MAX_FOLDS} folds, but the rows are in {count:,}. "
-            + remedy
-        )
+        raise StreamregError(f"Cross-validation needs two folds, but the rows are in one. {remedy}")

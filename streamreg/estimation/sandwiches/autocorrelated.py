@@ -8,6 +8,7 @@ the windows that reach into its neighbours.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.sandwiches.scores import Meat, Scores, add_meat, meat_of, whitened
+
+#: About how many sparse scores are made dense at a time.
+_DENSE_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
@@ -136,14 +140,19 @@ class Autocorrelated:
 
     def _within(self, series: Any) -> Meat:
         """The meat of the whole windows in a series of scores."""
-        count, length = series.shape[0], self._lags + 1
+        (count, size), length = series.shape, self._lags + 1
         if count < length:
             return meat_of(series[:0])
+        if sparse.issparse(series) and 4 * length * series.nnz > count * size:
+            # Windows this long have few zeros left, and a band would take memory for each lag.
+            step = max(_DENSE_VALUES // size, length)
+            pieces = (series[at : at + step + self._lags] for at in range(0, count, step))
+            return reduce(add_meat, (self._within(piece.toarray()) for piece in pieces))
         if sparse.issparse(series):
             shape = count - length + 1, count
             band = sparse.diags_array([1.0] * length, offsets=range(length), shape=shape)
             return meat_of(band.tocsr() @ series)
-        running = np.zeros((series.shape[1], count + 1))
+        running = np.zeros((size, count + 1))
         np.cumsum(series.T, axis=1, out=running[:, 1:])
         return meat_of((running[:, length:] - running[:, :-length]).T)
 

@@ -1,0 +1,66 @@
+"""The limits that depend on how many levels the data has, and so are checked as it is read."""
+
+from collections.abc import Callable
+from math import prod
+
+from streamreg.design.contrasts import Block
+from streamreg.design.definition import MAX_FOLDS
+from streamreg.design.design import Design
+from streamreg.design.formula import MAX_COLUMNS
+from streamreg.design.terms import term_name
+from streamreg.errors import StreamregError, listed
+from streamreg.statistics.moments import Key
+
+#: The most absorbed levels times columns, and groups times columns squared. A fit holds about
+#: 50 bytes for each.
+MAX_LEVEL_SUMS = 500_000_000
+MAX_GROUP_SUMS = 500_000_000
+
+#: The number of cells, or combinations of levels, that the data has in a set of factors.
+Cells = Callable[[Key], int]
+
+
+def check_limits(design: Design, bound: Cells, count: Cells) -> None:
+    """Refuse data that passes a limit. Cells are counted only if a quick upper `bound` does."""
+    if design.factors and _excess(design, bound) and (reason := _excess(design, count)):
+        raise StreamregError(reason)
+
+
+def _excess(design: Design, cells: Cells) -> str | None:
+    folds = design.definition.folds
+    if isinstance(folds, str) and cells(design.key(design.groups[-1:])) > MAX_FOLDS:
+        return (
+            f"{folds!r} has more values than the limit of {MAX_FOLDS} folds. Name a column with "
+            "fewer, such as the remainder of an identifier, or give a number of folds."
+        )
+    levels = {variable: cells(design.key([variable])) for variable in design.coded}
+
+    def width(block: Block) -> int:
+        return prod(
+            levels[v] - reduced if v in levels else v.degree or 1 for v, reduced in block.piece
+        )
+
+    terms = [block for block in design.blocks if block.role != "response"]
+    coefficients = sum(map(width, terms))
+    if coefficients > MAX_COLUMNS:
+        name = term_name(max(terms, key=width).term)
+        return (
+            f"{name!r} has so many levels that the model passes the limit of {MAX_COLUMNS:,} "
+            f"coefficients. If it is an identifier, leave it out or absorb it: 'y ~ x | {name}'. "
+            "If it holds numbers as text, store them as numbers."
+        )
+    columns = coefficients + len(design.formula.responses) + 1
+    most = MAX_GROUP_SUMS // columns**2
+    if design.groups and cells(design.key(design.groups)) > most:
+        return (
+            f"The groups of {listed(v.name for v in design.groups)} pass the limit, which for "
+            f"{columns:,} columns is {most:,}. Make fewer groups, as an identifier gives one "
+            "for each row. Or fit fewer terms, or some groups at a time with a filter."
+        )
+    most = MAX_LEVEL_SUMS // columns
+    if sum(cells(design.key(term)) for term in design.formula.absorbed) > most:
+        return (
+            f"The absorbed levels pass the limit, which for {columns:,} columns is {most:,}. "
+            "Move categories with many levels after the | too."
+        )
+    return None

@@ -1,0 +1,111 @@
+"""Every kind of fit by its textbook formula, on a whole design matrix in memory."""
+
+import formulaic
+import numpy as np
+from sklearn.linear_model import ElasticNet, Ridge
+
+
+def matrix(terms, rows):
+    return formulaic.model_matrix(terms, rows, context={"np": np}).astype(float)
+
+
+def codes(rows, columns):
+    return rows.groupby(list(columns)).ngroup().to_numpy()
+
+
+def project(columns, onto):
+    return onto @ np.linalg.lstsq(onto, columns)[0]
+
+
+def least_squares(rows, response, terms, absorbed=(), instruments=None, **covariance):
+    """`rows` have a `weight`. `absorbed` lists each effect's columns, and `d` is endogenous."""
+    design = matrix(terms + (" + d" if instruments else ""), rows)
+    design = design.drop(columns="Intercept", errors="ignore") if absorbed else design
+    root = np.sqrt(rows[["weight"]].to_numpy())
+    effects = [codes(rows, effect) for effect in absorbed]
+
+    def prepared(columns):
+        columns = columns.to_numpy() * root
+        if effects:
+            dummies = np.hstack([np.eye(own.max() + 1)[own] for own in effects])
+            columns = columns - project(columns, dummies * root)
+        return columns
+
+    y, actual = prepared(rows[[response]])[:, 0], prepared(design)
+    a = actual
+    if instruments:
+        a = project(actual, prepared(design.drop(columns="d").join(rows[instruments])))
+    solver = np.linalg.pinv(a)
+    params = solver @ y
+    residuals = y - actual @ params
+    rank = len(params) + sum(own.max() for own in effects) + bool(effects)
+    variances = np.diag(_covariance(rows, a, solver, residuals, rank, effects, **covariance))
+    return {
+        "params": dict(zip(design, params, strict=True)),
+        "bse": dict(zip(design, np.sqrt(variances), strict=True)),
+        "nobs": len(rows),
+        "df_resid": len(rows) - rank,
+        "ssr": residuals @ residuals,
+    }
+
+
+def _covariance(rows, a, solver, residuals, rank, effects, cov_type=None, cluster=(), **hac):
+    count, scores = len(rows), solver.T * residuals[:, None]
+    correction = count / (count - rank)
+    if cluster:
+        return _clustered(rows, scores, rank, effects, cluster)
+    if cov_type is None:
+        return solver @ solver.T * (residuals @ residuals) / (count - rank)
+    if cov_type == "HAC":
+        scores = scores[np.argsort(rows[hac["time"]].to_numpy(), kind="stable")]
+        total = scores.T @ scores
+        for lag in range(1, hac["maxlags"] + 1):
+            product = scores[lag:].T @ scores[:-lag]
+            total += (1 - lag / (hac["maxlags"] + 1)) * (product + product.T)
+        return correction * total
+    free = 1 - np.einsum("ij,ji->i", a, solver)
+    factor = {"HC0": 1, "HC1": correction, "HC2": 1 / free, "HC3": 1 / free**2}[cov_type]
+    return scores.T * factor @ scores
+
+
+def _clustered(rows, scores, rank, effects, cluster):
+    def squared(labels):
+        sums = np.array([np.bincount(labels, column) for column in scores.T])
+        return sums @ sums.T
+
+    ways = [codes(rows, [name]) for name in cluster]
+    total = sum(map(squared, ways)) - (squared(codes(rows, cluster)) if ways[1:] else 0)
+    for own in effects:
+        if any(len(set(zip(own, way, strict=True))) == own.max() + 1 for way in ways):
+            rank -= own.max()
+    fewest = min(way.max() + 1 for way in ways)
+    total *= (len(rows) - 1) / (len(rows) - rank) * fewest / (fewest - 1)
+    if not ways[1:]:
+        return total
+    values, vectors = np.linalg.eigh(total)
+    return vectors * values.clip(min=0) @ vectors.T
+
+
+def penalised(rows, terms, kind, alpha, folds=None):
+    """The fit by scikit-learn, and its error in each of the rows' `folds`."""
+    design = matrix(terms, rows)
+    slopes = design.drop(columns="Intercept", errors="ignore")
+    x, y, weights = slopes.to_numpy(), rows.y.to_numpy(), rows.weight.to_numpy()
+
+    def fit(used):
+        options = {"alpha": alpha, "fit_intercept": "Intercept" in design}
+        if kind == "ridge":
+            return Ridge(**options).fit(x[used], y[used], weights[used])
+        ratio = 1 if kind == "lasso" else 0.5
+        model = ElasticNet(**options, l1_ratio=ratio, precompute=True, tol=1e-14, max_iter=10**5)
+        return model.fit(x[used], y[used], weights[used])
+
+    def error(test):
+        return np.average((y - fit(~test).predict(x))[test] ** 2, weights=weights[test])
+
+    whole = fit(np.ones(len(rows), bool))
+    params = {"Intercept": whole.intercept_} | dict(zip(slopes, whole.coef_, strict=True))
+    found = {"params": {name: params[name] for name in design}, "nobs": len(rows)}
+    if folds is not None:
+        found["mse_path"] = {str(fold): [error(folds == fold)] for fold in np.unique(folds)}
+    return found
