@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from math import prod
+from math import isfinite, prod
 
 import numpy as np
 import pyarrow as pa
@@ -94,7 +94,8 @@ def _state_of(rows: Rows, running: Running | None) -> State | None:
         return State(incomplete=rows.incomplete, missing=rows.missing)
     sample = rows.sample
     if running:
-        rows.require_finite()  # since what is added in place cannot be taken back
+        if not _is_bounded(sample):  # What is added in place cannot be taken back.
+            return None
         moments = running.add(sample, partial(_check_sample, design, sample))
     else:
         # Tables that could be large are checked before they are built, and others as they merge.
@@ -113,6 +114,17 @@ def _state_of(rows: Rows, running: Running | None) -> State | None:
         rows.missing,
         _roundings(rows.columns),
     )
+
+
+def _is_bounded(sample: Sample) -> bool:
+    """Whether every sum of products will be finite."""
+
+    def largest(values: np.ndarray) -> float:
+        kept = sample.rows.take(values)
+        return max(float(kept.max()), -float(kept.min()))
+
+    weight = sample.rows.size * (1.0 if sample.weights is None else largest(sample.weights))
+    return all(isfinite(weight * size * size) for size in map(largest, sample.numbers))
 
 
 def _roundings(columns: Mapping[str, pa.Array]) -> dict[str, float]:

@@ -44,7 +44,7 @@ def _check_origin(
     for column in range(1, len(origin)):
         first, start, near = origin[column], np.int64(0), 0
         while near == start and start < size:
-            count = min(TILE if start else 32, size - start)
+            count = min(TILE if start else 32, int(size - start))
             load(table, column - 1, positions, start, count, 0.0, values)
             first = values[0] if is_new and not start else first
             low, high = min(first / 2, first * 2), max(first / 2, first * 2)

@@ -92,6 +92,17 @@ def test_a_limit_counts_the_levels_of_all_batches(
     assert held.n == 1000
 
 
+def test_the_most_lags_with_many_levels():
+    """A band of that width would take 20 GB. The same dummies, stored as numbers, need none."""
+    rng = np.random.default_rng(3)
+    g = rng.integers(20, size=120_000)
+    rows = {"y": rng.normal(size=len(g)), "t": np.arange(len(g)), "g": g}
+    rows |= {name: g == level for level, name in enumerate(NAMES[:19], 1)}
+    hac = {"cov_type": "HAC", "time": "t", "maxlags": 10_000}
+    coded, stored = (sr.ols(f"y ~ {terms}", rows, **hac) for terms in ("C(g)", total(19)))
+    np.testing.assert_allclose(coded.bse, stored.bse, rtol=1e-9)
+
+
 def test_only_levels_that_occur_count_towards_the_limit():
     rng = np.random.default_rng(2)
     rows = {name: 15 * rng.integers(2, size=100_000) for name in "abcd"}
