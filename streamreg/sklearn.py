@@ -23,7 +23,10 @@ try:
     from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError("These estimators need: pip install 'streamreg[sklearn]'") from error
+    raise ImportError(
+        "These estimators need scikit-learn. In your clone of streamreg, run: "
+        'pip install ".[sklearn]"'
+    ) from error
 
 __all__ = ["ElasticNet", "Lasso", "LinearRegression", "Ridge"]
 

@@ -113,7 +113,9 @@ def test_folds_survive_updates_and_merges(frame, tmp_path):
 def test_a_path_without_folds_chooses_nothing(frame):
     fit = sr.lasso(FORMULA, frame, folds=None, alphas=7)
     centred = frame[NAMES] - frame[NAMES].mean(), frame.y - frame.y.mean()
-    alphas, path, _ = linear_model.lasso_path(*centred, alphas=7, **TIGHT)
+    top = np.abs(centred[1] @ centred[0]).max() / len(frame)
+    grid = np.geomspace(top, top / 1000, 7)
+    alphas, path, _ = linear_model.lasso_path(*centred, alphas=grid, **TIGHT)
     assert_allclose(fit.alphas, alphas, rtol=1e-9)
     assert_allclose(fit.path[NAMES], path.T, atol=1e-9)
     assert_allclose(fit.at(alphas[3]).params, fit.path.iloc[3], rtol=1e-9)

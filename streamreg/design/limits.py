@@ -13,8 +13,8 @@ from streamreg.statistics.moments import Key
 
 #: The most absorbed levels times columns, and groups times columns squared. A fit holds about
 #: 50 bytes for each.
-MAX_LEVEL_SUMS = 500_000_000
-MAX_GROUP_SUMS = 500_000_000
+MAX_LEVEL_SUMS = 150_000_000
+MAX_GROUP_SUMS = 150_000_000
 
 #: The number of cells, or combinations of levels, that the data has in a set of factors.
 Cells = Callable[[Key], int]

@@ -23,7 +23,8 @@ def to_figure(charts: Sequence[Chart], ax: "Axes | None" = None) -> "Figure":
         from matplotlib.figure import Figure
     except ImportError:
         raise StreamregError(
-            "Figures need Matplotlib, which the extra 'plot' installs. The report does not."
+            "Figures need Matplotlib, though the report does not. In your clone of streamreg, "
+            'run: pip install ".[plot]"'
         ) from None
     if ax is not None:
         if len(charts) > 1:

@@ -1,8 +1,8 @@
 """Kernels that sum cross products of shifted columns, by cell, as double-doubles.
 
 With ``z = [1, *columns] - origin``, each puts ``(w * z[i] * z[j])[rows of a cell].sum()`` in
-``sums[cell, pair]``, which starts at zero.
-If `table` has one more column than `origin` calls for, that one holds the weights ``w``.
+``sums[cell, pair]``, which starts at zero. If `table` has one more column than `origin` calls for,
+that one holds the weights ``w``.
 """
 
 import threading
@@ -106,7 +106,7 @@ def _sweep(
     filled, flushes = np.zeros(cells, np.uint32), np.zeros(cells, np.int64)
     full, places = np.zeros(cells, np.int64), np.empty(TILE, np.uint64)
     values, norms = np.empty(TILE), np.empty(width)
-    start, flat = np.int64(0), tiles.reshape(-1)
+    start = np.int64(0)
     while start < size:
         count, ready = min(capacity if cells == 1 else TILE, size - start), 1
         if cells == 1:
@@ -114,41 +114,19 @@ def _sweep(
             filled[0] = count
         else:
             count, ready = _deal(ids[start : start + count], tiles, filled, places, full)
-        upcoming = positions[start + count - 1] + 1 if len(positions) else start + count
-        if cells > 1:
-            for column in range(len(table)):
-                shift = origin[column + 1] if column + 1 < width else 0.0
-                load(table, column, positions, start, count, shift, values)
-                offset = np.uint64((column + 1) * tiles.shape[2])
-                for line in range(count // 8):
-                    prefetch_value(table, column, upcoming + 8 * line)
-                    for step in range(8):
-                        row = np.uint64(8 * line + step)
-                        flat[places[row] + offset] = values[row]
-                for rest in range(count // 8 * 8, count):
-                    flat[places[rest] + offset] = values[rest]
+            _load_dealt(table, origin, positions, start, places[:count], values, tiles)
         start += count
+        ahead = table, _next_row(positions, start) if cells == 1 else -1
         for at in range(ready if start < size else cells):
             cell = full[at] if start < size else at
-            ahead = table, upcoming if cells == 1 else -1
+            is_first, own = not flushes[cell], sums[cell]
+            if is_first and start == size and modes[cell] == _PLAIN:
+                modes[cell] = _EXTENDED  # One tile is soon done, and may be too short to test.
             if filled[cell] and modes[cell] != _SKIP:
-                if start == size and not flushes[cell]:
-                    modes[cell] = _EXTENDED  # One tile is soon done, and may be too short to test.
-                _flush(
-                    tiles,
-                    cell,
-                    filled[cell],
-                    not flushes[cell],
-                    modes,
-                    norms,
-                    factor,
-                    sums[cell],
-                    ahead,
-                )
-            flushes[cell] += 1
+                _flush(tiles, cell, filled[cell], is_first, modes, norms, factor, own, ahead)
+            filled[cell], flushes[cell] = 0, flushes[cell] + 1
             if modes[cell] == _PLAIN and (start == size or flushes[cell] % _CARRY_EVERY == 0):
-                tile.carry(sums[cell])
-            filled[cell] = 0
+                tile.carry(own)
     again = False
     for cell in range(cells):
         if modes[cell] == _PLAIN and not tile.well_conditioned(sums[cell], factor):
@@ -179,6 +157,38 @@ def _deal(
             if used == capacity:
                 return row + 1, ready
     return len(ids), ready
+
+
+@inlined
+def _next_row(positions: np.ndarray, done: int) -> int:
+    """The stored row after the first `done` selected ones."""
+    return positions[done - 1] + 1 if len(positions) else done
+
+
+@subroutine
+def _load_dealt(
+    table: np.ndarray,
+    origin: np.ndarray,
+    positions: np.ndarray,
+    start: int,
+    places: np.ndarray,
+    values: np.ndarray,
+    tiles: np.ndarray,
+) -> None:
+    """Load rows to their `places`, and meanwhile fetch the next ones a cache line at a time."""
+    count, flat = len(places), tiles.reshape(-1)
+    upcoming = _next_row(positions, start + count)
+    for column in range(len(table)):
+        shift = origin[column + 1] if column + 1 < len(origin) else 0.0
+        load(table, column, positions, start, count, shift, values)
+        offset = np.uint64((column + 1) * tiles.shape[2])
+        for line in range(count // 8):
+            prefetch_value(table, column, upcoming + 8 * line)
+            for step in range(8):
+                row = np.uint64(8 * line + step)
+                flat[places[row] + offset] = values[row]
+        for rest in range(count // 8 * 8, count):
+            flat[places[rest] + offset] = values[rest]
 
 
 @subroutine

@@ -161,7 +161,7 @@ def test_plot_options(fit, monkeypatch):
     with refused("needs a saved model"):
         fit.plot("history")
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    with refused("extra 'plot'"):
+    with refused("Figures need Matplotlib"):
         fit.plot()
 
 
