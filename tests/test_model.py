@@ -339,3 +339,9 @@ def test_objects_in_s3_are_followed_and_no_secret_is_kept(s3, tmp_path):  # noqa
     np.testing.assert_allclose(model.result(cov_type="HC1", **reach).bse, expected.bse, rtol=1e-10)
     for secret in (SECRET, "dummy-key-id", s3.server.endpoint):
         assert secret.encode() not in model.path.read_bytes()
+
+
+def test_options_for_files_are_refused_with_named_rows(tmp_path):
+    model = sr.Model.create(tmp_path / "rows.streamreg", "y ~ x")
+    with pytest.raises(sr.StreamregError, match="are for files"):
+        model.update({"y": [1, 2, 4], "x": [1, 2, 3]}, name="a", missing_files="drop")

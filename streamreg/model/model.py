@@ -95,6 +95,10 @@ class Model(Solves):
         if name is not None:
             if not isinstance(name, str) or not name:
                 raise StreamregError(f"The name of rows must be some text, not {name!r}.")
+            if restore or missing_files != "stop":
+                raise StreamregError(
+                    "restore and missing_files are for files. Leave them out here."
+                )
             return update_rows(ledger, data, name, options)
         paths = [] if data is None else _paths(data)
         if not paths and (restore or not (ledger.parts or ledger.head.sources)):

@@ -58,7 +58,7 @@ def test_an_identifier_is_refused_long_before_the_data_ends(terms):
 @pytest.mark.parametrize(
     ("fit", "options", "message"),
     [
-        (sr.ols_by, {"by": "id"}, "groups of 'id' pass the limit.* 202 columns is 12,253"),
+        (sr.ols_by, {"by": "id"}, "groups of 'id' pass the limit.* 202 columns is 3,676"),
         (sr.lasso, {"folds": "id"}, "'id' has more values than the limit of 100 folds"),
     ],
 )
