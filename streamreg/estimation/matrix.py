@@ -100,15 +100,19 @@ class Matrix:
                 columns.table, origin, kept.positions, slots.numerics, grid, cells, ids, sums
             )
 
+    def _shifted(self, number: int, out: np.ndarray) -> np.ndarray:
+        """Put a numeric column less its origin in `out`."""
+        if not number:
+            out[:] = 1
+            return out
+        with np.errstate(all="ignore"):
+            return np.subtract(self.sample.numbers[number - 1], self.placement.origin[number], out)
+
     def values(self, numerics: np.ndarray) -> np.ndarray:
         """Some numeric columns less their origin, as a (columns, rows) array."""
         values = np.empty((len(numerics), self.length))
-        with np.errstate(all="ignore"):
-            for out, number in zip(values, numerics, strict=True):
-                if number:
-                    np.subtract(self.sample.numbers[number - 1], self.placement.origin[number], out)
-                else:
-                    out[:] = 1
+        for out, number in zip(values, numerics, strict=True):
+            self._shifted(number, out)
         return values
 
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
@@ -126,12 +130,14 @@ class Matrix:
 
     def dense(self) -> np.ndarray:
         """The transposed matrix: a (columns, rows) array."""
-        if list(self.placement.slots) == [()]:
-            slots = self.placement.slots[()]
-            return self.values(slots.numerics[np.argsort(slots.columns)])
-        values, columns = self.entries()
-        dense = np.zeros((self.placement.size + 1, self.length))
-        np.put_along_axis(dense, columns, values, axis=0)
+        dense, rows = np.zeros((self.placement.size + 1, self.length)), np.arange(self.length)
+        for key, slots in self.placement.slots.items():
+            for number, grid in zip(slots.numerics, np.moveaxis(slots.columns, -1, 0), strict=True):
+                if key:
+                    places = grid.ravel().take(self.cells(key)) * self.length + rows
+                    dense.ravel()[places] = self._shifted(number, np.empty(self.length))
+                else:
+                    self._shifted(number, dense[grid.item()])
         return dense[:-1]
 
     def sparse(self) -> "csr_array":

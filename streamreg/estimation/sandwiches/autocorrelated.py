@@ -20,6 +20,7 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.sandwiches.scores import Meat, Scores, add_meat, meat_of, whitened
+from streamreg.statistics.compiled import kernel
 
 #: About how many sparse scores are made dense at a time.
 _DENSE_VALUES = 1 << 21
@@ -66,7 +67,8 @@ class Autocorrelated:
         if matrix.is_sparse:
             series = matrix.sparse().multiply(scores.factors[:, None]).tocsr()
         else:
-            series = (matrix.dense() * scores.factors).T
+            series = matrix.dense().T
+            series *= scores.factors[:, None]
         if len(rows.kept.positions):
             series = series[rows.kept.positions]
         pieces: Iterable[Any] = [series]
@@ -152,14 +154,25 @@ class Autocorrelated:
             shape = count - length + 1, count
             band = sparse.diags_array([1.0] * length, offsets=range(length), shape=shape)
             return meat_of(band.tocsr() @ series)
-        running = np.zeros((size, count + 1))
-        np.cumsum(series.T, axis=1, out=running[:, 1:])
-        return meat_of((running[:, length:] - running[:, :-length]).T)
+        sums = np.empty((size, count - length + 1))
+        _moving_sums(np.ascontiguousarray(series.T), length, sums)
+        return meat_of(sums.T)
 
     def _unsorted(self, place: str) -> StreamregError:
         return StreamregError(
             f"{self.method.time!r} goes backwards in {place}. For HAC, sort each file by it."
         )
+
+
+@kernel
+def _moving_sums(series: np.ndarray, length: int, sums: np.ndarray) -> None:
+    """``sums[:] = sliding_window_view(series, length, axis=1).sum(axis=2)``"""
+    for column in range(len(sums)):
+        leaving, entering, out = series[column], series[column, length:], sums[column]
+        out[0] = total = leaving[:length].sum()
+        for row in range(len(entering)):
+            total += entering[row] - leaving[row]
+            out[row + 1] = total
 
 
 def _stacked(parts: Iterable[Any]) -> Any:
