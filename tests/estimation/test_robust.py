@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import streamreg as sr
 from tests.reference import exact_fit, refused, write, write_split
+from tests.samples import flights
 
 ROWS = 6000
 CUTS = [1, 3, 4, 900, 901, 4000]
@@ -221,3 +222,20 @@ def test_refusals(frame, options, message):
 def test_hc3_refuses_a_row_of_leverage_one(frame):
     with refused("row 6 of .* has leverage 1"):
         sr.ols("y ~ z + g", frame.assign(g=frame.g.where(frame.index != 5, "d")), cov_type="HC3")
+
+
+def test_the_flights_match_statsmodels_and_pyfixest(tmp_path):
+    formula, columns = "arr_delay ~ dep_delay + distance + origin", ["dest", "carrier", "time_hour"]
+    rows = flights()[["arr_delay", "dep_delay", "distance", "origin", *columns]].dropna()
+    rows = rows.assign(time_hour=pd.to_datetime(rows.time_hour))
+    rows = rows.sort_values("time_hour").reset_index(drop=True)
+    fit = sr.ols(formula, write_split(tmp_path, rows, [7, len(rows) // 3]))
+    for cov_type in ("HC0", "HC1", "HC2", "HC3"):
+        expected = statsmodels_fit(formula, rows, None, cov_type=cov_type)
+        assert_same_inference(fit.get_robustcov_results(cov_type), expected)
+    settings = {"maxlags": 5, "use_correction": True}
+    expected = statsmodels_fit(formula, rows, None, cov_type="HAC", cov_kwds=settings)
+    assert_same_inference(fit.get_robustcov_results("HAC", time="time_hour", maxlags=5), expected)
+    for cluster in (["dest"], ["dest", "carrier"]):
+        theirs = pf.feols(formula, rows, vcov={"CRV1": "+".join(cluster)})
+        assert_allclose(fit.get_robustcov_results(cluster=cluster).bse, theirs.se(), rtol=1e-8)
