@@ -24,7 +24,9 @@ from streamreg.statistics.pile import Pile
 from streamreg.statistics.running import Running
 from streamreg.statistics.state import State
 
+#: A batch that can add at most this many sums is measured before its limits are checked.
 _MODEST_SUMS = 1 << 22
+#: Once a batch's state takes more bytes than this, the task keeps its sums in place.
 _LARGE_STATE = 1 << 20
 
 
