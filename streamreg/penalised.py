@@ -172,18 +172,6 @@ def ridge(
     return fit_penalised("ridge", formula, data, options)
 
 
-def elastic_net_result(held: Held, options: Mapping[str, Any]) -> PenalisedResult:
-    return penalised_result("elastic_net", held, options)
-
-
-def lasso_result(held: Held, options: Mapping[str, Any]) -> PenalisedResult:
-    return penalised_result("lasso", held, options)
-
-
-def ridge_result(held: Held, options: Mapping[str, Any]) -> PenalisedResult:
-    return penalised_result("ridge", held, options)
-
-
 def fit_penalised(
     kind: str, formula: str | None, data: Any, options: Mapping[str, Any]
 ) -> PenalisedResult:

@@ -38,16 +38,16 @@ class Solves(ABC):
 
     def elastic_net(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
         """A penalised fit: the lasso at ``l1_ratio=1``."""
-        from streamreg.penalised import elastic_net_result
+        from streamreg.penalised import penalised_result
 
-        return elastic_net_result(self.held({}), options)
+        return penalised_result("elastic_net", self.held({}), options)
 
     def lasso(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
-        from streamreg.penalised import lasso_result
+        from streamreg.penalised import penalised_result
 
-        return lasso_result(self.held({}), options)
+        return penalised_result("lasso", self.held({}), options)
 
     def ridge(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
-        from streamreg.penalised import ridge_result
+        from streamreg.penalised import penalised_result
 
-        return ridge_result(self.held({}), options)
+        return penalised_result("ridge", self.held({}), options)

@@ -16,14 +16,14 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders, globs or URLs")
     group = parser.add_argument_group("model")
     group.add_argument("--target", metavar="COLUMN", help="the response, instead of a formula")
-    _add_columns(group, "--features", "its terms (default: all other columns)")
+    add_columns(group, "--features", "its terms (default: all other columns)")
     group.add_argument(
         "--no-intercept", dest="intercept", action="store_false", default=None, help="with --target"
     )
     group.add_argument("--weights", metavar="COLUMN", help="precision weights")
     group.add_argument("--frequency", metavar="COLUMN", help="counts of repeated rows")
     group.add_argument("--filter", metavar="CONDITION", help="the rows to use, such as 'x > 0'")
-    _add_columns(group, "--by", "fit each group of rows apart")
+    add_columns(group, "--by", "fit each group of rows apart")
     group.add_argument(
         "--folds",
         metavar="K",
@@ -35,7 +35,7 @@ def add_model(parser: ArgumentParser) -> None:
 def add_covariance(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("standard errors")
     group.add_argument("--cov-type", metavar="TYPE", help="nonrobust, HC0 to HC3, or HAC")
-    _add_columns(group, "--cluster", "cluster by one or two columns")
+    add_columns(group, "--cluster", "cluster by one or two columns")
     group.add_argument("--time", metavar="COLUMN", help="what orders the rows, for HAC")
     group.add_argument("--maxlags", metavar="N", type=int, help="the lags of HAC")
 
@@ -53,7 +53,7 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _add_columns(group: Any, flag: str, purpose: str) -> None:
+def add_columns(group: Any, flag: str, purpose: str) -> None:
     group.add_argument(
         flag, metavar="A,B", action="extend", type=lambda text: text.split(","), help=purpose
     )

@@ -20,13 +20,7 @@ def register(commands: arguments.Commands) -> None:
     )
     _add_model_and_data(parser, "rows that fail it get no prediction")
     _add_out(parser, "FOLDER")
-    parser.add_argument(
-        "--keep",
-        metavar="A,B",
-        action="extend",
-        type=lambda text: text.split(","),
-        help="columns to carry along, such as keys",
-    )
+    arguments.add_columns(parser, "--keep", "columns to carry along, such as keys")
     parser.add_argument("--residuals", action="store_true", help="add observed less fitted values")
     parser.add_argument(
         "--interval",

@@ -1,6 +1,7 @@
 """One batch as a design sees it: which rows count, and the value of each column in them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -146,6 +147,15 @@ def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
             keep, missing[name] = _both(keep, mask), lacking
     kept = Selection(size) if keep is None else Selection.where(keep)
     return Rows(design, batch, columns, kept, missing, candidates - kept.size)
+
+
+@contextmanager
+def naming_bad_values(batch: Batch) -> Iterator[None]:
+    """Turn Arrow's failure to convert a value into a refusal that names the source."""
+    try:
+        yield
+    except pa.ArrowInvalid as error:
+        raise StreamregError(f"Cannot use a value in {batch.spans[0].source}: {error}") from None
 
 
 def _both(mask: np.ndarray | None, other: np.ndarray) -> np.ndarray:

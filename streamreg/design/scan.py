@@ -12,7 +12,7 @@ import pyarrow as pa
 from streamreg.design.design import Design
 from streamreg.design.kinds import rounding
 from streamreg.design.limits import check_limits
-from streamreg.design.rows import Rows, select_rows
+from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics import state
@@ -71,15 +71,11 @@ class Summarise:
 
     def _summarise(self, batch: Batch, running: Running | None = None) -> State:
         """The state of one batch, less what goes to `running`. It is whole only after a merge."""
-        try:
+        with naming_bad_values(batch):
             for expect_nan in (True,) if running else (False, True):
                 rows = select_rows(self.design, batch, expect_nan)
                 if (result := _state_of(rows, running)) is not None:
                     return result
-        except pa.ArrowInvalid as error:
-            raise StreamregError(
-                f"Cannot use a value in {batch.spans[0].source}: {error}"
-            ) from None
         rows.require_finite()
         sizes = [np.abs(rows.kept.take(values)).max() for values in rows.sample.numbers]
         name = list(self.design.numerics.values())[1 + int(np.argmax(sizes))]

@@ -13,7 +13,7 @@ import numpy as np
 from streamreg.design.rows import Rows
 from streamreg.estimation.coding import Coding
 from streamreg.estimation.placement import Placement
-from streamreg.statistics.columns import TILE, Columns, Selection, load, prefetch_value
+from streamreg.statistics.columns import EVERY_ROW, TILE, Columns, load, prefetch_value
 from streamreg.statistics.compiled import kernel, prefetch_row
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
@@ -22,7 +22,6 @@ from streamreg.statistics.moments import Key
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_EVERY_ROW = Selection(0).positions
 #: Rows of one column that are read together: enough for the processor to fetch ahead unasked.
 _STRETCH = 16 * TILE
 _NO_CELLS = np.empty(0, np.int32)
@@ -80,10 +79,10 @@ class Matrix:
         return cells.astype(np.int32)
 
     def __matmul__(self, vector: np.ndarray) -> np.ndarray:
-        columns, result = Columns(self.sample.numbers), np.zeros(self.length)
+        columns, result = self.sample.columns, np.zeros(self.length)
         spare = np.append(vector, 0.0)
         for key, slots in self.placement.slots.items():
-            coefficients = spare[slots.columns].reshape(-1, len(slots.numerics))
+            coefficients = spare[slots.grid]
             if coefficients.any():
                 cells = self.cells(key) if key else _NO_CELLS
                 origin = self.placement.origin
@@ -95,7 +94,7 @@ class Matrix:
         columns, kept = Columns([*self.sample.numbers, factors]), self.sample.rows
         for key, slots in self.placement.slots.items():
             cells = kept.take(self.cells(key)) if key else _NO_CELLS
-            grid, origin = slots.columns.reshape(-1, len(slots.numerics)), self.placement.origin
+            grid, origin = slots.grid, self.placement.origin
             _scatter_slots(
                 columns.table, origin, kept.positions, slots.numerics, grid, cells, ids, sums
             )
@@ -119,22 +118,19 @@ class Matrix:
         """The value and the column in each slot of each row, as (slots, rows) arrays."""
         columns = []
         for key, slots in self.placement.slots.items():
-            grid = slots.columns.reshape(-1, len(slots.numerics)).T
+            grid = slots.grid.T
             columns.append(grid[:, self.cells(key)] if key else grid.repeat(self.length, axis=1))
         numerics = np.concatenate([slots.numerics for slots in self.placement.slots.values()])
         return self.values(numerics), np.concatenate(columns)
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.placement.is_sparse
 
     def dense(self) -> np.ndarray:
         """The transposed matrix: a (columns, rows) array."""
         dense, rows = np.zeros((self.placement.size + 1, self.length)), np.arange(self.length)
         for key, slots in self.placement.slots.items():
-            for number, grid in zip(slots.numerics, np.moveaxis(slots.columns, -1, 0), strict=True):
+            cells = self.cells(key) if key else _NO_CELLS
+            for number, grid in zip(slots.numerics, slots.grid.T, strict=True):
                 if key:
-                    places = grid.ravel().take(self.cells(key)) * self.length + rows
+                    places = grid.take(cells) * self.length + rows
                     dense.ravel()[places] = self._shifted(number, np.empty(self.length))
                 else:
                     self._shifted(number, dense[grid.item()])
@@ -167,7 +163,7 @@ def _add_slots(
         for slot in range(len(numerics)):
             number, coefficient = numerics[slot], coefficients[0, slot]
             if number:
-                load(table, number - 1, _EVERY_ROW, start, count, origin[number], tile)
+                load(table, number - 1, EVERY_ROW, start, count, origin[number], tile)
             else:
                 tile[:] = 1.0
             if len(cells):
@@ -201,9 +197,8 @@ def _scatter_slots(
                 load(table, number - 1, positions, start, count, origin[number], values)
             else:
                 values[:] = 1.0
-            for row in range(
-                slot, count, len(numerics)
-            ):  # A few for each slot, or some are dropped.
+            # A few for each slot, or some are dropped.
+            for row in range(slot, count, len(numerics)):
                 prefetch_row(sums, ids[min(start + TILE + row, len(ids) - 1)])
             column = grid[0, slot]
             for row in range(count):

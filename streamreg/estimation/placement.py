@@ -23,6 +23,11 @@ class Slots(NamedTuple):
     #: level has -1, so arrays indexed by this have a spare last entry.
     columns: np.ndarray
 
+    @property
+    def grid(self) -> np.ndarray:
+        """`columns` with the levels flattened, as (cells, slots)."""
+        return self.columns.reshape(-1, len(self.numerics))
+
 
 @dataclass(frozen=True, eq=False)
 class Placement:

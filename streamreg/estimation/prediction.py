@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from streamreg.design.design import Design
 from streamreg.design.kinds import kind_of, rounding
-from streamreg.design.rows import Rows, select_rows
+from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.design.terms import Formula, Term, Variable
 from streamreg.errors import StreamregError, absent_column
 from streamreg.estimation.covariance import Covariance
@@ -74,12 +74,10 @@ def fields_of(source: Source, names: Sequence[str]) -> list[pa.Field]:
 
 def usable_rows(design: Design, batch: Batch) -> Rows:
     """`select_rows` for rows that no fit has vetted."""
-    try:
+    with naming_bad_values(batch):
         rows = select_rows(design, batch)
         if rows.kept.size:
             rows.require_finite()
-    except pa.ArrowInvalid as error:
-        raise StreamregError(f"Cannot use a value in {batch.spans[0].source}: {error}") from None
     return rows
 
 

@@ -13,12 +13,11 @@ import numpy as np
 
 from streamreg.estimation.matrix import Matrix
 from streamreg.estimation.placement import Placement
-from streamreg.statistics.columns import Columns, Selection, load
+from streamreg.statistics.columns import EVERY_ROW, load
 from streamreg.statistics.compiled import kernel
 
 #: A block of rows holds about this many values, so that it stays in cache.
 _BLOCK_VALUES = 1 << 15
-_EVERY_ROW = Selection(0).positions
 
 
 class _Rotated(NamedTuple):
@@ -40,11 +39,11 @@ class QuadraticForm:
         numerics, places = shared.tolist(), []
         for key, slots in placement.slots.items():
             if key:
-                cells, grid = matrix.cells(key), slots.columns.reshape(-1, len(slots.numerics))
+                cells, grid = matrix.cells(key), slots.grid
                 places += [(own % len(square)).astype(np.uint32).take(cells) for own in grid.T]
                 numerics += slots.numerics.tolist()
         stacked = np.array(places, np.uint32).reshape(-1, length)
-        columns, wanted = Columns(matrix.sample.numbers), np.array(numerics, np.int64)
+        columns, wanted = matrix.sample.columns, np.array(numerics, np.int64)
         block = max(_BLOCK_VALUES // (len(wanted) + 1), 512) | 8  # No power of two, for the cache.
         values, images = np.zeros((len(wanted), block)), np.empty((len(u), block))
         result = np.zeros(length)
@@ -85,7 +84,7 @@ def _load_block(
     """``values[:, :count] = z[numerics, start : start + count]``"""
     for slot, number in enumerate(numerics):
         if number:
-            load(table, number - 1, _EVERY_ROW, start, count, origin[number], values[slot])
+            load(table, number - 1, EVERY_ROW, start, count, origin[number], values[slot])
         else:
             values[slot] = 1.0
 

@@ -16,12 +16,15 @@ TILE = 512
 
 _CODES = {np.dtype(name): code for code, name in enumerate(["f8", "f4", "i8", "i4"])}
 
+#: The positions that stand for all rows in order.
+EVERY_ROW = np.empty(0, np.int32)
+
 
 class Selection(NamedTuple):
     """Which rows of some columns to use: those at `positions`, or else the first `size`."""
 
     size: int
-    positions: np.ndarray = np.empty(0, np.int32)
+    positions: np.ndarray = EVERY_ROW
 
     @classmethod
     def where(cls, keep: np.ndarray) -> "Selection":

@@ -19,7 +19,7 @@ def add_crossed(matrix: Matrix, extras: np.ndarray, crossed: np.ndarray) -> None
     columns, kept = Columns(matrix.sample.numbers), matrix.sample.rows
     for key, slots in matrix.placement.slots.items():
         cells = kept.take(matrix.cells(key)) if key else np.empty(0, np.int32)
-        places = slots.columns.reshape(-1, len(slots.numerics))
+        places = slots.grid
         origin = matrix.placement.origin
         _cross(
             columns.table, origin, slots.numerics, places, kept.positions, cells, extras, crossed

@@ -64,7 +64,7 @@ class Autocorrelated:
         times = rows.kept.take(times)
         for row in np.flatnonzero(times[1:] < times[:-1])[:1]:
             raise self._unsorted(rows.place(row + 1))
-        if matrix.is_sparse:
+        if matrix.placement.is_sparse:
             series = matrix.sparse().multiply(scores.factors[:, None]).tocsr()
         else:
             series = matrix.dense().T
