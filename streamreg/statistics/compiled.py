@@ -16,6 +16,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime.nrt import rtsys
 
 # Numba's annotations know neither its internal options nor how an intrinsic is called.
@@ -25,6 +26,9 @@ intrinsic: Any = numba.extending.intrinsic
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
+_FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",")
+#: The float64 values in one of the processor's vectors.
+LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
 
 #: Stands for this package's source, whose functions are compiled into other modules' kernels.
 _SHARED_DIGEST = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
@@ -35,7 +39,7 @@ class _Cache(FunctionCache):
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """Numba notices changes only to a kernel's own file, and would run stale code."""
-        return super()._index_key(signature, codegen), _SHARED_DIGEST
+        return super()._index_key(signature, codegen), _SHARED_DIGEST, LANES
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Compiled code needs only the runtime. Preparing the compiler too takes 0.2 seconds."""
@@ -64,11 +68,22 @@ def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return njit(_nrt=False, forceinline=True, **_INTERNAL)(function)
 
 
+def call_llvm(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
+    """Emit a call of one of LLVM's built-in functions."""
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", fnty=kind), args, **flags)
+
+
 @intrinsic
 def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c`` with a single rounding."""
-    real = types.float64
-    return real(real, real, real), lambda context, builder, signature, args: builder.fma(*args)
+    """``a * b + c`` with a single rounding, for numbers or vectors."""
+    is_number = isinstance(a, types.Number)
+    kind, name = (types.float64, "f64") if is_number else (a, f"v{LANES}f64")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call_llvm(builder, f"fma.{name}", args[0].type, *args)
+
+    return kind(kind, kind, kind), emit
 
 
 @intrinsic
@@ -113,11 +128,8 @@ def prefetch(context: Any, address: Any) -> Any:
     """Start loading the cache line at an address, which need not be valid."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        byte_pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        function = builder.module.declare_intrinsic(
-            "llvm.prefetch.p0", fnty=ir.FunctionType(ir.VoidType(), [byte_pointer, *[word] * 3])
-        )
-        builder.call(function, [builder.inttoptr(args[0], byte_pointer), word(0), word(3), word(1)])
+        place, word = builder.inttoptr(args[0], ir.IntType(8).as_pointer()), ir.IntType(32)
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), place, word(0), word(3), word(1))
         return context.get_dummy_value()
 
     return types.void(types.int64), emit

@@ -11,7 +11,9 @@ from streamreg.statistics.columns import Columns, Selection
 from streamreg.statistics.grouping import Groups, group
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.moments import Key, Layout, Moments, Table
-from streamreg.statistics.products import choose_origin, count_rows, sum_dense, sum_scattered
+from streamreg.statistics.pooled import sum_pooled
+from streamreg.statistics.products import choose_origin, sum_dense
+from streamreg.statistics.scatter import count_rows, sum_scattered
 
 #: In a batch of fewer rows than this, extended precision costs too little to avoid.
 FEW_ROWS = 2048
@@ -38,11 +40,16 @@ class Sample:
 
 
 def measure(sample: Sample, layout: Layout) -> Moments:
-    """The moments of at least one row, in `layout` or, where that is faster, its joint form."""
+    """The moments of at least one row, in `layout` or, where that is faster, a joint form."""
     rows, joint = sample.rows, layout.joint
     origin = choose_origin(sample.columns.table, layout.width, *rows)
     ((key, pairs),) = joint.pairs.items()
     groups = _cells(sample, key)
+    if layout.pooled and _suits_pooling(groups, layout.width):
+        table = sample.columns.table
+        if found := sum_pooled(table, origin, rows, groups.ids, groups.size):
+            tables = {(): Table((), found[0]), key: Table(_labels(sample, key, groups), found[1])}
+            return Moments(layout.pooled, origin, tables)
     is_small = len(layout.pairs) == 1 or groups.size * pairs.shape[1] <= _LARGEST_JOINT
     if is_small and _are_few(groups):
         table = _table(sample, origin, key, groups, pairs, may_round=rows.size >= FEW_ROWS)
@@ -69,6 +76,16 @@ def _cells(sample: Sample, key: Key) -> Groups:
     return group([sample.factors[factor].keys for factor in key], sample.rows)
 
 
+def _labels(sample: Sample, key: Key, groups: Groups) -> tuple[Labels, ...]:
+    return tuple(map(Labels, groups.cells, [sample.factors[factor].vocabulary for factor in key]))
+
+
+def _suits_pooling(groups: Groups, width: int) -> bool:
+    """Each cell's mean takes a row's worth of variation, and as long to remove as ten to add."""
+    rows = len(groups.ids)
+    return rows >= max(FEW_ROWS, 16 * groups.size) and groups.size * width <= _LARGEST_JOINT
+
+
 def _are_few(groups: Groups) -> bool:
     return groups.size <= 1 + len(groups.ids) // _CELL_ROWS
 
@@ -84,5 +101,4 @@ def _table(
         sum_dense(sample.columns.table, origin, sample.rows, groups.ids, may_round, sums)
     else:
         sum_scattered(sample.columns.table, origin, sample.rows, groups.ids, pairs, sums)
-    vocabularies = [sample.factors[factor].vocabulary for factor in key]
-    return Table(tuple(map(Labels, groups.cells, vocabularies)), sums)
+    return Table(_labels(sample, key, groups), sums)

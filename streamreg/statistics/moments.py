@@ -50,6 +50,13 @@ class Layout:
         """One table of every product by every factor, from which this layout can be summed."""
         return Layout(self.width, ((self.factors, tuple(range(self.width))),))
 
+    @cached_property
+    def pooled(self) -> "Layout | None":
+        """A smaller joint form, if there are factors and they multiply only the constant."""
+        if not self.factors or any(key and columns != (0,) for key, columns in self.terms):
+            return None
+        return Layout(self.width, (((), tuple(range(self.width))), (self.factors, (0,))))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Layout, (self.width, self.terms)
 
@@ -105,14 +112,13 @@ class Moments:
 
 
 def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
-    """The moments of all the parts' rows. Each has this layout's joint form, or tables of it."""
+    """The moments of all the parts' rows. Each has a joint form of this layout, or tables of it."""
     # The origin nearest zero costs no part more than the rounding of its own values.
     origins = np.array([part.origin for part in parts])
     origin = origins[np.abs(origins).argmin(axis=0), np.arange(layout.width)]
     ready = [part for part in parts if part.layout == layout]
-    joint = [part for part in parts if part.layout != layout]
-    if joint:
-        ready.append(_combine(joint, layout.joint, origin))
+    for form in dict.fromkeys(part.layout for part in parts if part.layout != layout):
+        ready.append(_combine([part for part in parts if part.layout == form], form, origin))
     return _combine(ready, layout, origin)
 
 
@@ -132,7 +138,7 @@ def _combine(parts: Sequence[Moments], layout: Layout, origin: np.ndarray) -> Mo
 
 
 def _combine_table(parts: Sequence[Moments], layout: Layout, key: Key, origin: np.ndarray) -> Table:
-    sources = [(part, key if part.layout == layout else layout.factors) for part in parts]
+    sources = [(part, key if key in part.tables else layout.factors) for part in parts]
     ids, cells = _unite_cells([(part.tables[held], held) for part, held in sources], key)
     pairs = layout.pairs[key]
     depth = max(part.tables[held].sums.shape[2] for part, held in sources)

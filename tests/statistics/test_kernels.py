@@ -15,7 +15,8 @@ from streamreg.statistics.grouping import group
 from streamreg.statistics.hashing import Numbering
 from streamreg.statistics.labels import Index, Labels, unite
 from streamreg.statistics.merging import add_shifted
-from streamreg.statistics.products import choose_origin, count_rows, sum_dense, sum_scattered
+from streamreg.statistics.products import choose_origin, sum_dense
+from streamreg.statistics.scatter import count_rows, sum_scattered
 from tests.reference import exact_products
 
 TYPES = ["f8", "f4", "i8", "i4", "f2", "i2", "u1", "u4", "u8", "?"]
