@@ -57,6 +57,17 @@ def test_huge_effects_of_levels(rng, tmp_path, levels):
     assert_exact(sr.ols("y ~ a + b + c + d + e + C(g)", folder), exact)
 
 
+@pytest.mark.parametrize("extra", [[], ["size"]])
+def test_weighted_levels_that_others_determine(rng, tmp_path, extra):
+    town, (x, y), w = rng.integers(8, size=20_000), rng.normal(size=(2, 20_000)), rng.random(20_000)
+    data = {"y": y, "x": x, "w": w, "town": town, "north": town // 4, "size": 0.1 * town}
+    formula = " + ".join(["y ~ x + C(town) + C(north)", *extra])
+    fit = sr.ols(formula, write_split(tmp_path, data, [9000]), weights="w")
+    assert fit.not_estimable == ["C(north)[T.1]", *extra]
+    plain = in_memory("y ~ x + C(town)", pd.DataFrame(data), weights="w")
+    np.testing.assert_allclose(fit.bse.dropna(), plain.bse[fit.bse.dropna().index], rtol=1e-12)
+
+
 def test_a_float32_sum_is_not_estimable(rng):
     a, b, y = rng.normal(size=(3, 5000)).astype("f4")
     fit = sr.ols("y ~ a + b + total", {"y": y, "a": a, "b": b, "total": a + b})

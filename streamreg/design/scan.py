@@ -102,16 +102,17 @@ def _state_of(rows: Rows, running: Running | None) -> State | None:
         moments = measure(sample, design.layout)
     if not all(np.isfinite(table.sums).all() for table in moments.tables.values()):
         return None
-    repeats = None if rows.frequency is None else kept.take(rows.frequency)
-    logs = np.zeros(0) if rows.weights is None else np.log(kept.take(rows.weights))
-    return State(
-        moments,
-        rows.count,
-        float((logs if repeats is None or not logs.size else logs * repeats).sum()),
-        rows.incomplete,
-        rows.missing,
-        _roundings(rows.columns),
-    )
+    logs, roundings = _log_weights(rows), _roundings(rows.columns)
+    return State(moments, rows.count, logs, rows.incomplete, rows.missing, roundings)
+
+
+def _log_weights(rows: Rows) -> float:
+    if rows.weights is None:
+        return 0.0
+    weights = rows.kept.take(rows.weights)
+    if rows.frequency is None:
+        return state.sum_logs(np.ascontiguousarray(weights))
+    return float((np.log(weights) * rows.kept.take(rows.frequency)).sum())
 
 
 def _is_bounded(sample: Sample) -> bool:

@@ -13,11 +13,13 @@ import numpy as np
 from streamreg.design.rows import Rows
 from streamreg.estimation.coding import Coding
 from streamreg.estimation.placement import Placement
-from streamreg.statistics.columns import EVERY_ROW, TILE, Columns, load, prefetch_value
-from streamreg.statistics.compiled import kernel, prefetch_row
+from streamreg.statistics.columns import EVERY_ROW, TILE, Columns, load
+from streamreg.statistics.compiled import kernel, pointer
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
 from streamreg.statistics.moments import Key
+from streamreg.statistics.scatter import PLACES, add_columns, locate
+from streamreg.statistics.tiles import HIGH, complete, load_tile, weigh, workspace
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -91,13 +93,14 @@ class Matrix:
 
     def add_rows(self, sums: np.ndarray, ids: np.ndarray, factors: np.ndarray) -> None:
         """``np.add.at(sums, ids, (matrix * factors[:, None])[kept rows])``"""
-        columns, kept = Columns([*self.sample.numbers, factors]), self.sample.rows
+        kept = self.sample.rows
         for key, slots in self.placement.slots.items():
             cells = kept.take(self.cells(key)) if key else _NO_CELLS
-            grid, origin = slots.grid, self.placement.origin
-            _scatter_slots(
-                columns.table, origin, kept.positions, slots.numerics, grid, cells, ids, sums
-            )
+            used = np.union1d(0, slots.numerics)
+            columns = Columns([*(self.sample.numbers[number - 1] for number in used[1:]), factors])
+            origin, numerics = self.placement.origin[used], used.searchsorted(slots.numerics)
+            tiled = columns.table, origin, kept.positions, workspace(1, len(used), TILE)
+            _scatter_slots(*tiled, numerics, slots.grid, cells, ids, sums)
 
     def _shifted(self, number: int, out: np.ndarray) -> np.ndarray:
         """Put a numeric column less its origin in `out`."""
@@ -179,32 +182,32 @@ def _scatter_slots(
     table: np.ndarray,
     origin: np.ndarray,
     positions: np.ndarray,
+    space: np.ndarray,
     numerics: np.ndarray,
     grid: np.ndarray,
     cells: np.ndarray,
     ids: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """``sums[ids[:, None], grid[cells]] += z[numerics].T * factors[:, None]``, the last of z."""
-    values, factors = np.empty(TILE), np.empty(TILE)
+    """``sums[ids[:, None], grid[cells]] += z[numerics].T * weights[:, None]``"""
+    tile, places = np.empty((3, space.shape[1]), np.int64), np.empty(PLACES, np.int64)
+    addresses = np.empty(len(numerics), np.int64)
     for start in range(0, len(ids), TILE):
-        count = min(TILE, len(ids) - start)
-        to, own = ids[start:], cells[start:]
-        upcoming = positions[start + count - 1] if len(positions) else start + count
-        load(table, len(table) - 1, positions, start, count, 0.0, factors)
-        for slot, number in enumerate(numerics):
-            if number:
-                load(table, number - 1, positions, start, count, origin[number], values)
-            else:
-                values[:] = 1.0
-            # A few for each slot, or some are dropped.
-            for row in range(slot, count, len(numerics)):
-                prefetch_row(sums, ids[min(start + TILE + row, len(ids) - 1)])
-            column = grid[0, slot]
-            for row in range(count):
-                if not row & 7:
-                    prefetch_value(table, max(number - 1, 0), upcoming + row)
-                if len(cells):
+        count, to, own = min(TILE, len(ids) - start), ids[start:], cells[start:]
+        load_tile(table, origin, positions, start, count, space, tile)
+        length = complete(space[0], count)
+        weigh(tile, length, len(origin), False)
+        first = 0
+        for slot in range(len(numerics)):
+            addresses[slot] = tile[HIGH, numerics[slot]]
+            if len(cells):
+                values = pointer(addresses[slot], np.float64)
+                for row in range(count):
                     column = grid[np.uint32(own[row]), slot]
-                if column >= 0:
-                    sums[np.uint32(to[row]), np.uint64(column)] += values[row] * factors[row]
+                    if column >= 0:
+                        sums[np.uint32(to[row]), np.uint64(column)] += values[row]
+            elif slot + 1 == len(numerics) or grid[0, slot + 1] != grid[0, slot] + 1:
+                # Slots that lie side by side are added together.
+                locate(sums[:, grid[0, first] :], to, places)
+                add_columns(addresses[first : slot + 1], length, places, slot + 1 - first, sums)
+                first = slot + 1

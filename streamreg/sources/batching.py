@@ -27,10 +27,8 @@ def sliced(
 def joined(batches: Iterable[Batch], request: Request) -> Iterator[Batch]:
     """Join short batches whose types agree, since every batch has a fixed cost downstream."""
     waiting: list[Batch] = []
-    rows, most = (
-        0,
-        min(request.batch_rows, max(_JOINED_VALUES // max(len(request.columns), 1), 8192)),
-    )
+    rows = 0
+    most = min(request.batch_rows, max(_JOINED_VALUES // max(len(request.columns), 1), 8192))
     for batch in batches:
         length = batch.data.num_rows
         if waiting and (

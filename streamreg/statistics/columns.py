@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.statistics.compiled import inlined, pointer, prefetch, subroutine
+from streamreg.statistics.compiled import inlined, kernel, pointer, prefetch, subroutine
 
 #: Rows that a kernel holds at once: few enough to stay in cache, enough to hide loop overheads.
 TILE = 512
@@ -28,14 +28,25 @@ class Selection(NamedTuple):
 
     @classmethod
     def where(cls, keep: np.ndarray) -> "Selection":
-        positions = np.flatnonzero(keep)
-        if len(positions) == len(keep):
-            return cls(len(keep))
-        return cls(len(positions), positions.astype(np.int32))
+        size = int(np.count_nonzero(keep))
+        if size in (0, len(keep)):
+            return cls(size)
+        positions = np.empty(size + 1, np.int32)
+        _find_true(np.ascontiguousarray(keep), positions)
+        return cls(size, positions[:size])
 
     def take(self, values: np.ndarray) -> np.ndarray:
         """The selected values."""
         return values.take(self.positions) if len(self.positions) else values[: self.size]
+
+
+@kernel
+def _find_true(keep: np.ndarray, positions: np.ndarray) -> None:
+    """``np.flatnonzero(keep)`` without a branch, and so with one spare position."""
+    found = np.uint32(0)
+    for row in range(len(keep)):
+        positions[found] = row
+        found += np.uint32(keep[row])
 
 
 class Columns:

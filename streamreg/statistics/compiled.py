@@ -26,9 +26,10 @@ intrinsic: Any = numba.extending.intrinsic
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-_FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",")
-#: The float64 values in one of the processor's vectors.
+_FEATURES = (vars(numba.config)["CPU_FEATURES"] or get_host_cpu_features()).split(",")
+#: The float64 values in one of the processor's vectors, and how many vectors its registers hold.
 LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
+REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
 #: Stands for this package's source, whose functions are compiled into other modules' kernels.
 _SHARED_DIGEST = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))

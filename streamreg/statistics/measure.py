@@ -46,8 +46,8 @@ def measure(sample: Sample, layout: Layout) -> Moments:
     ((key, pairs),) = joint.pairs.items()
     groups = _cells(sample, key)
     if layout.pooled and _suits_pooling(groups, layout.width):
-        table = sample.columns.table
-        if found := sum_pooled(table, origin, rows, groups.ids, groups.size):
+        found = sum_pooled(sample.columns.table, origin, rows, groups.ids, groups.size)
+        if found:
             tables = {(): Table((), found[0]), key: Table(_labels(sample, key, groups), found[1])}
             return Moments(layout.pooled, origin, tables)
     is_small = len(layout.pairs) == 1 or groups.size * pairs.shape[1] <= _LARGEST_JOINT

@@ -33,7 +33,7 @@ def sum_pooled(
     """All pairs i ≤ j in one cell and the pairs (0, j) in each, or None if digits are at risk."""
     width, doublings = len(origin), (_LEAST_SUMS // cells).bit_length()
     dense, sums = np.zeros((1, width * (width + 1) // 2, 2)), np.zeros((cells, width, 2))
-    recent = aligned_zeros(cells << doublings, -(-width // LANES) * LANES)
+    recent = aligned_zeros(cells << doublings, -(-len(table) // LANES) * LANES)
     space, factor = workspace(1, width, TILE), np.empty((width, width))
     is_safe = _sum(
         table, origin, rows.positions, ids, doublings, space, recent, factor, dense[0], sums
@@ -54,8 +54,12 @@ def _sum(
     dense: np.ndarray,
     sums: np.ndarray,
 ) -> bool:
-    """`recent` has 2 ** `doublings` sums in float64 for each cell."""
+    """`recent` has 2 ** `doublings` slots for each cell, with a float64 for each of `table`.
+
+    Without weights the constant is left out of them, since its sum is the count.
+    """
     width, turn = len(origin), (1 << doublings) - 1
+    skipped = width - len(table)
     tile, places = np.empty((3, space.shape[1]), np.int64), np.empty(PLACES, np.int64)
     slots, counts = np.empty(TILE, np.int32), np.zeros(len(recent), np.uint32)
     for start in range(0, len(ids), TILE):
@@ -63,7 +67,7 @@ def _sum(
         count = len(own)
         load_tile(table, origin, positions, start, count, space, tile)
         length = complete(space[0], count)
-        if len(table) == width:
+        if not skipped:
             weigh(tile, length, width, False)
         add_plain(tile, length, width, dense, (table, next_row(positions, start + count)))
         if not start and count >= 8 * width and not well_conditioned(dense, dense, factor):
@@ -73,15 +77,15 @@ def _sum(
         for row in range(count):
             slots[row] = own[row] << doublings | row & turn
         locate(recent, slots[:count], places)
-        add_columns(tile[HIGH, :width], length, places, recent.shape[1], recent)
+        add_columns(tile[HIGH, skipped:width], length, places, recent.shape[1], recent)
         for row in range(count):
             slot = np.uint32(slots[row])
             counts[slot] += 1
-            if not counts[slot] % _CELL_ROWS:
-                _carry_slot(recent, slot, slot >> doublings, sums)
+            if counts[slot] == _CELL_ROWS:
+                _carry_slot(recent, counts, slot, skipped, slot >> doublings, sums)
     carry(dense)
-    for slot in range(len(recent)):
-        _carry_slot(recent, slot, slot >> doublings, sums)
+    for rest in range(len(recent)):
+        _carry_slot(recent, counts, rest, skipped, rest >> doublings, sums)
     # The constant must be exactly the sum of the cells' indicators, or the rank comes out wrong.
     for j in range(width):
         total = 0.0, 0.0
@@ -92,10 +96,14 @@ def _sum(
 
 
 @inlined
-def _carry_slot(recent: np.ndarray, slot: int, cell: int, sums: np.ndarray) -> None:
-    for j in range(sums.shape[1]):
-        total = add((sums[cell, j, 0], sums[cell, j, 1]), (recent[slot, j], 0.0))
-        sums[cell, j, 0], sums[cell, j, 1], recent[slot, j] = total[0], total[1], 0.0
+def _carry_slot(
+    recent: np.ndarray, counts: np.ndarray, slot: int, skipped: int, cell: int, sums: np.ndarray
+) -> None:
+    sums[cell, 0, 0], counts[slot] = sums[cell, 0, 0] + skipped * counts[slot], 0
+    for j in range(skipped, sums.shape[1]):
+        own = np.uint64(j - skipped)
+        total = add((sums[cell, j, 0], sums[cell, j, 1]), (recent[slot, own], 0.0))
+        sums[cell, j, 0], sums[cell, j, 1], recent[slot, own] = total[0], total[1], 0.0
 
 
 @subroutine

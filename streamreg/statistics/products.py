@@ -1,6 +1,6 @@
-"""Kernels that sum cross products of shifted columns, by cell, as double-doubles.
+"""Sum all cross products of shifted columns, in each of a few cells, as double-doubles.
 
-With ``z = [1, *columns] - origin``, each puts ``(w * z[i] * z[j])[rows of a cell].sum()`` in
+With ``z = [1, *columns] - origin``, this puts ``(w * z[i] * z[j])[rows of a cell].sum()`` in
 ``sums[cell, pair]``, which starts at zero. If `table` has one more column than `origin` calls for,
 that one holds the weights ``w``.
 """

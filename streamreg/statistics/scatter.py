@@ -130,7 +130,10 @@ def _add_products(
     highs, lows = transposed(highs), transposed(lows)
     for k in range(LANES):
         to = places[np.uint64(first + k)] + 16 * pair
-        write_pairs(to, left, add(read_pairs(to, left), (highs[k], lows[k])))
+        if left >= LANES:  # A known count needs no mask, which some processors are slow to apply.
+            write_pairs(to, LANES, add(read_pairs(to, LANES), (highs[k], lows[k])))
+        else:
+            write_pairs(to, left, add(read_pairs(to, left), (highs[k], lows[k])))
 
 
 @kernel

@@ -19,6 +19,8 @@ PLAIN, HIGH, LOW = range(3)
 SPARE_COLUMNS = 3
 #: Unused values after each column, since lengths that are powers of two collide in cache.
 GAP = 8
+#: More columns than this are always copied. Where they were decoded they would collide too.
+_MOST_IN_PLACE = 64
 
 _thread = threading.local()
 
@@ -64,11 +66,12 @@ def load_tile(
 ) -> None:
     """Make `tile` stand for `count` rows from `start` on, copied to ``space[0]`` if need be."""
     weighted = len(table) == len(origin)
+    must_copy = len(positions) or count % LANES or len(table) > _MOST_IN_PLACE
     point(space, 0, weighted, tile)
     for column in range(1, len(table) + 1):
         shift = origin[column] if column < len(origin) else 0.0
         address, code = table[column - 1, 0] + 8 * start, table[column - 1, 1]
-        if code or shift or address % (8 * LANES) or len(positions) or count % LANES:
+        if must_copy or code or shift or address % (8 * LANES):
             load(table, column - 1, positions, start, count, shift, space[0, column])
         else:
             tile[PLAIN, column] = address

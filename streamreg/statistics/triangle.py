@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from streamreg.statistics.compiled import LANES, fma, inlined, prefetch, subroutine, tally_product
+from streamreg.statistics.compiled import (
+    LANES,
+    REGISTERS,
+    fma,
+    inlined,
+    prefetch,
+    subroutine,
+    tally_product,
+)
 from streamreg.statistics.extended import add, two_sum
 from streamreg.statistics.tiles import HIGH, LOW, PLAIN
 from streamreg.statistics.vectors import Vector, filled, read, total
@@ -12,8 +20,10 @@ from streamreg.statistics.vectors import Vector, filled, read, total
 LEAST_EIGENVALUE = 1e-4
 #: The tiles that are added in float64 before their sum is carried into double-double.
 CARRY_EVERY = 8
+#: The side of a block whose sums fit in registers. If it is 3, the compiler drops each fourth.
+_SIDE = 4 if REGISTERS == 32 else 3
 #: This many right-hand columns stay in cache while the left-hand ones pass by.
-_PANEL = 128
+_PANEL = 48
 
 #: A table of columns, and the first of the rows to fetch while the arithmetic is done, or -1.
 Ahead = tuple[np.ndarray, int]
@@ -43,7 +53,7 @@ def _upcoming(ahead: Ahead, column: int, otherwise: int) -> tuple[int, int]:
 
 @subroutine
 def add_plain(tile: np.ndarray, length: int, width: int, sums: np.ndarray, ahead: Ahead) -> None:
-    """Add float64 products to the low parts, by 4 × 4 blocks whose sums stay in registers.
+    """Add float64 products to the low parts, a square block at a time.
 
     The last blocks each fetch two columns of the next tile. In a burst, requests would be dropped.
     """
@@ -51,11 +61,12 @@ def add_plain(tile: np.ndarray, length: int, width: int, sums: np.ndarray, ahead
     for at in range(0, length, 8 * LANES):
         weight = weight + read(tile[HIGH, 0] + at)
     sums[0, 1] += total(weight)
-    left = blocks = (width + 2) // 4 * ((width + 6) // 4) // 2
+    across = -(-(width - 1) // _SIDE)
+    left = blocks = across * (across + 1) // 2
     for panel in range(1, width, _PANEL):
         end = min(panel + _PANEL, width)
-        for i in range(1, end, 4):
-            for j in range(max(i, panel), end, 4):
+        for i in range(1, end, _SIDE):
+            for j in range(max(i, panel), end, _SIDE):
                 left, idle = left - 1, tile[HIGH, i]
                 fetch = _upcoming(ahead, left, idle), _upcoming(ahead, left + blocks, idle)
                 if i == j:
@@ -88,7 +99,8 @@ def _add_block(
     _add_four(sums, i, j, width, s0, 0)
     _add_four(sums, i + 1, j, width, s1, 1 * is_diagonal)
     _add_four(sums, i + 2, j, width, s2, 2 * is_diagonal)
-    _add_four(sums, i + 3, j, width, s3, 3 * is_diagonal)
+    if _SIDE == 4:
+        _add_four(sums, i + 3, j, width, s3, 3 * is_diagonal)
     if is_diagonal:
         _add_four(sums, 0, j, width, ones, 0)
 
@@ -115,11 +127,9 @@ def _fma_four(a: Vector, b: Four, sums: Four) -> Four:
 
 @inlined
 def _add_four(sums: np.ndarray, i: int, j: int, width: int, values: Four, skip: int) -> None:
-    at, totals = (
-        _position(i, j, width),
-        (total(values[0]), total(values[1]), total(values[2]), total(values[3])),
-    )
-    for step in range(4):
+    at = _position(i, j, width)
+    totals = total(values[0]), total(values[1]), total(values[2]), total(values[3])
+    for step in range(_SIDE):
         if skip <= step < width - j:
             sums[np.uint64(at + step), 1] += totals[step]
 

@@ -110,7 +110,7 @@ def _first(builder: Any, address: Any, count: Any, per_value: int) -> tuple[Any,
 def _load_first(builder: Any, address: Any, count: Any, per_value: int) -> Any:
     zeros = ir.VectorType(ir.DoubleType(), per_value * LANES)(None)
     name, where = (
-        f"masked.load.v{per_value * LANES}f64.p0",
+        f"masked.load.v{zeros.type.count}f64.p0",
         _first(builder, address, count, per_value),
     )
     return call_llvm(builder, name, zeros.type, *where, zeros)

@@ -1,7 +1,11 @@
 """Each kernel against the NumPy expression, or the exact sum, that it stands for."""
 
 import math
+import os
 import pickle
+import platform
+import subprocess
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -15,8 +19,10 @@ from streamreg.statistics.grouping import group
 from streamreg.statistics.hashing import Numbering
 from streamreg.statistics.labels import Index, Labels, unite
 from streamreg.statistics.merging import add_shifted
+from streamreg.statistics.pooled import sum_pooled
 from streamreg.statistics.products import choose_origin, sum_dense
 from streamreg.statistics.scatter import count_rows, sum_scattered
+from streamreg.statistics.state import sum_logs
 from tests.reference import exact_products
 
 TYPES = ["f8", "f4", "i8", "i4", "f2", "i2", "u1", "u4", "u8", "?"]
@@ -118,6 +124,63 @@ def test_sum_scattered(weighted):
     for cell in range(9):
         rows = positions[ids == cell]
         assert error(sums[cell], shifted(arrays, origin)[:, rows], weights[rows], pairs) < 1e-28
+
+
+def pooled(arrays, origin, ids, rows=None):
+    columns = Columns(arrays)
+    return sum_pooled(columns.table, origin, rows or Selection(len(ids)), ids, int(ids.max()) + 1)
+
+
+@pytest.mark.parametrize(("count", "cells"), [(1, 1), (4, 3), (9, 150)])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("share", [1, 0.9])
+def test_sum_pooled(count, cells, weighted, share):
+    rng = np.random.default_rng(0)
+    arrays, weights = mixed_columns(rng, count, 3001), rng.random(3001) ** weighted
+    rows, origin = Selection.where(rng.random(3001) < share), np.r_[0.0, 2, np.zeros(count - 1)]
+    ids = np.minimum(rng.integers(2 * cells, size=rows.size, dtype="i4"), cells - 1)
+    whole, by_cell = pooled(arrays + [weights] * weighted, origin, ids, rows)
+    z, weights = np.array([rows.take(own) for own in shifted(arrays, origin)]), rows.take(weights)
+    assert error(whole[0], z, weights) < 1e-14
+    linear = np.array([np.zeros(count + 1, int), np.arange(count + 1)])
+    for cell in {0, cells - 1}:
+        assert error(by_cell[cell], z[:, ids == cell], weights[ids == cell], linear) < 1e-14
+    for j in range(count + 1):
+        gap = sum(map(Fraction, by_cell[:, j].ravel())) - sum(map(Fraction, whole[0, j]))
+        assert abs(gap) < 1e-28 * np.abs(by_cell[:, j]).sum()
+
+
+@pytest.mark.parametrize(
+    ("between", "own", "is_kept"), [(1, 1, True), (1e3, 1, False), (0, 1e-3, False)]
+)
+def test_pooled_sums_are_kept_only_if_digits_are_safe_within_cells(between, own, is_kept):
+    rng = np.random.default_rng(0)
+    ids, (x, noise) = rng.integers(5, size=3000, dtype="i4"), rng.normal(size=(2, 3000))
+    found = pooled([x, between * ids + 2 * x + own * noise], np.zeros(3), ids)
+    assert (found is not None) == is_kept
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The features are those of x86.")
+def test_sums_with_the_narrowest_vectors(tmp_path):
+    narrow = {
+        "NUMBA_CPU_NAME": "x86-64",
+        "NUMBA_CPU_FEATURES": "+sse2",
+        "NUMBA_CACHE_DIR": tmp_path,
+    }
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "test_sum_"]
+    subprocess.run(command, env=os.environ | narrow, check=True)
+
+
+@pytest.mark.parametrize("spread", [0.01, 3, 200])
+def test_sum_logs(spread):
+    values = np.exp(spread * np.random.default_rng(0).uniform(-3, 3.5, 5000))
+    assert sum_logs(values) == pytest.approx(math.fsum(np.log(values)), rel=1e-13)
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_selection(share):
+    keep = np.random.default_rng(0).random(100) < share
+    np.testing.assert_array_equal(Selection.where(keep).take(np.arange(100)), np.flatnonzero(keep))
 
 
 def test_add_shifted_gives_the_sums_about_the_new_origin():
