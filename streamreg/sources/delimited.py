@@ -20,11 +20,12 @@ from streamreg.sources import spellings
 from streamreg.sources.base import NUMERAL, Batch, Request
 from streamreg.sources.batching import sliced
 from streamreg.sources.columns import INDEX, positions
-from streamreg.sources.spellings import DRESSED, EMPTY, LABEL, MISSING, NUMBER, TEXT, Spelling
+from streamreg.sources.spellings import EITHER_ORDER, EMPTY, LABEL, MISSING, NUMBER, TEXT, Spelling
 from streamreg.sources.storage import DataFile, Storage, is_url, redacted, unchanged
 
 _SAMPLE_ROWS = 2048
 _TOTALS = ("Total", "TOTAL", "total", "Totals", "Grand Total", "Grand total", "Sum")
+_IS_TOTAL = f"coalesce(c0 IN {_TOTALS}, false)"
 _OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -58,10 +59,16 @@ def read_text(file: DataFile, storage: Storage, request: Request) -> Iterator[Ba
             pa.field(sheet.names[at], spelling.type, True, NUMERAL if spelling is LABEL else None)
             for at, spelling in chosen.items()
         )
-        expressions = ", ".join(spelling.sql(f"c{at}") for at, spelling in chosen.items())
-        result = sheet.select(expressions or "NULL", sheet.no_totals())
-        batches = (_typed(batch, schema) for batch in result.to_arrow_reader(request.batch_rows))
-        yield from sliced(batches, file.path, 0, request)
+        expressions = [spelling.sql(f"c{at}") for at, spelling in chosen.items()]
+        result = sheet.select(", ".join([*expressions, _IS_TOTAL]))
+        row, has_total = 0, False
+        for batch in result.to_arrow_reader(request.batch_rows):
+            yield from sliced([_typed(batch, schema)], file.path, row, request)
+            row, has_total = row + len(batch), has_total or batch.columns[-1].true_count > 0
+        if has_total and sheet.has_sums():
+            raise StreamregError(
+                f"{file.path} has a row of totals, which is no observation. Delete it."
+            )
 
 
 def _spelling(sheet: _Sheet, at: int, request: Request) -> Spelling:
@@ -76,7 +83,7 @@ def _typed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         return batch.select([])
     columns = [
         pa.nulls(len(column)) if field.type == pa.null() else column.view(field.type)
-        for field, column in zip(schema, batch.columns, strict=True)
+        for field, column in zip(schema, batch.columns[:-1], strict=True)
     ]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
@@ -126,29 +133,35 @@ class _Sheet:
 
     def spelling(self, at: int, needed: bool) -> Spelling:
         values = self._values[at]
-        if needed and not values:
-            filled = self.select(f"trim(c{at}) AS cell").filter(
-                f"cell NOT IN {spellings.MISSING_SQL}"
-            )
-            values = {cell for (cell,) in filled.limit(_SAMPLE_ROWS).fetchall()}
+        for undecided in (EMPTY, EITHER_ORDER) if needed else ():
+            if undecided.fits(values):
+                values = values | self._unlike(at, undecided)
         spelling = spellings.spelling_of(values, self._decimal_commas)
-        if needed and spelling is DRESSED:
-            example = min(values, key=lambda value: (NUMBER.fits([value]), -len(value), value))
-            raise StreamregError(
-                f"Column {self.names[at]!r} of {self.file.path} has formatted numbers, such as "
-                f"{example!r}. Save them plainly: a decimal point, and no separators or symbols."
-            )
+        if needed and (flaw := spellings.flaw(values, spelling)):
+            raise StreamregError(f"Column {self.names[at]!r} of {self.file.path} {flaw}")
         return spelling
 
-    def no_totals(self) -> str:
-        """A condition that stops at a row of totals. In a column of text, Total may be a label."""
-        if spellings.spelling_of(self._values[0] - set(_TOTALS)) in (TEXT, EMPTY):
-            return "true"
-        return f"CASE WHEN c0 IN {_TOTALS} THEN error('a row of totals') ELSE true END"
+    def _unlike(self, at: int, spelling: Spelling) -> set[str]:
+        """The first values in a column, however far down, that are spelt otherwise."""
+        alike = f"cell IN {spellings.MISSING_SQL} OR {spellings.matching('cell', spelling.pattern)}"
+        cells = self.select(f"trim(c{at}) AS cell").filter(f"NOT ({alike})")
+        return {cell for (cell,) in cells.limit(_SAMPLE_ROWS).fetchall()}
 
-    def select(self, expressions: str, where: str = "true") -> duckdb.DuckDBPyRelation:
+    def has_sums(self) -> bool:
+        """Whether a row marked Total is one. In a column of text, that may be just a label."""
+        if spellings.spelling_of(self._values[0] - set(_TOTALS)) not in (TEXT, EMPTY):
+            return True
+        number = spellings.DECIMAL_COMMA if self._decimal_commas else NUMBER
+        tests = [
+            f"abs(arg_max({x}, abs({x})) FILTER ({_IS_TOTAL}) / sum({x}) FILTER (NOT {_IS_TOTAL})"
+            " - 1) < 0.001"
+            for x in (number.conversion.format(f"c{at}") for at in range(len(self.header)))
+        ]
+        return any(self.select(", ".join(tests)).fetchall()[0])
+
+    def select(self, expressions: str) -> duckdb.DuckDBPyRelation:
         """The columns are called c0, c1 and so on, so that no text from the file becomes SQL."""
-        return self.connection.sql(f"SELECT {expressions} FROM {_ROWS} WHERE {where}")
+        return self.connection.sql(f"SELECT {expressions} FROM {_ROWS}")
 
     def _set(self, **variables: object) -> None:
         for name, value in variables.items():
@@ -195,8 +208,6 @@ def _refusal(sheet: _Sheet, report: str, cause: str) -> StreamregError:
             f"Column {sheet.names[int(misfit[1])]!r} of {sheet.file.path} has {misfit[2]!r}, "
             "unlike the values in its first rows. Correct it, or leave the cell empty."
         )
-    if "a row of totals" in report:
-        return StreamregError(f"{where} has a row of totals, which is no observation. Delete it.")
     if "Invalid unicode" in report:
         return StreamregError(f"{where} is not UTF-8 text. Save the file as UTF-8.")
     if fields := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", report):

@@ -34,6 +34,11 @@ class Spelling:
         )
 
 
+def matching(cell: str, pattern: str) -> str:
+    """The SQL for whether a cell has a pattern."""
+    return f"regexp_full_match(trim({cell}), '{pattern}', 'i')"
+
+
 def _only_if(condition: str, sql_type: str) -> str:
     """A cast under a condition, since DuckDB drops a time of day or a zone in silence."""
     return f"CASE WHEN {condition} THEN TRY_CAST({{0}} AS {sql_type}) END"
@@ -43,7 +48,41 @@ _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
 _ZONED = "regexp_matches({0}, ':.*[-+Z]')"
 
-EMPTY = Spelling(pa.null(), "(?!)")
+_MONTHS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|"
+    "aug(ust)?|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?"
+)
+#: The patterns of strptime's fields. They have no braces, since they go into conversions.
+_FIELDS = {
+    "%Y": r"\d\d\d\d",
+    "%m": "(0?[1-9]|1[0-2])",
+    "%d": r"(0?[1-9]|[12]\d|3[01])",
+    "%b": f"({_MONTHS})",
+    ".": r"\.",
+}
+_DAYS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y"),
+    *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d-%b-%Y", "%d %b %Y", "%d%b%Y", "%b %d, %Y"),
+)
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_CLOCK = r"( \d\d?:\d\d(:\d\d(\.\d+)?)?( [ap]m)?)?"
+
+
+def _pattern(day: str) -> str:
+    return re.sub(r"%.|\.", lambda field: _FIELDS[field[0]], day)
+
+
+def _written(day: str, timed: bool) -> Spelling:
+    """Dates in a format of strptime. Its pattern is checked too, or 24 would pass for a year."""
+    pattern = _pattern(day) + _CLOCK * timed
+    formats = sorted({day.replace("%b", month) + c for month in ("%b", "%B") for c in _CLOCKS})
+    parsed = f"try_strptime(trim({{0}}), {formats})::{'TIMESTAMP' if timed else 'DATE'}"
+    conversion = f"CASE WHEN {matching('{0}', pattern)} THEN {parsed} END"
+    return Spelling(pa.timestamp("us") if timed else pa.date32(), pattern, conversion)
+
+
+EMPTY = Spelling(pa.null(), "")
 NUMBER = Spelling(
     pa.float64(), r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", "TRY_CAST({0} AS DOUBLE)"
 )
@@ -61,6 +100,13 @@ DRESSED = Spelling(
     r"[-+−–(']?[$€£¥]? ?[-−]?(\d{1,3}([,.' \xa0\u202f’]\d{3})+|\d+)([.,]\d+)?[ \xa0]?[-%$€£)]?",
 )
 TEXT = Spelling(pa.string(), "(?s).*", "NULLIF(trim({0}), '')")
+#: Dates in which either of two numbers could be the month.
+EITHER_ORDER = Spelling(pa.string(), _pattern("%m[-/]%m[-/]%Y") + _CLOCK)
+#: Any date, including one that leaves its century to a guess.
+_ANY_DATE = Spelling(
+    pa.string(),
+    f"({'|'.join(map(_pattern, _DAYS))}|{_pattern('%d(/%d/|-%b-)')}\\d\\d){_CLOCK}|{_DAY}{_TIME}.*",
+)
 _IN_ORDER = (
     EMPTY,
     NUMBER,
@@ -74,6 +120,8 @@ _IN_ORDER = (
         rf"{_DAY}{_TIME}(Z|[+-]\d\d(:?\d\d)?)",
         _only_if(_ZONED, "TIMESTAMPTZ"),
     ),
+    EITHER_ORDER,
+    *(_written(day, timed) for day in _DAYS for timed in (False, True)),
     TEXT,
 )
 _THOUSANDS = Spelling(pa.string(), r"[+-]?[1-9]\d{0,2}([,.]\d{3})?|0")
@@ -87,3 +135,29 @@ def spelling_of(values: Collection[str], decimal_commas: bool = False) -> Spelli
     if spelling is doubtful and _THOUSANDS.fits(values) and re.search("[,.]", "".join(values)):
         return DRESSED
     return spelling
+
+
+def flaw(values: Collection[str], spelling: Spelling) -> str | None:
+    """Why values of some spelling cannot be read without a guess, and the remedy."""
+    if spelling is DRESSED:
+        example = min(values, key=lambda value: (NUMBER.fits([value]), -len(value), value))
+        return (
+            f"has formatted numbers, such as {example!r}. "
+            "Save them plainly: a decimal point, and no separators or symbols."
+        )
+    if spelling is EITHER_ORDER:
+        return (
+            f"has dates such as {min(values)!r}, and none shows whether the day or the month "
+            "comes first. Save them as 2024-01-31."
+        )
+    if spelling is not TEXT:
+        return None
+    others = [value for value in values if not _ANY_DATE.fits([value])]
+    if not others:
+        return (
+            f"has dates, such as {min(values)!r}, that are spelt in several ways or lack their "
+            "century. Save them as 2024-01-31."
+        )
+    if 2 * len(others) < len(values):
+        return f"has dates, but {min(others)!r} is not one. Correct it, or leave the cell empty."
+    return None

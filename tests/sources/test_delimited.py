@@ -80,6 +80,30 @@ def test_times_booleans_and_partitions(tmp_path, save):
 
 
 @pytest.mark.parametrize(
+    "day",
+    [
+        *("%Y/%m/%d", "%Y-%-m-%-d", "%d.%m.%Y", "%d/%m/%Y", "%-m/%-d/%Y", "%m-%d-%Y"),
+        *("%d-%b-%Y", "%d%^b%Y", "%b %-d, %Y", "%-d %B %Y"),
+    ],
+)
+@pytest.mark.parametrize("clock", ["", " %-H:%M", " %H:%M:%S.%f", " %I:%M:%S %p"])
+def test_dates_as_people_write_them(save, day, clock):
+    """Only the last shows which number is the month."""
+    times = [datetime(2024, 5, 2, 0, 30)] * 3000 + [datetime(2024, 1, 31, 18, 5)]
+    path = save("d,x\n" + "".join(f'"{time:{day}{clock}}",1\n' for time in times) + "NA,1\n")
+    assert values(path, "d") == [*(time if clock else time.date() for time in times), None]
+
+
+@pytest.mark.parametrize("codes", [["1.2.10", "1.3.11"], ["12-34-5678", "10-11-2012"], ["May"]])
+def test_codes_are_not_dates(save, codes):
+    assert values(save("g,x\n" + "".join(f"{code},1\n" for code in codes)), "g") == codes
+
+
+def test_total_may_be_a_label(save):
+    assert values(save("g,x\nBP,1\nShell,2\nTotal,4\n"), "x") == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("", "is empty"),
@@ -92,6 +116,14 @@ def test_times_booleans_and_partitions(tmp_path, save):
         ('x,g\n"1,234",a\n5,b\n', "formatted numbers, such as '1,234'"),
         ("x;y\n1.234;0,5\n", "formatted numbers"),
         ("id,x,g\n1,2,a\n2,3,b\nTotal,5,\n", "row of totals"),
+        ("g,x\n" + "a,0.1\n" * 9000 + "Total,900\n", "row of totals"),
+        ("g;x\na;-1,5\nb;-2\nSum;-3,5\n;\n", "row of totals"),
+        ("x,g\n01/02/2024,a\n", "'01/02/2024', and none shows whether the day"),
+        ("x,g\n13/02/2024,a\n02/13/2024,a\n", "spelt in several ways"),
+        ("x,g\n31/01/24,a\n", "lack their century"),
+        ("x,g\n2024-01-30,a\n2024-01-31,a\nsoon,a\n", "'soon' is not one"),
+        ("x,g\n" + "31/01/2024,a\n" * 9000 + "31/01/24,a\n", "has '31/01/24'"),
+        ("x,g\n31/02/2024,a\n", "has '31/02/2024'"),
         ("x,g\n$5,a\n", "formatted numbers"),
         ("x,g\n1,é\n".encode("latin-1"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
