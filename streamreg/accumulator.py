@@ -46,8 +46,7 @@ class Accumulator(Solves):
         design = self._settled_design()
         if design is None or _unknown(design):
             design = _completed(design, bind(self._definition, runner.source))
-        if design.definition.by:
-            check_grouped(design, self._method)
+        check_grouped(design, self._method)
         state = runner.run(Summarise(design))
         listed = runner.source.files if isinstance(runner.source, FileSource) else ()
         files = dict.fromkeys(held_files(runner.source)) | {file.path: file for file in listed}

@@ -17,6 +17,7 @@ from streamreg.estimation.scope import check_grouped
 from streamreg.estimation.windows import windows
 from streamreg.held import Held
 from streamreg.presentation.grouped import groups_as_dict, summarise_groups
+from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class _PerGroup:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupedResult:
+class GroupedResult(Shown):
     """Attributes are those of `Result`, with a row for each group in ascending order."""
 
     held: Held
@@ -115,12 +116,6 @@ class GroupedResult:
     def __len__(self) -> int:
         return len(self.groups.nobs)
 
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
     def _windows(self, length: int | None, description: str) -> GroupedResult:
         if self.window:
             raise StreamregError("These are windows already. Take new ones from the fit by group.")
@@ -158,5 +153,7 @@ def checked_length(n: object) -> int:
 
 
 def grouped_result(held: Held) -> GroupedResult:
+    if not held.design.definition.by:
+        raise StreamregError("The model has no groups. Define it with by, naming their columns.")
     check_grouped(held.design, held.method)
     return GroupedResult(held, sorted_groups(code_columns(held.design, held.state), held.state))

@@ -58,8 +58,7 @@ class Held:
 def hold(definition: Definition, method: Method, runner: Runner) -> Held:
     """Make the first pass."""
     design = bind(definition, runner.source)
-    if definition.by:
-        check_grouped(design, method)
+    check_grouped(design, method)
     held = Held(design, State(), method, runner if runner.source.repeatable else ONE_SHOT)
     if method.is_robust:  # Refuse before a stream is spent.
         held.reread(f"The covariance ({method})")

@@ -23,6 +23,7 @@ from streamreg.held import Held
 from streamreg.options import check_options, only, open_runner, specify
 from streamreg.passes import RunOptions
 from streamreg.presentation.penalised import path_as_dict, summarise_path
+from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
 from streamreg.results import Result
 
@@ -49,7 +50,7 @@ class PenalisedFitOptions(ModelOptions, PenaltyOptions, RunOptions, total=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PenalisedResult:
+class PenalisedResult(Shown):
     """The fits along a path of alphas, and among them the one given or cross-validated."""
 
     held: Held
@@ -112,12 +113,6 @@ class PenalisedResult:
     def to_dict(self) -> dict[str, Any]:
         """The attributes by name, in Python's own types."""
         return path_as_dict(self.fits, self.held.state)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @property
     def _chosen(self) -> int:

@@ -17,6 +17,7 @@ from streamreg.estimation.solve import solve
 from streamreg.held import Held
 from streamreg.options import ResultOptions, check_options, only
 from streamreg.presentation.fit import fit_as_dict, summarise_fit
+from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
 from streamreg.uses import Uses
 
@@ -37,7 +38,7 @@ class _FromEstimate(Generic[T]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Uses):
+class Result(Uses, Shown):
     held: Held
     estimate: Estimate
     covariance: Covariance
@@ -147,12 +148,6 @@ class Result(Uses):
     def to_dict(self) -> dict[str, Any]:
         """The attributes by name, in Python's own types."""
         return fit_as_dict(self.estimate, self.covariance, self.held.state)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
     @cached_property
     def _tests(self) -> inference.TTests:

@@ -68,6 +68,16 @@ def test_weighted_levels_that_others_determine(rng, tmp_path, extra):
     np.testing.assert_allclose(fit.bse.dropna(), plain.bse[fit.bse.dropna().index], rtol=1e-12)
 
 
+@pytest.mark.parametrize("slip", ["café", "Cafe\u0301", "Café.", "Café "])
+def test_levels_that_are_spelt_almost_alike_are_named(frame, slip):
+    frame["g"] = frame["g"].replace({"a": "Café"})
+    assert not any("alike" in note for note in sr.ols("y ~ g", frame).summary().notes)
+    frame.loc[0, "g"] = slip
+    (note,) = [note for note in sr.ols("y ~ g", frame).summary().notes if "alike" in note]
+    assert repr(slip) in note
+    assert "'b'" not in note
+
+
 def test_a_float32_sum_is_not_estimable(rng):
     a, b, y = rng.normal(size=(3, 5000)).astype("f4")
     fit = sr.ols("y ~ a + b + total", {"y": y, "a": a, "b": b, "total": a + b})

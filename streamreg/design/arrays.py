@@ -9,13 +9,13 @@ import pyarrow as pa
 from pyarrow import types
 
 from streamreg.design.kinds import is_text
+from streamreg.sources.base import PER_SECOND
 from streamreg.statistics.labels import Labels
 
 _DTYPES = {
     pa.from_numpy_dtype(dtype).id: dtype
     for dtype in map(np.dtype, "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split())  # noqa: SIM905
 }
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _MILLISECONDS_PER_DAY = 86_400_000
 
 
@@ -41,7 +41,7 @@ def numbers(array: pa.Array) -> np.ndarray:
     if types.is_date(stored):
         return ticks if types.is_date32(stored) else ticks // _MILLISECONDS_PER_DAY
     if stored.unit != "ns":
-        return ticks / _PER_SECOND[stored.unit]
+        return ticks / PER_SECOND[stored.unit]
     seconds = ticks // 10**9  # Nanoseconds since 1970 do not fit a float64.
     return seconds + (ticks - seconds * 10**9) / 1e9
 

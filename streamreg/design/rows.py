@@ -79,11 +79,15 @@ class Rows:
             frequency if weights is None else weights,
         )
 
-    def place(self, row: int) -> str:
+    def locate(self, row: int) -> tuple[str, int]:
         """Where the `row`-th kept row came from, counting from 1 as an editor does."""
         positions = self.kept.positions
-        source, number = self.batch.locate(int(positions[row]) if len(positions) else row)
-        return f"row {number + 1:,} of {source}"
+        source, number = self.batch.locate(int(positions[row] if len(positions) else row))
+        return source, number + 1
+
+    def place(self, row: int) -> str:
+        source, number = self.locate(row)
+        return f"row {number:,} of {source}"
 
     def require_finite(self) -> None:
         """Refuse an infinite value, or a transform that has no value."""

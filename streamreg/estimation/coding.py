@@ -13,7 +13,7 @@ from streamreg.design.design import Design, multiplied
 from streamreg.design.expression import Expression
 from streamreg.design.terms import Term, Variable
 from streamreg.errors import StreamregError, listed
-from streamreg.estimation.levels import Level, arrange, label_values
+from streamreg.estimation.levels import Level, arrange, label_values, spelt_alike
 from streamreg.estimation.placement import Placement, Slots
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import State
@@ -86,6 +86,14 @@ class Coding:
                     if not whole or self.columns[whole[0]].block == column.block:
                         whole.append(number)
         return anchors
+
+    @property
+    def lookalikes(self) -> dict[str, list[str]]:
+        """For each text category that has such, some levels that may be one, typed in two ways."""
+        design = self.design
+        texts = [variable for variable in design.coded if design.kind(variable).sort == "text"]
+        found = {v.name: spelt_alike(self.levels[design.factor(v)]) for v in texts}
+        return {name: labels for name, labels in found.items() if labels}
 
     @cached_property
     def placement(self) -> Placement:

@@ -1,7 +1,9 @@
 """The order, reference and names of a category's levels, which are settled only at the solve."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -96,6 +98,13 @@ def arrange(design: Design, variable: Variable, values: list[Any]) -> tuple[list
             + suggestion(str(variable.reference), by_name)
         )
     return levels, reference
+
+
+def spelt_alike(labels: Iterable[str]) -> list[str]:
+    """Labels that differ from another only in case, Unicode form, outer spaces or a full stop."""
+    plain = {label: normalize("NFKC", label).casefold().strip().rstrip(".") for label in labels}
+    counts = Counter(plain.values())
+    return [label for label in sorted(plain, key=plain.__getitem__) if counts[plain[label]] > 1]
 
 
 def _is_number(text: str) -> bool:

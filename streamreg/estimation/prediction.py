@@ -225,7 +225,7 @@ class Evaluate:
         weight = len(errors) if weights is None else float(weights.sum())
         mean = response[0] + total(response - response[0]) / weight
         return Errors(
-            len(errors) if rows.frequency is None else int(take(rows.frequency).sum()),
+            rows.count,
             rows.incomplete,
             weight,
             *(total(errors), total(np.abs(errors)), total(errors**2)),

@@ -6,9 +6,8 @@ from streamreg.estimation.covariance import Method
 
 
 def check_grouped(design: Design, method: Method) -> None:
-    if not design.definition.by:
-        raise StreamregError("The model has no groups. Define it with by, naming their columns.")
-    _require_plain("A fit by group", design, method, {"folds": design.definition.folds})
+    if design.definition.by:
+        _require_plain("A fit by group", design, method, {"folds": design.definition.folds})
 
 
 def check_penalised(design: Design, method: Method, standardize: bool) -> None:

@@ -30,8 +30,7 @@ class Bound:
     @classmethod
     def first(cls, head: Head, source: Source, options: Options) -> "Bound":
         design = bind(head.definition, source)
-        if head.definition.by:
-            check_grouped(design, head.method)
+        check_grouped(design, head.method)
         return cls(design, _keys(list(design.kinds), source, options))
 
     @property

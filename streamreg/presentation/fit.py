@@ -105,6 +105,11 @@ def _notes(estimate: Estimate, covariance: Covariance, state: State) -> list[str
     if estimate.first_stages:
         tests = zip(estimate.first_stages, first_stage_tests(estimate, covariance), strict=True)
         notes += [f"First stage of {stage.response_name}: {test}." for stage, test in tests]
+    notes += [
+        f"{name} has levels that are spelt almost alike: {listed(alike)}. They are fitted apart, "
+        "so if they mean the same, correct the data."
+        for name, alike in estimate.coding.lookalikes.items()
+    ]
     return notes + row_notes(estimate.coding.design.definition, state)
 
 

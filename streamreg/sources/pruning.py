@@ -7,9 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamreg.sources.base import Bounds
-
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+from streamreg.sources.base import PER_SECOND, Bounds
 
 
 def stored_bounds(chunk: pq.ColumnChunkMetaData, kind: pa.DataType) -> Bounds | None:
@@ -33,7 +31,7 @@ def stored_bounds(chunk: pq.ColumnChunkMetaData, kind: pa.DataType) -> Bounds | 
             low, high = (date(1970, 1, 1) + timedelta(days) for days in (low, high))
         elif pa.types.is_timestamp(kind):
             epoch = datetime(1970, 1, 1, tzinfo=UTC if kind.tz else None)
-            per_second = _PER_SECOND[kind.unit]
+            per_second = PER_SECOND[kind.unit]
             low = epoch + timedelta(microseconds=low * 10**6 // per_second)
             high = epoch - timedelta(microseconds=-high * 10**6 // per_second)  # rounds up
         elif not pa.types.is_integer(kind) and kind not in (pa.float32(), pa.float64(), pa.bool_()):

@@ -158,6 +158,4 @@ def _top(values: np.ndarray, bar: float) -> np.ndarray:
 
 
 def _influence(rows: Rows, at: int, columns: Sequence[np.ndarray]) -> Influence:
-    positions = rows.kept.positions
-    file, row = rows.batch.locate(int(positions[at] if len(positions) else at))
-    return Influence(file, row + 1, *(float(column[at]) for column in columns))
+    return Influence(*rows.locate(at), *(float(column[at]) for column in columns))
