@@ -24,7 +24,7 @@ def save(tmp_path):
     [
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), "a.csv"),
         (CLEAN.replace(",", "\t"), "a.tsv"),
-        (gzip.compress(CLEAN.encode()), "a.CSV.GZ"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "a.CSV.GZ"),
         (CLEAN.replace(",", ";").replace(".", ","), "a.csv"),
         (CLEAN.replace("\n", "\n\n"), "a.csv"),
         (CLEAN.replace(",", " , "), "a.txt"),
