@@ -59,6 +59,8 @@ def test_prefixes_and_roots_are_listed_side_by_side(s3, monkeypatch, paths):
             everyone.wait()
         return fsspec.asyn.sync(self.loop, ls, self, path, **options)
 
+    # An instance made meanwhile has no ls of its own, so later tests must not be handed it.
+    monkeypatch.setattr(S3FileSystem, "cachable", False)
     monkeypatch.setattr(
         S3FileSystem, "ls", property(lambda fs: partial(ls_together, fs), lambda *_: None)
     )
