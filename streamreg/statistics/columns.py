@@ -66,15 +66,6 @@ def _readable(array: np.ndarray) -> np.ndarray:
 
 
 @subroutine
-def new_tile(width: int) -> np.ndarray:
-    """Zeros for `width` columns, aligned to cache lines and padded so they do not collide."""
-    stride = TILE + 8
-    space = np.zeros(width * stride + 8)
-    skip = (-np.int64(space.ctypes.data) % 64) // 8
-    return space[skip : skip + width * stride].reshape(width, stride)
-
-
-@subroutine
 def load(
     table: np.ndarray,
     column: int,

@@ -4,8 +4,9 @@ import numpy as np
 
 from streamreg.estimation.diagnostics.bins import Bins, bin_of
 from streamreg.estimation.matrix import Matrix
-from streamreg.statistics.columns import TILE, Columns, load, new_tile
+from streamreg.statistics.columns import TILE, Columns, load
 from streamreg.statistics.compiled import kernel, subroutine, tally, tally_product
+from streamreg.statistics.tiles import GAP
 
 #: Bins of residuals, which reach a million σ̂, and those of each axis of the density plot.
 FINE, COARSE = Bins(1.0, 8, 20), Bins(4.0, 6, 5)
@@ -45,16 +46,16 @@ def summarise(
 
     `extras` are weighted once more, ready for their product with the unweighted matrix.
     """
-    tile, weighted, steps = new_tile(5), np.empty(TILE), 0.0
+    tile, weighted, steps = np.empty((5, TILE + GAP)), np.empty(TILE), 0.0
     roots, repeats, levels = np.ones(TILE), np.ones(TILE), np.empty(TILE)
     fine, coarse, cells = np.empty(TILE, np.uint32), np.empty(TILE, np.uint32), density.ravel()
     tile[CONSTANT] = 1.0
     for start in range(0, len(fitted), TILE):
         size = min(TILE, len(fitted) - start)
-        if len(weights):
-            roots[:size] = np.sqrt(weights[start : start + size])
-        if len(counts):
-            repeats[:size] = counts[start : start + size]
+        for row, weight in enumerate(weights[start : start + size]):
+            roots[row] = np.sqrt(weight)
+        for row, count in enumerate(counts[start : start + size]):
+            repeats[row] = count
         own_fitted, own_residuals, own = fitted[start:], residuals[start:], standardised[start:]
         # Short loops over few arrays are the ones that the compiler vectorises.
         for row in range(size):
