@@ -46,7 +46,7 @@ def _only_if(condition: str, sql_type: str) -> str:
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = r"[ T]\d\d:\d\d(:\d\d(\.\d+)?)?"
-_ZONED = "regexp_matches({0}, ':.*[-+Z]')"
+_ZONED = "regexp_matches({0}, ':.*([-+Z]|UTC)')"
 
 _MONTHS = (
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|"
@@ -102,10 +102,9 @@ DRESSED = Spelling(
 TEXT = Spelling(pa.string(), "(?s).*", "NULLIF(trim({0}), '')")
 #: Dates in which either of two numbers could be the month.
 EITHER_ORDER = Spelling(pa.string(), _pattern("%m[-/]%m[-/]%Y") + _CLOCK)
-#: Any date, including one that leaves its century to a guess.
+_NO_CENTURY = _pattern("%d(/%d/|-%b-)") + r"\d\d|[0-3]\d[-.][01]\d[-.]\d\d"
 _ANY_DATE = Spelling(
-    pa.string(),
-    f"({'|'.join(map(_pattern, _DAYS))}|{_pattern('%d(/%d/|-%b-)')}\\d\\d){_CLOCK}|{_DAY}{_TIME}.*",
+    pa.string(), f"({'|'.join(map(_pattern, _DAYS))}|{_NO_CENTURY})({_CLOCK}|{_TIME}.*)"
 )
 _IN_ORDER = (
     EMPTY,
@@ -117,7 +116,7 @@ _IN_ORDER = (
     Spelling(pa.timestamp("us"), f"{_DAY}({_TIME})?", _only_if(f"NOT {_ZONED}", "TIMESTAMP")),
     Spelling(
         pa.timestamp("us", "UTC"),
-        rf"{_DAY}{_TIME}(Z|[+-]\d\d(:?\d\d)?)",
+        rf"{_DAY}{_TIME}(Z| UTC|[+-]\d\d(:?\d\d)?)",
         _only_if(_ZONED, "TIMESTAMPTZ"),
     ),
     EITHER_ORDER,
@@ -155,7 +154,7 @@ def flaw(values: Collection[str], spelling: Spelling) -> str | None:
     others = [value for value in values if not _ANY_DATE.fits([value])]
     if not others:
         return (
-            f"has dates, such as {min(values)!r}, that are spelt in several ways or lack their "
+            f"has dates, such as {min(values)!r}, whose spelling is mixed, unknown or without the "
             "century. Save them as 2024-01-31."
         )
     if 2 * len(others) < len(values):

@@ -99,6 +99,12 @@ def test_codes_are_not_dates(save, codes):
     assert values(save("g,x\n" + "".join(f"{code},1\n" for code in codes)), "g") == codes
 
 
+def test_a_zone_written_as_utc(save):
+    assert values(save("t,x\n2020-01-02 03:04:05 UTC,1\n"), "t") == [
+        datetime(2020, 1, 2, 3, 4, 5, tzinfo=UTC)
+    ]
+
+
 def test_total_may_be_a_label(save):
     assert values(save("g,x\nBP,1\nShell,2\nTotal,4\n"), "x") == [1, 2, 4]
 
@@ -119,8 +125,9 @@ def test_total_may_be_a_label(save):
         ("g,x\n" + "a,0.1\n" * 9000 + "Total,900\n", "row of totals"),
         ("g;x\na;-1,5\nb;-2\nSum;-3,5\n;\n", "row of totals"),
         ("x,g\n01/02/2024,a\n", "'01/02/2024', and none shows whether the day"),
-        ("x,g\n13/02/2024,a\n02/13/2024,a\n", "spelt in several ways"),
-        ("x,g\n31/01/24,a\n", "lack their century"),
+        ("x,g\n13/02/2024,a\n02/13/2024,a\n", "spelling is mixed"),
+        ("x,g\n31/01/24,a\n", "without the century"),
+        ("x,g\n31.01.24,a\n", "without the century"),
         ("x,g\n2024-01-30,a\n2024-01-31,a\nsoon,a\n", "'soon' is not one"),
         ("x,g\n" + "31/01/2024,a\n" * 9000 + "31/01/24,a\n", "has '31/01/24'"),
         ("x,g\n31/02/2024,a\n", "has '31/02/2024'"),
