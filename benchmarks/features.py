@@ -58,7 +58,7 @@ def in_process(arguments: list[str]) -> float:
                 raise RuntimeError(f"{shlex.join(arguments)} was refused")
 
     run()
-    return best_of(partial(timed, run), budget=0.5).seconds
+    return best_of(partial(timed, run), budget=1).seconds
 
 
 def timings(workload: Workload) -> Iterator[list[str]]:

@@ -186,20 +186,29 @@ def well_conditioned(sums: np.ndarray, rounded: np.ndarray, factor: np.ndarray) 
     for j in range(width):
         if not np.isfinite(_value(rounded, j, j, width)):
             return True
-    for j in range(width):
-        diagonal = _value(rounded, j, j, width)
-        for i in range(j + 1):
-            factor[j, i] = 0.0
-            if diagonal == 0:
-                continue
-            known = 0.0
-            for k in range(i):
-                known = tally_product(known, factor[i, k], factor[j, k])
-            if i == j:
-                pivot = _value(sums, j, j, width) - LEAST_EIGENVALUE * diagonal - known
-                if not pivot > 0:
-                    return False
-                factor[j, j] = np.sqrt(pivot)
-            elif factor[i, i]:
-                factor[j, i] = (_value(sums, i, j, width) - known) / factor[i, i]
+    for first in range(0, width, 4):  # Four rows share each reading of the earlier ones.
+        end = min(first + 4, width)
+        for i in range(end):
+            known = _four_dots(factor, i, first, end - 1)
+            for j in range(max(first, i), end):
+                diagonal = _value(rounded, j, j, width)
+                rest, factor[j, i] = _value(sums, i, j, width) - known[j - first], 0.0
+                if diagonal and i == j:
+                    if not rest > LEAST_EIGENVALUE * diagonal:
+                        return False
+                    factor[j, j] = np.sqrt(rest - LEAST_EIGENVALUE * diagonal)
+                elif diagonal and factor[i, i]:
+                    factor[j, i] = rest / factor[i, i]
     return True
+
+
+@inlined
+def _four_dots(rows: np.ndarray, i: int, first: int, last: int) -> tuple[float, ...]:
+    """``rows[first : last + 1, :i] @ rows[i, :i]``, with the last repeated to make four."""
+    a = b = c = d = 0.0
+    second, third = np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
+    for k in range(i):
+        value = rows[i, k]
+        a, b = tally_product(a, value, rows[first, k]), tally_product(b, value, rows[second, k])
+        c, d = tally_product(c, value, rows[third, k]), tally_product(d, value, rows[last, k])
+    return a, b, c, d

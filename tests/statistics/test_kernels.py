@@ -8,6 +8,7 @@ import subprocess
 import sys
 from fractions import Fraction
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,6 +24,7 @@ from streamreg.statistics.pooled import sum_pooled
 from streamreg.statistics.products import choose_origin, sum_dense
 from streamreg.statistics.scatter import count_rows, sum_scattered
 from streamreg.statistics.state import sum_logs
+from streamreg.statistics.triangle import LEAST_EIGENVALUE, well_conditioned
 from tests.reference import exact_products
 
 TYPES = ["f8", "f4", "i8", "i4", "f2", "i2", "u1", "u4", "u8", "?"]
@@ -109,6 +111,18 @@ def test_float64_is_kept_only_for_a_well_conditioned_run(own, least, most):
     z[-1] = z[0] + own * z[-1]
     origin = np.zeros(8)
     assert least <= error(dense(z, origin, True)[0], shifted(z, origin)) < most
+
+
+@pytest.mark.parametrize("width", [3, 4, 6, 41])
+@pytest.mark.parametrize("least", [0.9e-4, 1.1e-4])
+def test_the_condition_is_judged_by_the_least_eigenvalue(width, least):
+    rng = np.random.default_rng(width)
+    correlations = np.corrcoef(rng.normal(size=(width, width)))  # singular
+    scales = 10 ** rng.uniform(-5, 5, width)
+    products = ((1 - least) * correlations + least * np.eye(width)) * np.outer(scales, scales)
+    sums = np.outer(np.pad(products, (0, 1))[np.triu_indices(width + 1)], [1, 0])
+    judge = numba.njit(lambda sums, factor: well_conditioned(sums, sums, factor))
+    assert judge(sums, np.full((width + 1, width + 1), np.nan)) == (least > LEAST_EIGENVALUE)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
