@@ -34,6 +34,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except StreamregError as error:
         print("streamreg:", *map(printable, str(error).splitlines()), file=sys.stderr)
         return 1
+    except MemoryError:
+        remedy = "Allow it more, or fit fewer terms, levels or groups."
+        print("streamreg: The process ran out of memory.", remedy, file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("streamreg: interrupted", file=sys.stderr)
         return _INTERRUPTED

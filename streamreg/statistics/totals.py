@@ -9,8 +9,8 @@ from streamreg.statistics.hashing import Numbering
 from streamreg.statistics.labels import Labels, encode
 from streamreg.statistics.merging import add_rows
 
-#: Spare rows take no memory until they are written, but a system refuses far more than it has.
-_MOST_SPARE_VALUES = 1 << 27
+#: Spare rows take no memory until they are written, but they count towards a job's cap on it.
+_MOST_SPARE_VALUES = 1 << 25
 
 
 class Totals:

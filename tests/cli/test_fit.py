@@ -113,3 +113,9 @@ def test_a_closed_pipe_ends_it_quietly(data):
     with open(writer, "wb") as pipe:
         done = command("fit", "y ~ x", data, stdout=pipe)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_running_out_of_memory_is_one_message(data, monkeypatch, capsys):
+    monkeypatch.setattr("streamreg.design.scan.measure", lambda *_: np.zeros(1 << 58))
+    assert main(["fit", "y ~ x", data]) == 1
+    assert capsys.readouterr().err.startswith("streamreg: The process ran out of memory.")
