@@ -111,7 +111,7 @@ def _log_weights(rows: Rows) -> float:
         return 0.0
     weights = rows.kept.take(rows.weights)
     if rows.frequency is None:
-        return state.sum_logs(np.ascontiguousarray(weights))
+        return state.sum_logs(weights)
     return float((np.log(weights) * rows.kept.take(rows.frequency)).sum())
 
 

@@ -60,15 +60,8 @@ def read_text(file: DataFile, storage: Storage, request: Request) -> Iterator[Ba
             for at, spelling in chosen.items()
         )
         expressions = [spelling.sql(f"c{at}") for at, spelling in chosen.items()]
-        result = sheet.select(", ".join([*expressions, _IS_TOTAL]))
-        row, has_total = 0, False
-        for batch in result.to_arrow_reader(request.batch_rows):
-            yield from sliced([_typed(batch, schema)], file.path, row, request)
-            row, has_total = row + len(batch), has_total or batch.columns[-1].true_count > 0
-        if has_total and sheet.has_sums():
-            raise StreamregError(
-                f"{file.path} has a row of totals, which is no observation. Delete it."
-            )
+        batches = (_typed(batch, schema) for batch in sheet.read(expressions, request.batch_rows))
+        yield from sliced(batches, file.path, 0, request)
 
 
 def _spelling(sheet: _Sheet, at: int, request: Request) -> Spelling:
@@ -83,7 +76,7 @@ def _typed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         return batch.select([])
     columns = [
         pa.nulls(len(column)) if field.type == pa.null() else column.view(field.type)
-        for field, column in zip(schema, batch.columns[:-1], strict=True)
+        for field, column in zip(schema, batch.columns, strict=True)
     ]
     return pa.RecordBatch.from_arrays(columns, schema=schema)
 
@@ -147,7 +140,18 @@ class _Sheet:
         cells = self.select(f"trim(c{at}) AS cell").filter(f"NOT ({alike})")
         return {cell for (cell,) in cells.limit(_SAMPLE_ROWS).fetchall()}
 
-    def has_sums(self) -> bool:
+    def read(self, expressions: Sequence[str], batch_rows: int) -> Iterator[pa.RecordBatch]:
+        """Some expressions' values in every row. A row of totals is refused after the last."""
+        has_total = False
+        for batch in self.select(", ".join([_IS_TOTAL, *expressions])).to_arrow_reader(batch_rows):
+            has_total |= batch.column(0).true_count > 0
+            yield batch.remove_column(0)
+        if has_total and self._has_sums():
+            raise StreamregError(
+                f"{self.file.path} has a row of totals, which is no observation. Delete it."
+            )
+
+    def _has_sums(self) -> bool:
         """Whether a row marked Total is one. In a column of text, that may be just a label."""
         if spellings.spelling_of(self._values[0] - set(_TOTALS)) not in (TEXT, EMPTY):
             return True

@@ -32,7 +32,7 @@ class Selection(NamedTuple):
         if size in (0, len(keep)):
             return cls(size)
         positions = np.empty(size + 1, np.int32)
-        _find_true(np.ascontiguousarray(keep), positions)
+        _find_true(keep, positions)
         return cls(size, positions[:size])
 
     def take(self, values: np.ndarray) -> np.ndarray:

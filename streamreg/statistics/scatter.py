@@ -16,7 +16,6 @@ from streamreg.statistics.vectors import (
     read_first,
     read_pairs,
     transposed,
-    write,
     write_first,
     write_pairs,
     zero_square,
@@ -63,10 +62,7 @@ def add_columns(
             rows, left = transposed(rows), size - column
             for k in range(LANES):
                 to = places[np.uint64(first + k)] + 8 * column
-                if left >= LANES:
-                    write(to, read(to) + rows[k])
-                else:
-                    write_first(to, left, read_first(to, left) + rows[k])
+                write_first(to, left, read_first(to, left) + rows[k])
         _fetch(sums, places, first, 0)
 
 
@@ -130,10 +126,7 @@ def _add_products(
     highs, lows = transposed(highs), transposed(lows)
     for k in range(LANES):
         to = places[np.uint64(first + k)] + 16 * pair
-        if left >= LANES:  # A known count needs no mask, which some processors are slow to apply.
-            write_pairs(to, LANES, add(read_pairs(to, LANES), (highs[k], lows[k])))
-        else:
-            write_pairs(to, left, add(read_pairs(to, left), (highs[k], lows[k])))
+        write_pairs(to, left, add(read_pairs(to, left), (highs[k], lows[k])))
 
 
 @kernel

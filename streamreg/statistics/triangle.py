@@ -22,7 +22,7 @@ LEAST_EIGENVALUE = 1e-4
 CARRY_EVERY = 8
 #: The side of a block whose sums fit in registers. If it is 3, the compiler drops each fourth.
 _SIDE = 4 if REGISTERS == 32 else 3
-#: This many right-hand columns stay in cache while the left-hand ones pass by.
+#: This many right-hand columns stay in cache while the left-hand ones pass by. _SIDE divides it.
 _PANEL = 48
 
 #: A table of columns, and the first of the rows to fetch while the arithmetic is done, or -1.

@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from streamreg.statistics.compiled import LANES, call_llvm, intrinsic
@@ -99,27 +100,37 @@ def write(context: Any, address: Any, vector: Any) -> Any:
 
 
 def _first(builder: Any, address: Any, count: Any, per_value: int) -> tuple[Any, ...]:
-    """What LLVM needs to touch only the first `count` of LANES values: place, alignment, mask."""
+    """The place of LANES values, whether `count` covers them all, and a mask of those it does.
+
+    The mask is used only where it is needed, as some processors are slow to apply one.
+    """
     size = per_value * LANES
     lanes = ir.VectorType(_WORD, size)([at // per_value for at in range(size)])
     mask = builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _WORD), size))
     place = builder.inttoptr(address, ir.VectorType(ir.DoubleType(), size).as_pointer())
-    return place, _WORD(8), mask
+    return place, builder.icmp_signed(">=", count, count.type(LANES)), mask
 
 
 def _load_first(builder: Any, address: Any, count: Any, per_value: int) -> Any:
-    zeros = ir.VectorType(ir.DoubleType(), per_value * LANES)(None)
-    name, where = (
-        f"masked.load.v{zeros.type.count}f64.p0",
-        _first(builder, address, count, per_value),
-    )
-    return call_llvm(builder, name, zeros.type, *where, zeros)
+    place, is_whole, mask = _first(builder, address, count, per_value)
+    kind = ir.VectorType(ir.DoubleType(), per_value * LANES)
+    name, loaded = f"masked.load.v{kind.count}f64.p0", cgutils.alloca_once(builder, kind)
+    with builder.if_else(is_whole) as (whole, part):
+        with whole:
+            builder.store(builder.load(place, align=8), loaded)
+        with part:
+            builder.store(call_llvm(builder, name, kind, place, _WORD(8), mask, kind(None)), loaded)
+    return builder.load(loaded)
 
 
 def _store_first(builder: Any, address: Any, count: Any, values: Any) -> None:
-    size = values.type.count
-    where = _first(builder, address, count, size // LANES)
-    call_llvm(builder, f"masked.store.v{size}f64.p0", ir.VoidType(), values, *where)
+    place, is_whole, mask = _first(builder, address, count, values.type.count // LANES)
+    name = f"masked.store.v{values.type.count}f64.p0"
+    with builder.if_else(is_whole) as (whole, part):
+        with whole:
+            builder.store(values, place, align=8)
+        with part:
+            call_llvm(builder, name, ir.VoidType(), values, place, _WORD(8), mask)
 
 
 @intrinsic
