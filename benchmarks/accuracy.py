@@ -13,7 +13,7 @@ from formulaic import model_matrix
 
 import streamreg as sr
 from benchmarks.table import markdown
-from tests.test_accuracy import NIST, digits, read_nist
+from tests.estimation.test_accuracy import NIST, digits, read_nist
 
 HEADER = ["Set", "Coefficients", "Standard errors", "At a million rows", "statsmodels", "Plain AᵀA"]
 

@@ -28,9 +28,9 @@ from benchmarks.table import markdown
 from benchmarks.timing import ROOT, best_of, timed
 from benchmarks.tools import decode, ours
 from benchmarks.workloads import MANY, TALL, TRIPS
+from streamreg.api.options import specify
 from streamreg.design.design import bind
 from streamreg.design.scan import Summarise
-from streamreg.options import specify
 from streamreg.passes import Runner
 from streamreg.sources import Request, open_source
 from streamreg.sources.files import FileFragment

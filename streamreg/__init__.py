@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from streamreg.errors import StreamregError
 
 if TYPE_CHECKING:
-    from streamreg.accumulator import Accumulator
-    from streamreg.fitting import ols, ols_by, ols_many
-    from streamreg.grouped import GroupedResult
+    from streamreg.api.accumulator import Accumulator
+    from streamreg.api.fitting import ols, ols_by, ols_many
+    from streamreg.api.grouped import GroupedResult
+    from streamreg.api.penalised import PenalisedResult, elastic_net, lasso, ridge
+    from streamreg.api.result import Result
     from streamreg.model import Model
-    from streamreg.penalised import PenalisedResult, elastic_net, lasso, ridge
-    from streamreg.results import Result
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,12 +33,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "accumulator": ["Accumulator"],
-    "fitting": ["ols", "ols_by", "ols_many"],
-    "grouped": ["GroupedResult"],
+    "api.accumulator": ["Accumulator"],
+    "api.fitting": ["ols", "ols_by", "ols_many"],
+    "api.grouped": ["GroupedResult"],
     "model": ["Model"],
-    "penalised": ["PenalisedResult", "elastic_net", "lasso", "ridge"],
-    "results": ["Result"],
+    "api.penalised": ["PenalisedResult", "elastic_net", "lasso", "ridge"],
+    "api.result": ["Result"],
 }
 
 

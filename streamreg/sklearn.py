@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamreg.accumulator import Accumulator
+from streamreg.api.accumulator import Accumulator
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import gram_of
 from streamreg.estimation.penalties.penalty import (
@@ -61,7 +61,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type:
         if not is_first:
             total = self.accumulator_ + total
 
-        held = total.held({})
+        held = total._statistics({})
         coding = penalised_coding(held.design, held.state)
         gram = gram_of(coding, held.state)
         problems = (Problem.of(coding, gram, response) for response in coding.having("response"))

@@ -24,8 +24,8 @@ def register(commands: arguments.Commands) -> None:
 
 
 def _fit(args: Namespace) -> None:
-    from streamreg.fitting import first_pass
-    from streamreg.options import FitOptions
+    from streamreg.api.fitting import first_pass
+    from streamreg.api.options import FitOptions
 
     formula, data = arguments.formula_and_data(args)
     if args.overwrite and args.save is None:

@@ -9,8 +9,8 @@ from streamreg.errors import StreamregError
 from streamreg.presentation.strict_json import to_json
 
 if TYPE_CHECKING:
-    from streamreg.held import Held
-    from streamreg.results import Result
+    from streamreg.api.result import Result
+    from streamreg.api.statistics import Statistics
 
 
 class Showable(Protocol):
@@ -30,14 +30,14 @@ def add_output(parser: ArgumentParser) -> None:
     )
 
 
-def show(held: "Held", args: Namespace, extras: Mapping[str, Showable] | None = None) -> None:
+def show(held: "Statistics", args: Namespace, extras: Mapping[str, Showable] | None = None) -> None:
     """Print the results of some statistics, followed by `extras`."""
+    from streamreg.api.result import results_of
     from streamreg.estimation.covariance import CovarianceOptions
-    from streamreg.results import results_of
 
     options = given(args, CovarianceOptions)
     if held.design.definition.by:
-        from streamreg.grouped import grouped_result
+        from streamreg.api.grouped import grouped_result
 
         for flag in ("submodel", "test", "anova", "diagnostics", *options):
             if getattr(args, flag) is not None:

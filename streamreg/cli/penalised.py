@@ -10,8 +10,8 @@ from streamreg.cli.output import show_one
 from streamreg.errors import StreamregError
 
 if TYPE_CHECKING:
-    from streamreg.grouped import GroupedResult
-    from streamreg.held import Held
+    from streamreg.api.grouped import GroupedResult
+    from streamreg.api.statistics import Statistics
 
 _USAGE = "%(prog)s FORMULA DATA... [options]\n       %(prog)s MODEL [options]"
 
@@ -69,7 +69,7 @@ def _alphas(text: str) -> int | list[float]:
 
 
 def _penalised(args: Namespace) -> None:
-    from streamreg.penalised import (
+    from streamreg.api.penalised import (
         PenalisedFitOptions,
         PenaltyOptions,
         fit_penalised,
@@ -85,10 +85,10 @@ def _penalised(args: Namespace) -> None:
 
 
 def _groups(args: Namespace) -> None:
-    from streamreg.fitting import first_pass
-    from streamreg.grouped import checked_length, grouped_result
-    from streamreg.options import FitOptions
-    from streamreg.staging import staged
+    from streamreg.api.fitting import first_pass
+    from streamreg.api.grouped import checked_length, grouped_result
+    from streamreg.api.options import FitOptions
+    from streamreg.api.staging import staged
 
     if args.rolling is not None:
         checked_length(args.rolling)
@@ -114,7 +114,7 @@ def _write(result: "GroupedResult", path: Path) -> None:
     table.reset_index().to_parquet(path, index=False)
 
 
-def _saved(args: Namespace) -> "Held | None":
+def _saved(args: Namespace) -> "Statistics | None":
     """The statistics of the saved model, if that is what the command names."""
     from streamreg.design.definition import ModelOptions
     from streamreg.passes import RunOptions
@@ -129,4 +129,4 @@ def _saved(args: Namespace) -> "Held | None":
         raise StreamregError(f"--{flag} applies to reading data, not to the saved model {path}.")
     from streamreg.model import Model
 
-    return Model.open(path).held({})
+    return Model.open(path)._statistics({})

@@ -8,7 +8,7 @@ from streamreg.cli.output import show_one
 from streamreg.errors import StreamregError, printable
 
 if TYPE_CHECKING:
-    from streamreg.results import Result
+    from streamreg.api.result import Result
 
 
 def register(commands: arguments.Commands) -> None:
@@ -77,8 +77,8 @@ def _add_out(parser: ArgumentParser, kind: str) -> None:
 
 def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
     """Robust errors take a pass over the model's own files, so they are computed only if needed."""
+    from streamreg.api.options import ResultOptions
     from streamreg.model import Model
-    from streamreg.options import ResultOptions
     from streamreg.passes import RunOptions
 
     plain: dict[str, Any] = arguments.given(args, RunOptions) | {"cov_type": "nonrobust"}
@@ -88,7 +88,7 @@ def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
 
 def _predict(args: Namespace) -> None:
     from streamreg.estimation.covariance import CovarianceOptions
-    from streamreg.predicting import PredictionOptions
+    from streamreg.postfit.predictions.tables import PredictionOptions
 
     for name in () if args.interval else arguments.given(args, CovarianceOptions):
         raise StreamregError(
@@ -101,19 +101,19 @@ def _predict(args: Namespace) -> None:
 
 
 def _evaluate(args: Namespace) -> None:
-    from streamreg.predicting import RowOptions
+    from streamreg.postfit.predictions.tables import RowOptions
 
     result = _saved_result(args, needs_errors=False)
     show_one(result.evaluate(args.data, **arguments.given(args, RowOptions)), args)
 
 
 def _report(args: Namespace) -> None:
+    from streamreg.api.fitting import first_pass
+    from streamreg.api.options import FitOptions, ResultOptions
+    from streamreg.api.result import result_of
     from streamreg.design.definition import ModelOptions
     from streamreg.estimation.covariance import CovarianceOptions
-    from streamreg.fitting import first_pass
     from streamreg.model import Model
-    from streamreg.options import FitOptions, ResultOptions
-    from streamreg.results import result_of
 
     if args.by:
         raise StreamregError("A report is of one fit. Choose a group with --filter, not --by.")

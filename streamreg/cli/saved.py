@@ -10,7 +10,7 @@ from streamreg.errors import StreamregError
 from streamreg.presentation.strict_json import to_json
 
 if TYPE_CHECKING:
-    from streamreg.held import Held
+    from streamreg.api.statistics import Statistics
     from streamreg.model import Changes
     from streamreg.store.ledger import Ledger
 
@@ -55,12 +55,12 @@ def register(commands: arguments.Commands) -> None:
     arguments.add_json(parser)
 
 
-def fit_and_save(formula: str | None, data: list[str], args: Namespace) -> "Held":
+def fit_and_save(formula: str | None, data: list[str], args: Namespace) -> "Statistics":
+    from streamreg.api.options import FitOptions
     from streamreg.model.first_fit import fit_model
-    from streamreg.options import FitOptions
 
     options = arguments.given(args, FitOptions)
-    return fit_model(args.save, formula, data, args.overwrite, options).held(options)
+    return fit_model(args.save, formula, data, args.overwrite, options)._statistics(options)
 
 
 def _update(args: Namespace) -> None:
@@ -82,7 +82,7 @@ def _show(args: Namespace) -> None:
 
     model = Model.open(args.model)
     try:
-        held = model.held(arguments.given(args, RunOptions))
+        held = model._statistics(arguments.given(args, RunOptions))
         show(held, args, _records(held.ledger, args))
     except StreamregError:
         if args.files or args.history:  # They help most when there is no result.

@@ -36,7 +36,7 @@ def numbers(array: pa.Array) -> np.ndarray:
             return numbers(array.cast(pa.string()).cast(pa.float64()))
         return unscaled / 10.0**stored.scale
     if types.is_dictionary(stored) or is_text(stored):
-        return numbers(parse_numerals(array))
+        return numbers(parse_numeric_text(array))
     ticks = _view(array, np.dtype(f"i{stored.byte_width}"))
     if types.is_date(stored):
         return ticks if types.is_date32(stored) else ticks // _MILLISECONDS_PER_DAY
@@ -67,10 +67,10 @@ def truth(array: pa.Array) -> np.ndarray:
     return _bits(array, 1) & _bits(array, 0) if array.null_count else _bits(array, 1)
 
 
-def parse_numerals(array: pa.Array) -> pa.Array:
+def parse_numeric_text(array: pa.Array) -> pa.Array:
     """Text as int64 where that is exact, and otherwise as float64."""
     if types.is_dictionary(array.type):
-        return parse_numerals(array.dictionary).take(array.indices)
+        return parse_numeric_text(array.dictionary).take(array.indices)
     try:
         return array.cast(pa.int64())
     except pa.ArrowInvalid:

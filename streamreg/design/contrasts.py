@@ -1,7 +1,7 @@
 """Code categorical terms so that the design has full rank, exactly as formulaic does.
 
-A category spans the constant and its contrasts, so a term spans one piece for each subset of its
-categories. Pieces that earlier terms span are dropped, and the rest are joined where they can be.
+A category spans the constant and its contrasts, so a term spans one subterm for each subset of its
+categories. Subterms that earlier terms span are dropped, and the rest are joined where they can be.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ from streamreg.design.terms import Formula, Term, Variable
 Role = Literal["regressor", "endogenous", "instrument", "response", "constant"]
 
 #: Variables, each with whether it leaves out its reference level.
-Piece = tuple[tuple[Variable, bool], ...]
+Subterm = tuple[tuple[Variable, bool], ...]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Block:
 
     term: Term
     role: Role
-    piece: Piece
+    subterm: Subterm
 
 
 def code_terms(formula: Formula, is_categorical: Callable[[Variable], bool]) -> tuple[Block, ...]:
@@ -33,10 +33,10 @@ def code_terms(formula: Formula, is_categorical: Callable[[Variable], bool]) -> 
         blocks = []
         for term in terms:
             choices = [[(v, True), None] if is_categorical(v) else [(v, False)] for v in term]
-            pieces = [tuple(filter(None, chosen)) for chosen in product(*choices)]
-            new = [piece for piece in pieces if frozenset(piece) not in spanned]
+            subterms = [tuple(filter(None, chosen)) for chosen in product(*choices)]
+            new = [subterm for subterm in subterms if frozenset(subterm) not in spanned]
             spanned.update(map(frozenset, new))
-            blocks += [Block(term, role, piece) for piece in _join(new)]
+            blocks += [Block(term, role, subterm) for subterm in _join(new)]
         return blocks
 
     # Absorbed effects span the constant.
@@ -49,16 +49,16 @@ def code_terms(formula: Formula, is_categorical: Callable[[Variable], bool]) -> 
     )
 
 
-def _join(pieces: list[Piece]) -> list[Piece]:
+def _join(subterms: list[Subterm]) -> list[Subterm]:
     """Replace ``a`` and ``a:g`` without its reference level by ``a:g`` with all its levels."""
-    joined: list[Piece] = []
-    for piece in sorted(pieces, key=len):
+    joined: list[Subterm] = []
+    for subterm in sorted(subterms, key=len):
         for smaller in joined:
-            extra = set(piece) - set(smaller)
-            if len(piece) == len(smaller) + 1 and len(extra) == 1 and next(iter(extra))[1]:
-                full = tuple((v, reduced and (v, True) not in extra) for v, reduced in piece)
+            extra = set(subterm) - set(smaller)
+            if len(subterm) == len(smaller) + 1 and len(extra) == 1 and next(iter(extra))[1]:
+                full = tuple((v, reduced and (v, True) not in extra) for v, reduced in subterm)
                 joined = _join([other for other in joined if other != smaller] + [full])
                 break
         else:
-            joined.append(piece)
+            joined.append(subterm)
     return joined

@@ -7,7 +7,7 @@ from itertools import product
 
 import pyarrow as pa
 
-from streamreg.design.contrasts import Block, Piece, code_terms
+from streamreg.design.contrasts import Block, Subterm, code_terms
 from streamreg.design.definition import Definition
 from streamreg.design.expression import (
     COMPARISONS,
@@ -121,7 +121,7 @@ class Design:
     def coded(self) -> tuple[Variable, ...]:
         """The categories whose levels get coefficients."""
         return tuple(
-            dict.fromkeys(v for block in self.blocks for v in self.categories(block.piece))
+            dict.fromkeys(v for block in self.blocks for v in self.categories(block.subterm))
         )
 
     @cached_property
@@ -142,12 +142,12 @@ class Design:
     def key(self, variables: Iterable[Variable]) -> Key:
         return tuple(sorted(set(map(self.factor, variables))))
 
-    def categories(self, piece: Piece) -> list[Variable]:
-        return [variable for variable, _ in piece if self.is_categorical(variable)]
+    def categories(self, subterm: Subterm) -> list[Variable]:
+        return [variable for variable, _ in subterm if self.is_categorical(variable)]
 
-    def products(self, piece: Piece) -> list[tuple[str, Expression]]:
-        """The numeric columns that a piece multiplies by its indicators."""
-        choices = [v.numeric_columns for v, _ in piece if not self.is_categorical(v)]
+    def products(self, subterm: Subterm) -> list[tuple[str, Expression]]:
+        """The numeric columns that a subterm multiplies by its indicators."""
+        choices = [v.numeric_columns for v, _ in subterm if not self.is_categorical(v)]
         return [
             (":".join(name for name, _ in chosen), multiplied(x for _, x in chosen))
             for chosen in product(*choices)
@@ -158,7 +158,7 @@ class Design:
         """The distinct numeric columns with their names, in the order of their numbers."""
         named = {ONE: "Intercept"}
         for block in self.blocks:
-            for name, expression in self.products(block.piece):
+            for name, expression in self.products(block.subterm):
                 named.setdefault(expression, name)
                 if len(named) > MAX_COLUMNS + 2:
                     raise StreamregError(f"A model may have at most {MAX_COLUMNS:,} coefficients.")
@@ -183,8 +183,8 @@ class Design:
         for term in self.formula.absorbed:
             terms.setdefault(self.key([*self.groups, *term]), set()).add(0)
         for block in self.blocks:
-            key = self.key([*self.groups, *self.categories(block.piece)])
-            numbers = [self.numbers[expression] for _, expression in self.products(block.piece)]
+            key = self.key([*self.groups, *self.categories(block.subterm)])
+            numbers = [self.numbers[expression] for _, expression in self.products(block.subterm)]
             terms.setdefault(key, set()).update(numbers)
         if self.unweighting is not None:
             terms[self.key(self.groups)].add(self.numbers[self.unweighting])

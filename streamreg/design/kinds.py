@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from streamreg.errors import StreamregError
-from streamreg.sources.base import NUMERAL
+from streamreg.sources.base import NUMERIC_TEXT
 
 #: A "numeral" is text that spells numbers, and "unknown" a column seen only as nulls.
 Sort = Literal["number", "numeral", "boolean", "text", "date", "timestamp", "duration", "unknown"]
@@ -48,7 +48,7 @@ def kind_of(field: pa.Field, source: str) -> Kind:
     """The kind of a column. One that holds several values in a row is refused."""
     stored, coded = value_type(field.type), types.is_dictionary(field.type)
     if is_text(stored):
-        return Kind("numeral") if NUMERAL.items() <= (field.metadata or {}).items() else TEXT
+        return Kind("numeral") if NUMERIC_TEXT.items() <= (field.metadata or {}).items() else TEXT
     if types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored):
         return Kind("number", coded)
     if types.is_boolean(stored):

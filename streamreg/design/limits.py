@@ -37,7 +37,7 @@ def _excess(design: Design, cells: Cells) -> str | None:
 
     def width(block: Block) -> int:
         return prod(
-            levels[v] - reduced if v in levels else v.degree or 1 for v, reduced in block.piece
+            levels[v] - reduced if v in levels else v.degree or 1 for v, reduced in block.subterm
         )
 
     terms = [block for block in design.blocks if block.role != "response"]

@@ -14,8 +14,8 @@ from streamreg.design.design import Design
 from streamreg.design.expression import Expression
 from streamreg.design.kinds import Kind, is_text, kind_of, value_type
 from streamreg.errors import StreamregError
+from streamreg.kernels.columns import Selection
 from streamreg.sources.base import Batch
-from streamreg.statistics.columns import Selection
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
 
@@ -196,7 +196,7 @@ def _conform_column(
         array = array.dictionary_decode()
     match kind.sort, found.sort:
         case "number", "numeral":
-            return arrays.parse_numerals(array)
+            return arrays.parse_numeric_text(array)
         case "numeral", "number":
             return array.cast(pa.string())
         case "text", "numeral":

@@ -14,13 +14,14 @@ from streamreg.design.kinds import rounding
 from streamreg.design.limits import check_limits
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.errors import StreamregError
+from streamreg.kernels.grouping import group
+from streamreg.kernels.products import sum_logs
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics import state
-from streamreg.statistics.grouping import group
 from streamreg.statistics.labels import Labels, unite
 from streamreg.statistics.measure import Sample, measure
+from streamreg.statistics.merger import Merger
 from streamreg.statistics.moments import Key, Moments
-from streamreg.statistics.pile import Pile
 from streamreg.statistics.running import Running
 from streamreg.statistics.state import State
 
@@ -60,10 +61,10 @@ class Summarise:
 
     def fold(self, states: Iterable[State]) -> State:
         """Merge a stream of states, in memory that follows the size of the result."""
-        pile = Pile(self.merge)
+        merger = Merger(self.merge)
         for part in states:
-            pile.add(part)
-        return pile.total()
+            merger.add(part)
+        return merger.total()
 
     def merge(self, parts: Sequence[State]) -> State:
         _check_merge(self.design, [part.moments for part in parts if part.moments])
@@ -111,7 +112,7 @@ def _log_weights(rows: Rows) -> float:
         return 0.0
     weights = rows.kept.take(rows.weights)
     if rows.frequency is None:
-        return state.sum_logs(weights)
+        return sum_logs(weights)
     return float((np.log(weights) * rows.kept.take(rows.frequency)).sum())
 
 

@@ -60,8 +60,8 @@ def _needs(design: Design, blocks: tuple[Block, ...]) -> _Needs:
         needs[design.key([*design.groups, *term])] = {0: term}
     coded = {variable.expression for variable in design.coded}
     for block in blocks:
-        categories = design.categories(block.piece)
-        numbers = [design.numbers.get(x, -1) for _, x in design.products(block.piece)]
+        categories = design.categories(block.subterm)
+        numbers = [design.numbers.get(x, -1) for _, x in design.products(block.subterm)]
         allowed = set() if block.role == "response" else coded
         if -1 in numbers or not {v.expression for v in categories} <= allowed:
             raise _not_held(design, block.term)

@@ -1,1 +1,1 @@
-"""Solves of a state, and the further passes that test and use them."""
+"""IncrementalModel of a state. Nothing here reads a row."""

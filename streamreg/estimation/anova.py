@@ -11,14 +11,14 @@ from scipy.linalg import null_space
 
 from streamreg.design.terms import term_name
 from streamreg.errors import StreamregError
+from streamreg.estimation.collinearity import dependencies, elimination, terms_of
 from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.diagnostics.collinearity import dependencies, elimination, terms_of
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest, wald_test
 
 
-class Source(NamedTuple):
+class AnovaTerm(NamedTuple):
     """One line of the table."""
 
     term: str
@@ -26,7 +26,7 @@ class Source(NamedTuple):
     test: FTest
 
 
-def analyse(estimate: Estimate, covariance: Covariance, gram: Gram, typ: int) -> list[Source]:
+def analyse(estimate: Estimate, covariance: Covariance, gram: Gram, typ: int) -> list[AnovaTerm]:
     """Type 1 adjusts a term for those before it, and type 2 for all that do not contain it."""
     if estimate.first_stages:
         raise StreamregError(
@@ -42,7 +42,7 @@ def analyse(estimate: Estimate, covariance: Covariance, gram: Gram, typ: int) ->
         """A basis of the directions that only the columns `own` reach."""
         # Shifted columns are far better conditioned, and reach the same directions unless the
         # shift of some other column falls on these.
-        moved = {a for c in estimate.columns[~own] if gram.shift[c] for a in gram.anchors[c]}
+        moved = {a for c in estimate.columns[~own] if gram.shift[c] for a in gram.intercepts[c]}
         if kept.all() and moved.isdisjoint(estimate.columns[own]):
             return np.linalg.qr(estimate.whitener[:, estimate.columns[own]]).Q
         directions = estimate.root[:, own & kept]
@@ -72,6 +72,6 @@ def analyse(estimate: Estimate, covariance: Covariance, gram: Gram, typ: int) ->
             basis = whole @ np.linalg.qr(whole.T @ taken, mode="complete").Q[:, taken.shape[1] :]
         parts = response @ basis
         sources.append(
-            Source(term_name(term), float(parts @ parts), wald_test(covariance, basis, parts))
+            AnovaTerm(term_name(term), float(parts @ parts), wald_test(covariance, basis, parts))
         )
     return sources

@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamreg.design.coding import Coding, require_rows
 from streamreg.design.expression import column
+from streamreg.design.levels import label_values
+from streamreg.design.matrix import Matrix
+from streamreg.design.placement import Placement
 from streamreg.design.terms import Term, term_name
 from streamreg.errors import StreamregError
-from streamreg.estimation.coding import Coding, require_rows
 from streamreg.estimation.elimination import Elimination, eliminate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.level_equations import Crossing, LevelEquations, cross_products
-from streamreg.estimation.levels import label_values
-from streamreg.estimation.matrix import Matrix
-from streamreg.estimation.placement import Placement
-from streamreg.statistics.compiled import kernel, prefetch_row
-from streamreg.statistics.extended import add
+from streamreg.estimation.level_equations import Crossing, LevelEquations
+from streamreg.kernels.effects import copy_sums, cross_products, subtract_rows
+from streamreg.kernels.extended import add
 from streamreg.statistics.labels import Index, Labels
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import State
@@ -111,7 +111,7 @@ class Effects:
         """A batch's matrix less its effects."""
         columns = matrix.dense()
         for levels, solution in zip(self.levels(matrix), self.solution, strict=True):
-            _subtract_rows(columns, solution, levels)
+            subtract_rows(columns, solution, levels)
         sample = replace(matrix.sample, numbers=list(columns), factors=())
         return Matrix(Placement.dense(len(columns)), sample, matrix.length)
 
@@ -132,7 +132,7 @@ class Effects:
         values = [solution @ estimate.residual for solution in self.solution]
         shifts = self.within.shift * estimate.residual
         for number in np.flatnonzero(shifts):
-            if self.coding.anchors[number] == []:
+            if self.coding.intercepts[number] == []:
                 self._add_to_cell(values, dict(self.coding.columns[number].cell), shifts[number])
         values[0] += sum(own[0] for own in values[1:])
         series, design = dict[str, pd.Series](), self.coding.design
@@ -217,26 +217,5 @@ def _level_sums(coding: Coding, moments: Moments, effect: Effect) -> np.ndarray:
             placement.columns(moments, held, key),
         )
         pairs = moments.layout.locate(held, 0, slots.numerics)
-        _copy_sums(moments.tables[held].sums, pairs, levels, columns, sums)
+        copy_sums(moments.tables[held].sums, pairs, levels, columns, sums)
     return sums
-
-
-@kernel
-def _copy_sums(
-    sums: np.ndarray, pairs: np.ndarray, levels: np.ndarray, columns: np.ndarray, out: np.ndarray
-) -> None:
-    """``out[levels[:, None], columns] = sums[:, pairs]``, where the column is not -1."""
-    for cell in range(len(sums)):
-        for slot in range(len(pairs)):
-            if columns[cell, slot] >= 0:
-                for part in range(sums.shape[2]):
-                    out[levels[cell], columns[cell, slot], part] = sums[cell, pairs[slot], part]
-
-
-@kernel
-def _subtract_rows(columns: np.ndarray, solution: np.ndarray, levels: np.ndarray) -> None:
-    """``columns -= solution[levels].T``"""
-    for row in range(len(levels)):
-        prefetch_row(solution, levels[min(row + 16, len(levels) - 1)])
-        for number in range(len(columns)):
-            columns[number, row] -= solution[levels[row], number]

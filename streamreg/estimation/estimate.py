@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamreg.design.coding import Coding
+from streamreg.design.matrix import Matrix
+from streamreg.design.placement import Placement
 from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError
-from streamreg.estimation.coding import Coding
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.matrix import Matrix
-from streamreg.estimation.placement import Placement
-from streamreg.estimation.quadratic import QuadraticForm
+from streamreg.postfit.quadratic import QuadraticForm
 from streamreg.statistics.state import State
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from functools import reduce
 
 import numpy as np
 
+from streamreg.design.coding import Coding, require_rows
 from streamreg.design.expression import Expression
 from streamreg.errors import StreamregError
-from streamreg.estimation.coding import Coding, require_rows
-from streamreg.statistics.extended import add
+from streamreg.kernels.extended import add
 from streamreg.statistics.state import State
 
 FLOAT64_ROUNDING = 2.0**-53
@@ -31,7 +31,7 @@ class Gram:
     weights: np.ndarray
     shift: np.ndarray
     #: The earlier columns that add up to each shifted column's indicator.
-    anchors: Sequence[Sequence[int]]
+    intercepts: Sequence[Sequence[int]]
     #: The relative rounding of each column's stored values.
     rounding: np.ndarray
     #: For each column, numbers for the stored columns coarser than float64 that it is computed
@@ -39,7 +39,7 @@ class Gram:
     inputs: np.ndarray
 
     def take(self, columns: Sequence[int] | np.ndarray) -> "Gram":
-        """Some columns, in a new order. Anchors that are left out are forgotten."""
+        """Some columns, in a new order. Intercepts that are left out are forgotten."""
         columns = np.asarray(columns, np.intp)
         moved = {old: new for new, old in enumerate(columns.tolist())}
         return Gram(
@@ -47,7 +47,7 @@ class Gram:
             self.squares[:, columns],
             self.weights[:, columns],
             self.shift[columns],
-            [[moved[a] for a in self.anchors[column] if a in moved] for column in columns],
+            [[moved[a] for a in self.intercepts[column] if a in moved] for column in columns],
             self.rounding[columns],
             self.inputs[columns],
         )
@@ -100,7 +100,7 @@ def gram_of(coding: Coding, state: State) -> Gram:
         squares,
         weights,
         placement.origin[numerics],
-        [anchors or () for anchors in coding.anchors],
+        [intercepts or () for intercepts in coding.intercepts],
         rounding[numerics],
         inputs[numerics],
     )

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamreg.design.coding import Coding, require_rows
+from streamreg.design.levels import label_values
 from streamreg.design.terms import Variable
-from streamreg.estimation.coding import Coding, require_rows
 from streamreg.estimation.elimination import Elimination, eliminate
 from streamreg.estimation.estimate import total_squares
 from streamreg.estimation.gram import Gram, gram_of
-from streamreg.estimation.levels import label_values
 from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Moments
 from streamreg.statistics.state import State

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamreg.design.coding import Coding
 from streamreg.errors import StreamregError, listed
-from streamreg.estimation.coding import Coding
-from streamreg.estimation.elimination import congruence, eliminate
+from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.estimate import Estimate, regress
 from streamreg.estimation.gram import Gram
-from streamreg.statistics.extended import add
+from streamreg.kernels.elimination import congruence
+from streamreg.kernels.extended import add
 from streamreg.statistics.state import State
 
 if TYPE_CHECKING:

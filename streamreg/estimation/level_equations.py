@@ -15,8 +15,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from streamreg.errors import StreamregError
-from streamreg.statistics.compiled import kernel, prefetch_row
-from streamreg.statistics.extended import add, multiply
+from streamreg.kernels.effects import subtract_weighted
 
 TOLERANCE = 1e-12
 #: A solve that takes more iterations than this is ill-conditioned enough to be worth repeating.
@@ -48,12 +47,12 @@ class LevelEquations:
         residuals = []
         for effect, (sums, own) in enumerate(zip(self.sums, solution, strict=True)):
             total, every = sums.copy(), np.arange(len(sums), dtype=np.int32)
-            _subtract(total, every, every, sums, sums.shape[1] - 1, own)
+            subtract_weighted(total, every, every, sums, sums.shape[1] - 1, own)
             for c in self.crossings:
                 if effect == c.a:
-                    _subtract(total, c.a_levels, c.b_levels, c.weights, 0, solution[c.b])
+                    subtract_weighted(total, c.a_levels, c.b_levels, c.weights, 0, solution[c.b])
                 elif effect == c.b:
-                    _subtract(total, c.b_levels, c.a_levels, c.weights, 0, solution[c.a])
+                    subtract_weighted(total, c.b_levels, c.a_levels, c.weights, 0, solution[c.a])
             residuals.append(total[:, :, 0].copy())
         return residuals
 
@@ -174,41 +173,3 @@ class LevelEquations:
                 "levels are too weakly connected, or the weights too uneven. Absorb fewer effects."
             )
         return steps.reshape(shape), len(iterations)
-
-
-@kernel
-def _subtract(
-    total: np.ndarray,
-    rows: np.ndarray,
-    others: np.ndarray,
-    weights: np.ndarray,
-    at: int,
-    solution: np.ndarray,
-) -> None:
-    """``total[rows] -= weights[:, at, None] * solution[others]`` in double-double."""
-    for pair in range(len(rows)):
-        ahead = min(pair + 16, len(rows) - 1)
-        prefetch_row(total, rows[ahead])
-        prefetch_row(solution, others[ahead])
-        row, other = np.uint32(rows[pair]), np.uint32(others[pair])
-        weight = -weights[pair, at, 0], -weights[pair, at, 1] if weights.shape[2] == 2 else 0.0
-        for column in range(total.shape[1]):
-            product = multiply(weight, (solution[other, column], 0.0))
-            value = add((total[row, column, 0], total[row, column, 1]), product)
-            total[row, column, 0], total[row, column, 1] = value
-
-
-@kernel
-def cross_products(solution: np.ndarray, sums: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """``solution.T @ (sums + residuals)`` as (2, columns, columns) double-doubles."""
-    size = solution.shape[1]
-    total, right = np.zeros((2, size, size)), np.empty((2, size))
-    for level in range(len(solution)):
-        for j in range(size):
-            value = sums[level, j, 0], sums[level, j, 1]
-            right[0, j], right[1, j] = add(value, (residuals[level, j], 0.0))
-        for i in range(size):
-            for j in range(size):
-                product = multiply((solution[level, i], 0.0), (right[0, j], right[1, j]))
-                total[0, i, j], total[1, i, j] = add((total[0, i, j], total[1, i, j]), product)
-    return total

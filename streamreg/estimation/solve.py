@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from streamreg.design.coding import code_columns
 from streamreg.design.contrasts import Block
 from streamreg.design.design import Design
-from streamreg.estimation.coding import code_columns
 from streamreg.estimation.estimate import Estimate, regress
 from streamreg.estimation.gram import gram_of
 from streamreg.statistics.state import State

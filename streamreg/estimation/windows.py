@@ -12,8 +12,7 @@ import numpy as np
 
 from streamreg.errors import StreamregError
 from streamreg.estimation.groups import Groups
-from streamreg.statistics.compiled import kernel, subroutine
-from streamreg.statistics.extended import add
+from streamreg.kernels.windows import window_sums
 
 
 def windows(groups: Groups, length: int | None) -> Groups:
@@ -27,7 +26,7 @@ def windows(groups: Groups, length: int | None) -> Groups:
 
     def extended(values: np.ndarray) -> np.ndarray:
         flat = np.ascontiguousarray(values).reshape(len(gram), 2, -1)
-        return _window_sums(flat, places, span).reshape(values.shape)
+        return window_sums(flat, places, span).reshape(values.shape)
 
     def plain(values: np.ndarray) -> np.ndarray:
         return extended(np.stack([values, np.zeros(values.shape)], axis=1))[:, 0]
@@ -63,27 +62,3 @@ def _places(groups: Groups) -> np.ndarray:
     for key in groups.keys[:-1]:
         starts[1:] |= key.codes[1:] != key.codes[:-1]
     return numbers - np.maximum.accumulate(numbers * starts)
-
-
-@kernel
-def _window_sums(values: np.ndarray, places: np.ndarray, span: int) -> np.ndarray:
-    """``values[g - min(places[g], span - 1) : g + 1].sum(axis=0)`` for each g, in double-double."""
-    heads, tails = values.copy(), values.copy()
-    for g in range(1, len(values)):
-        if places[g] % span:
-            _add_group(heads, g, heads, g - 1)
-    for g in range(len(values) - 1, 0, -1):
-        if places[g] % span:
-            _add_group(tails, g - 1, tails, g)
-    for g in range(len(values)):
-        if places[g] >= span and (places[g] + 1) % span:
-            _add_group(heads, g, tails, g + 1 - span)
-    return heads
-
-
-@subroutine
-def _add_group(totals: np.ndarray, to: int, values: np.ndarray, group: int) -> None:
-    for k in range(values.shape[2]):
-        totals[to, 0, k], totals[to, 1, k] = add(
-            (totals[to, 0, k], totals[to, 1, k]), (values[group, 0, k], values[group, 1, k])
-        )

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from streamreg.api.options import SpecificationOptions, only, specify
 from streamreg.errors import StreamregError
 from streamreg.estimation.solve import solve
 from streamreg.model.model import Model, model_path
-from streamreg.options import SpecificationOptions, only, specify
 from streamreg.passes import RunOptions
 from streamreg.sources.listing import absolute
 from streamreg.store.database import check_vacant, move
@@ -50,7 +50,7 @@ def _require_result(model: Model) -> None:
     """A fit that is refused leaves no model, so that it can be corrected and run again."""
     if model.history()[-1].params:
         return
-    held = model.held({})
+    held = model._statistics({})
     try:
         if not (held.design.definition.by and held.state.nobs):
             solve(held.design, held.state)

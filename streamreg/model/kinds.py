@@ -7,7 +7,7 @@ from streamreg.design.definition import quoted
 from streamreg.design.design import Design, bind
 from streamreg.design.kinds import TEXT, Kind, kind_of
 from streamreg.errors import StreamregError
-from streamreg.estimation.scope import check_grouped
+from streamreg.estimation.compatibility import check_grouped
 from streamreg.sources import DataFile, FileSource, Source
 from streamreg.sources.partitions import text_keys
 from streamreg.sources.storage import Options

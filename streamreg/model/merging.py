@@ -9,9 +9,9 @@ from pathlib import Path
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.model.changes import step_of
-from streamreg.model.held import is_unchanged
+from streamreg.model.fingerprints import alike, fingerprints, outline
 from streamreg.model.kinds import Bound
-from streamreg.model.likeness import alike, fingerprints, outline
+from streamreg.model.statistics import is_unchanged
 from streamreg.statistics.state import State
 from streamreg.store.database import creating
 from streamreg.store.ledger import Ledger

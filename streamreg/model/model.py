@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack, get_args
 
+from streamreg.api.incremental import IncrementalModel
+from streamreg.api.options import ResultOptions, SpecificationOptions, check_options, specify
 from streamreg.errors import StreamregError, suggestion
 from streamreg.model import merging, removing
 from streamreg.model.changes import Changes
-from streamreg.model.held import SavedHeld, in_order
+from streamreg.model.statistics import SavedStatistics, in_order
 from streamreg.model.updating import MissingFiles, update_files, update_rows
-from streamreg.options import ResultOptions, SpecificationOptions, check_options, specify
 from streamreg.passes import RunOptions
-from streamreg.solves import Solves
 from streamreg.sources.listing import PathLike
 from streamreg.sources.storage import is_url
 from streamreg.store.database import check_vacant, creating, transaction
@@ -22,7 +22,7 @@ from streamreg.store.records import Head, Part, Step
 
 
 @dataclass(frozen=True)
-class Model(Solves):
+class Model(IncrementalModel):
     """A model in a file. After any changes, its result is that of a fresh fit to what it holds.
 
     Get one from `create`, `open` or `merge`. Each call reads the file anew, and one that fails
@@ -111,8 +111,8 @@ class Model(Solves):
         names = [os.fspath(path) for target in targets for path in _paths(target)]
         return removing.remove(Ledger.load(self.path), names)
 
-    def held(self, options: Mapping[str, Any]) -> SavedHeld:
-        return SavedHeld.load(self.path, options)
+    def _statistics(self, options: Mapping[str, Any]) -> SavedStatistics:
+        return SavedStatistics.load(self.path, options)
 
     def files(self) -> list[Part]:
         """The files and named rows in the fit, each with its `name`, `nobs` and `status`."""

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from streamreg.api.options import open_runner
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
-from streamreg.options import open_runner
 from streamreg.passes import Bar
 from streamreg.sources import Batch, DataFile, FileSource, Request, footer_digest
 from streamreg.sources.storage import Options, is_url

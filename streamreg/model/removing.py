@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 
 from streamreg.errors import StreamregError
 from streamreg.model.changes import Changes, commit
+from streamreg.model.fingerprints import fingerprints
 from streamreg.model.kinds import Bound
-from streamreg.model.likeness import fingerprints
 from streamreg.sources import list_roots
 from streamreg.sources.listing import absolute
 from streamreg.sources.names import is_glob, matches

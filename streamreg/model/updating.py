@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any, Literal
 
+from streamreg.api.options import open_runner
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.model.changes import Changes, commit
+from streamreg.model.fingerprints import alike, fingerprints, outline
 from streamreg.model.kinds import Bound
-from streamreg.model.likeness import alike, fingerprints, outline
 from streamreg.model.reading import digests, read_waves
 from streamreg.model.survey import Survey, missing_error, survey
-from streamreg.options import open_runner
 from streamreg.passes import Bar
 from streamreg.sources import FileSource, Source, held_files
 from streamreg.sources.listing import PathLike

@@ -10,14 +10,14 @@ import numpy as np
 from scipy import special
 
 from streamreg.errors import printable
-from streamreg.estimation.anova import Source
-from streamreg.estimation.diagnostics.bins import quantiles
-from streamreg.estimation.diagnostics.collinearity import terms_of
-from streamreg.estimation.diagnostics.residual_sums import COARSE, FINE
-from streamreg.estimation.diagnostics.residuals import Examine, Residuals
+from streamreg.estimation.anova import AnovaTerm
+from streamreg.estimation.collinearity import terms_of
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import TTests
+from streamreg.kernels.bins import quantiles
+from streamreg.kernels.residuals import COARSE, FINE
+from streamreg.postfit.diagnostics.residuals import Examine, Residuals
 
 #: The most coefficients, terms and histories that one plot shows.
 MOST_COEFFICIENTS, MOST_TERMS, MOST_HISTORIES = 24, 12, 12
@@ -135,7 +135,7 @@ def coefficient_chart(estimate: Estimate, tests: TTests, gram: Gram) -> Chart | 
     )
 
 
-def variance_chart(estimate: Estimate, sources: Sequence[Source]) -> Chart | str:
+def variance_chart(estimate: Estimate, sources: Sequence[AnovaTerm]) -> Chart | str:
     if not estimate.tss:
         return "The response does not vary."
     parts = [(source.term, source.sum_sq) for source in sources]

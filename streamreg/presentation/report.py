@@ -9,15 +9,15 @@ from math import isnan
 from pathlib import Path
 
 from streamreg import __version__
+from streamreg.api.diagnostics import Diagnostics, heading, readable
 from streamreg.errors import printable
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
+from streamreg.postfit.diagnostics.verdicts import Check
 from streamreg.presentation.charts import Chart, Record, history_charts
-from streamreg.presentation.diagnostics import Diagnostics, heading, readable
 from streamreg.presentation.fit import summarise_fit
 from streamreg.presentation.summary import number, probability
 from streamreg.presentation.svg import to_svg
-from streamreg.presentation.verdicts import Check
 from streamreg.statistics.state import State
 
 _OPENING = '<!doctype html>\n<html lang="en"><head><meta name="generator" content="streamreg">'

@@ -56,8 +56,8 @@ def to_svg(chart: Chart, width: int = 420, height: int = 300) -> str:
     )
 
 
-def _text(text: str, x: float, y: float, anchor: str) -> str:
-    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(text)}</text>'
+def _text(text: str, x: float, y: float, intercept: str) -> str:
+    return f'<text x="{x:g}" y="{y:g}" text-intercept="{intercept}">{escape(text)}</text>'
 
 
 def _ticks(axis: Axis) -> dict[float, str]:

@@ -1,6 +1,6 @@
 """Where rows come from: files, tables in memory and streams, all as batches of Arrow columns."""
 
-from streamreg.sources.base import NUMERAL, Batch, Bounds, Fragment, Request, Source, Span
+from streamreg.sources.base import NUMERIC_TEXT, Batch, Bounds, Fragment, Request, Source, Span
 from streamreg.sources.columns import data_columns
 from streamreg.sources.files import FileSource, footer_digest
 from streamreg.sources.listing import Listing, list_roots
@@ -8,7 +8,7 @@ from streamreg.sources.opening import held_files, open_source
 from streamreg.sources.storage import DataFile
 
 __all__ = [
-    "NUMERAL",
+    "NUMERIC_TEXT",
     "Batch",
     "Bounds",
     "DataFile",

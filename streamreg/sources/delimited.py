@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from streamreg.errors import StreamregError
 from streamreg.sources import spellings
-from streamreg.sources.base import NUMERAL, Batch, Request
+from streamreg.sources.base import NUMERIC_TEXT, Batch, Request
 from streamreg.sources.batching import sliced
 from streamreg.sources.columns import INDEX, positions
 from streamreg.sources.spellings import EITHER_ORDER, EMPTY, LABEL, MISSING, NUMBER, TEXT, Spelling
@@ -56,7 +56,9 @@ def read_text(file: DataFile, storage: Storage, request: Request) -> Iterator[Ba
         found = positions(request.columns, sheet.names + keys, file.path)
         chosen = {at: _spelling(sheet, at, request) for at in found if at < len(sheet.names)}
         schema = pa.schema(
-            pa.field(sheet.names[at], spelling.type, True, NUMERAL if spelling is LABEL else None)
+            pa.field(
+                sheet.names[at], spelling.type, True, NUMERIC_TEXT if spelling is LABEL else None
+            )
             for at, spelling in chosen.items()
         )
         expressions = [spelling.sql(f"c{at}") for at, spelling in chosen.items()]

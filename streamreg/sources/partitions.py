@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from streamreg.sources.base import NUMERAL, Bounds
+from streamreg.sources.base import NUMERIC_TEXT, Bounds
 from streamreg.sources.storage import DataFile, Partition
 
 _TYPE = pa.dictionary(pa.int32(), pa.string())
@@ -42,7 +42,7 @@ def text_keys(files: Iterable[DataFile]) -> frozenset[str]:
 
 
 def partition_field(key: str, text: Collection[str]) -> pa.Field:
-    return pa.field(key, _TYPE, metadata=None if key in text else NUMERAL)
+    return pa.field(key, _TYPE, metadata=None if key in text else NUMERIC_TEXT)
 
 
 def partition_bounds(

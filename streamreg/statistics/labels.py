@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.statistics.columns import TILE, Columns, Selection, load
-from streamreg.statistics.compiled import kernel
-from streamreg.statistics.grouping import group
+from streamreg.kernels.columns import Columns, Selection
+from streamreg.kernels.grouping import group, take_codes
 
 _SLOTS_PER_LABEL = 16
 
@@ -81,23 +80,5 @@ class Index:
 def _translate(keys: np.ndarray, low: int, codes: np.ndarray) -> np.ndarray:
     """``codes[keys - low]``, or -1 for a key out of range, as one in a null's place may be."""
     columns, taken = Columns([keys]), np.empty(len(keys), np.int32)
-    _take(columns.table, *Selection(len(keys)), low, codes, taken)
+    take_codes(columns.table, *Selection(len(keys)), low, codes, taken)
     return taken
-
-
-@kernel
-def _take(
-    table: np.ndarray,
-    size: int,
-    positions: np.ndarray,
-    low: int,
-    codes: np.ndarray,
-    taken: np.ndarray,
-) -> None:
-    tile = np.empty(TILE, np.int64)
-    for start in range(0, size, TILE):
-        count = min(TILE, size - start)
-        load(table, 0, positions, start, count, low, tile)
-        for row in range(count):
-            at = np.uint64(tile[row])
-            taken[start + row] = codes[at] if at < len(codes) else -1

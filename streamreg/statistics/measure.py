@@ -7,13 +7,13 @@ from math import comb
 
 import numpy as np
 
-from streamreg.statistics.columns import Columns, Selection
-from streamreg.statistics.grouping import Groups, group
+from streamreg.kernels.columns import Columns, Selection
+from streamreg.kernels.grouping import Cells, group
+from streamreg.kernels.pooled import sum_pooled
+from streamreg.kernels.products import choose_origin, sum_dense
+from streamreg.kernels.scatter import count_rows, sum_scattered
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.moments import Key, Layout, Moments, Table
-from streamreg.statistics.pooled import sum_pooled
-from streamreg.statistics.products import choose_origin, sum_dense
-from streamreg.statistics.scatter import count_rows, sum_scattered
 
 #: In a batch of fewer rows than this, extended precision costs too little to avoid.
 FEW_ROWS = 2048
@@ -72,26 +72,26 @@ def measure_apart(
     return Moments(layout, origin, tables)
 
 
-def _cells(sample: Sample, key: Key) -> Groups:
+def _cells(sample: Sample, key: Key) -> Cells:
     return group([sample.factors[factor].keys for factor in key], sample.rows)
 
 
-def _labels(sample: Sample, key: Key, groups: Groups) -> tuple[Labels, ...]:
+def _labels(sample: Sample, key: Key, groups: Cells) -> tuple[Labels, ...]:
     return tuple(map(Labels, groups.cells, [sample.factors[factor].vocabulary for factor in key]))
 
 
-def _suits_pooling(groups: Groups, width: int) -> bool:
+def _suits_pooling(groups: Cells, width: int) -> bool:
     """Each cell's mean takes a row's worth of variation, and as long to remove as ten to add."""
     rows = len(groups.ids)
     return rows >= max(FEW_ROWS, 16 * groups.size) and groups.size * width <= _LARGEST_JOINT
 
 
-def _are_few(groups: Groups) -> bool:
+def _are_few(groups: Cells) -> bool:
     return groups.size <= 1 + len(groups.ids) // _CELL_ROWS
 
 
 def _table(
-    sample: Sample, origin: np.ndarray, key: Key, groups: Groups, pairs: np.ndarray, may_round: bool
+    sample: Sample, origin: np.ndarray, key: Key, groups: Cells, pairs: np.ndarray, may_round: bool
 ) -> Table:
     counts_only = pairs.shape[1] == 1 and sample.weights is None
     sums = np.zeros((groups.size, pairs.shape[1], 1 if counts_only else 2))

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.statistics.columns import Selection
-from streamreg.statistics.grouping import group
+from streamreg.kernels.columns import Selection
+from streamreg.kernels.grouping import group
+from streamreg.kernels.merging import add_rows, add_shifted
 from streamreg.statistics.labels import Labels, unite
-from streamreg.statistics.merging import add_rows, add_shifted
 
 #: A set of factors, by their numbers in ascending order.
 Key = tuple[int, ...]

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from streamreg.kernels.products import choose_origin
+from streamreg.kernels.scatter import sum_scattered
 from streamreg.statistics.measure import Sample, measure_apart
 from streamreg.statistics.moments import Key, Layout, Moments, Table, merge
-from streamreg.statistics.products import choose_origin
-from streamreg.statistics.scatter import sum_scattered
 from streamreg.statistics.totals import Totals
 
 

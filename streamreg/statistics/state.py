@@ -5,10 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 
-import numpy as np
-
 from streamreg.statistics import moments
-from streamreg.statistics.compiled import kernel
 from streamreg.statistics.moments import Layout, Moments
 
 
@@ -30,18 +27,6 @@ class State:
     @property
     def nbytes(self) -> int:
         return self.moments.nbytes if self.moments else 0
-
-
-@kernel
-def sum_logs(values: np.ndarray) -> float:
-    """``np.log(values).sum()``, with one logarithm for as many as can be multiplied together."""
-    total, product = 0.0, 1.0
-    for value in values:
-        if 1e-300 < product * value < 1e300:
-            product *= value
-        else:
-            total, product = total + np.log(product), value
-    return total + np.log(product)
 
 
 def merge(states: Sequence[State], layout: Layout) -> State:

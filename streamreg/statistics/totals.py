@@ -4,10 +4,10 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from streamreg.statistics.columns import Selection
-from streamreg.statistics.hashing import Numbering
+from streamreg.kernels.columns import Selection
+from streamreg.kernels.hashing import Numbering
+from streamreg.kernels.merging import add_rows
 from streamreg.statistics.labels import Labels, encode
-from streamreg.statistics.merging import add_rows
 
 #: Spare rows take no memory until they are written, but they count towards a job's cap on it.
 _MOST_SPARE_VALUES = 1 << 25

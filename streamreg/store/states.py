@@ -8,7 +8,7 @@ import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.terms import Variable
-from streamreg.statistics.grouping import group
+from streamreg.kernels.grouping import group
 from streamreg.statistics.labels import Labels, unite
 from streamreg.statistics.moments import Key, Moments, Table
 from streamreg.statistics.state import State

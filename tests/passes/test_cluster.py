@@ -15,9 +15,9 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 import streamreg as sr
+from streamreg.api.options import specify
 from streamreg.design.design import bind
 from streamreg.design.scan import Summarise
-from streamreg.options import specify
 from streamreg.passes import Runner, cluster, progress
 from streamreg.sources import open_source
 from tests.passes.jobs import (

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from streamreg.errors import StreamregError
-from streamreg.sources import NUMERAL, data_columns, open_source
+from streamreg.sources import NUMERIC_TEXT, data_columns, open_source
 from tests.sources.reading import batches, row_numbers, values
 
 CLEAN = "x,g\n1.5,EU\n2,NA\n"
@@ -58,7 +58,7 @@ def test_a_file_of_the_one_region_na(save):
 def test_labels_stay_exact(save):
     (batch,) = batches(save("i,x\n9007199254740993,1\n007,1\nNA,1\n"), "i", labels=frozenset("i"))
     assert batch.data["i"].to_pylist() == ["9007199254740993", "007", None]
-    assert batch.data.schema.field("i").metadata == NUMERAL
+    assert batch.data.schema.field("i").metadata == NUMERIC_TEXT
 
 
 def test_no_row_is_taken_for_a_comment_or_a_quotation(save):

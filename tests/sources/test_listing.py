@@ -4,7 +4,7 @@ import pytest
 
 from streamreg.errors import StreamregError
 from streamreg.sources import (
-    NUMERAL,
+    NUMERIC_TEXT,
     FileSource,
     footer_digest,
     held_files,
@@ -103,7 +103,7 @@ def test_partition_text_is_kept(tmp_path):
     assert values(source, "store") == ["01", "1", "2A", None, "a/b"]
     assert source.schema().field("store").metadata is None
     assert source.subset(source.files[:1]).schema().field("store").metadata is None
-    assert FileSource(source.files[:1]).schema().field("store").metadata == NUMERAL
+    assert FileSource(source.files[:1]).schema().field("store").metadata == NUMERIC_TEXT
 
 
 @pytest.mark.parametrize("named", ["", "y=2024", "y=*/m=0?", "y=2024/m=01/a.parquet"])
@@ -113,7 +113,7 @@ def test_partitions_however_named(tmp_path, named):
     assert open_source(table / named).schema().names == ["x", "y", "m"]
     (batch,) = batches(table / named, "m", "x", "y")
     assert batch.data.to_pylist() == [{"m": "01", "x": 5, "y": "2024"}]
-    assert batch.data.schema.field("m").metadata == NUMERAL
+    assert batch.data.schema.field("m").metadata == NUMERIC_TEXT
 
 
 def test_partitions_that_cannot_match_are_not_opened(tmp_path):

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from streamreg.statistics.columns import Selection
+from streamreg.kernels.columns import Selection
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample, measure
 from streamreg.statistics.moments import Layout

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from streamreg.statistics.columns import Selection
+from streamreg.kernels.columns import Selection
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.totals import Totals
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import streamreg as sr
-from streamreg.model.likeness import alike, fingerprint
+from streamreg.model.fingerprints import alike, fingerprint
 from streamreg.statistics.state import State
 from streamreg.store import database
 from streamreg.store.ledger import Ledger
@@ -58,7 +58,7 @@ def test_arrays_are_packed_without_loss(array):
 
 def test_every_field_of_a_state_is_saved_to_the_bit():
     table = rows(0, z=pa.array([None, *range(39)], pa.float32()))
-    held = sr.Accumulator("y ~ x * g + z | firm", weights="w").update(table).held({})
+    held = sr.Accumulator("y ~ x * g + z | firm", weights="w").update(table)._statistics({})
     state = decode_state(encode_state(held.state), held.design)
     for field in fields(State)[1:]:
         assert getattr(held.state, field.name), "the example must set every field"
@@ -71,7 +71,7 @@ def test_every_field_of_a_state_is_saved_to_the_bit():
 def test_a_table_of_counts_takes_a_few_bytes_a_cell():
     size = 20_000
     table = rows(0, size, a=np.arange(size) % 150, b=np.arange(size) // 150)
-    state = sr.Accumulator("y ~ x | a + b").update(table).held({}).state
+    state = sr.Accumulator("y ~ x | a + b").update(table)._statistics({}).state
     assert len(encode_state(state)) < 8 * size
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.design.coding import Coding
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError
-from streamreg.estimation.coding import Coding
 from streamreg.estimation.estimate import Estimate, regress
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.groups import sorted_groups

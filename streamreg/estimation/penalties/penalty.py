@@ -10,12 +10,12 @@ from numbers import Real
 
 import numpy as np
 
+from streamreg.design.coding import Coding, code_columns
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError
-from streamreg.estimation.coding import Coding, code_columns
 from streamreg.estimation.elimination import ARITHMETIC_ERROR, eliminate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.penalties.active_set import lasso_path
+from streamreg.kernels.lasso import lasso_path
 from streamreg.statistics.state import State
 
 #: This leaves room to multiply by the sum of the weights.

@@ -1,0 +1,1 @@
+"""The Python interface: functions that fit, the accumulator, results and options."""

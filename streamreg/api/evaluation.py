@@ -1,0 +1,57 @@
+"""A fit's error on other rows."""
+
+from dataclasses import asdict, dataclass
+from math import nan, sqrt
+from typing import Any
+
+from streamreg.design.definition import Definition
+from streamreg.errors import StreamregError
+from streamreg.postfit.predictions.evaluation import Errors
+from streamreg.presentation.fit import row_notes
+from streamreg.presentation.shown import Shown
+from streamreg.presentation.summary import Summary, number
+from streamreg.statistics.state import State
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Shown):
+    """Errors are observed less predicted values. Their means are weighted if the fit was."""
+
+    nobs: int
+    n_missing: int
+    mse: float
+    rmse: float
+    mae: float
+    mean_error: float
+    #: Against the mean of these rows, so it is negative if that mean predicts them better.
+    rsquared: float
+    definition: Definition
+
+    @classmethod
+    def of(cls, errors: Errors, definition: Definition) -> "Evaluation":
+        if not errors.nobs:
+            chosen = f"pass the filter {definition.filter!r} and " if definition.filter else ""
+            raise StreamregError(
+                f"The data has no usable rows: none {chosen}have every column of the model. "
+                "Give other data, or another filter."
+            )
+        mse, mae, mean = (
+            s / errors.weight for s in (errors.squares, errors.absolute, errors.total)
+        )
+        rsquared = 1 - errors.squares / errors.centered_tss if errors.centered_tss else nan
+        return cls(errors.nobs, errors.incomplete, mse, sqrt(mse), mae, mean, rsquared, definition)
+
+    def summary(self) -> Summary:
+        facts = [
+            ("Rows", f"{self.nobs:,}"),
+            ("Rows with a missing value", f"{self.n_missing:,}"),
+            ("R²", number(self.rsquared)),
+            ("Root mean squared error", number(self.rmse)),
+            ("Mean absolute error", number(self.mae)),
+            ("Mean error", number(self.mean_error)),
+        ]
+        return Summary("Error of predictions", facts, notes=row_notes(self.definition, State()))
+
+    def to_dict(self) -> dict[str, Any]:
+        measures = {name: value for name, value in asdict(self).items() if name != "definition"}
+        return measures | {"filter": self.definition.filter}

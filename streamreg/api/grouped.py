@@ -1,0 +1,159 @@
+"""One fit for each group of rows, or for each window of groups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamreg.api.statistics import Statistics
+from streamreg.design.coding import code_columns
+from streamreg.errors import StreamregError
+from streamreg.estimation.compatibility import check_grouped
+from streamreg.estimation.groups import STATUSES, GroupFits, Groups, fit_groups, sorted_groups
+from streamreg.estimation.inference import TTests
+from streamreg.estimation.windows import windows
+from streamreg.presentation.grouped import groups_as_dict, summarise_groups
+from streamreg.presentation.shown import Shown
+from streamreg.presentation.summary import Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _PerGroup:
+    """An attribute that the result's fits have under the same name, with one number a group."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, result: GroupedResult | None, owner: type) -> pd.Series:
+        return self if result is None else result._labelled(getattr(result._fits, self._name))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupedResult(Shown):
+    """Attributes are those of `Result`, with a row for each group in ascending order."""
+
+    held: Statistics
+    groups: Groups
+    #: The windows in words, if groups have been merged into such.
+    window: str | None = None
+
+    nobs = _PerGroup()
+    df_model = _PerGroup()
+    df_resid = _PerGroup()
+    ssr = _PerGroup()
+    scale = _PerGroup()
+    rsquared = _PerGroup()
+    rsquared_adj = _PerGroup()
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The coefficients, with NaN for those that a group cannot estimate."""
+        return self._labelled(self._tests.values)
+
+    @property
+    def bse(self) -> pd.DataFrame:
+        return self._labelled(self._tests.errors)
+
+    @property
+    def tvalues(self) -> pd.DataFrame:
+        return self._labelled(self._tests.tvalues)
+
+    @property
+    def pvalues(self) -> pd.DataFrame:
+        return self._labelled(self._tests.pvalues)
+
+    @property
+    def status(self) -> pd.Series:
+        """One of "ok", "partly estimable", "too few rows" and "incomplete window"."""
+        import pandas as pd
+
+        return self._labelled(pd.Categorical.from_codes(self._fits.status, STATUSES))
+
+    def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The tidy table: a row for each group and term, indexed by both."""
+        import pandas as pd
+
+        t, terms = self._tests, len(self.groups.names)
+        lower, upper = np.moveaxis(t.intervals(alpha), -1, 0)
+        by_term = {"params": t.values, "bse": t.errors, "tvalues": t.tvalues, "pvalues": t.pvalues}
+        by_term |= {"ci_lower": lower, "ci_upper": upper}
+        columns = {name: values.ravel() for name, values in by_term.items()}
+        for name in ("nobs", "rsquared", "status"):
+            columns[name] = getattr(self, name).array.repeat(terms)
+        keys = self.groups.keys
+        index = pd.MultiIndex(
+            [*(key.values for key in keys), self.groups.names],
+            [*(key.codes.repeat(terms) for key in keys), np.tile(np.arange(terms), len(self))],
+            names=[*(key.name for key in keys), "term"],
+        )
+        return pd.DataFrame(columns, index)
+
+    def rolling(self, n: int) -> GroupedResult:
+        """The fit to each group together with the `n` - 1 groups before it.
+
+        Windows run along the last column of `by`, within each combination of the others. They
+        count the groups that have rows, so a day without any does not shorten them.
+        """
+        return self._windows(checked_length(n), f"rolling over {n}")
+
+    def expanding(self) -> GroupedResult:
+        """Like `rolling`, with all the groups before each."""
+        return self._windows(None, "expanding")
+
+    def summary(self) -> Summary:
+        return summarise_groups(self.groups, self._fits, self.held.state, self.window)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes by name, as lists with an entry for each of "groups"."""
+        return groups_as_dict(self.groups, self._fits, self._tests, self.held.state, self.window)
+
+    def __len__(self) -> int:
+        return len(self.groups.nobs)
+
+    def _windows(self, length: int | None, description: str) -> GroupedResult:
+        if self.window:
+            raise StreamregError("These are windows already. Take new ones from the fit by group.")
+        return GroupedResult(self.held, windows(self.groups, length), description)
+
+    @cached_property
+    def _fits(self) -> GroupFits:
+        return fit_groups(self.groups)
+
+    @property
+    def _tests(self) -> TTests:
+        return TTests(self._fits.params, self._fits.bse, self._fits.df_resid[:, None])
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        import pandas as pd
+
+        names, values, codes = zip(*self.groups.keys, strict=True)
+        if len(names) == 1:  # The groups are then that key's values, in their order.
+            return pd.Index(values[0], name=names[0])
+        return pd.MultiIndex(values, codes, names=names)
+
+    def _labelled(self, values: Any) -> Any:
+        import pandas as pd
+
+        if values.ndim == 1:
+            return pd.Series(values, self._index, copy=True)
+        return pd.DataFrame(values, self._index, self.groups.names, copy=True)
+
+
+def checked_length(n: object) -> int:
+    if not isinstance(n, Integral) or int(n) < 1:
+        raise StreamregError(f"A window spans a whole number of groups, from 1 up, not {n!r}.")
+    return int(n)
+
+
+def grouped_result(held: Statistics) -> GroupedResult:
+    if not held.design.definition.by:
+        raise StreamregError("The model has no groups. Define it with by, naming their columns.")
+    check_grouped(held.design, held.method)
+    return GroupedResult(held, sorted_groups(code_columns(held.design, held.state), held.state))

@@ -1,0 +1,152 @@
+"""Tests of restrictions, and ANOVA tables. Attributes have statsmodels' names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamreg.estimation.covariance import Method
+from streamreg.estimation.inference import FTest, TTests
+from streamreg.presentation.fit import coefficient_table
+from streamreg.presentation.shown import Shown
+from streamreg.presentation.summary import Summary, number, probability
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from streamreg.estimation.anova import AnovaTerm
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TTestResult(Shown):
+    """A t test of each restriction on its own. Arrays have an entry for each."""
+
+    restrictions: list[str]
+    #: The estimate of each left side, and the test of its distance from the right side.
+    effect: np.ndarray
+    gaps: TTests
+    method: Method
+
+    @property
+    def sd(self) -> np.ndarray:
+        return self.gaps.errors
+
+    @property
+    def tvalue(self) -> np.ndarray:
+        return self.gaps.tvalues
+
+    @property
+    def pvalue(self) -> np.ndarray:
+        return self.gaps.pvalues
+
+    @property
+    def df_denom(self) -> int:
+        return int(self.gaps.df)
+
+    def conf_int(self, alpha: float = 0.05) -> np.ndarray:
+        """Lower and upper limits for each `effect`."""
+        return TTests(self.effect, self.sd, self.df_denom).intervals(alpha)
+
+    def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        import pandas as pd
+
+        lower, upper = self.conf_int(alpha).T
+        columns = self._columns | {"ci_lower": lower, "ci_upper": upper}
+        return pd.DataFrame(columns, self.restrictions)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        # The limits are those of the effect, while t and p measure its gap.
+        effects = TTests(self.effect, self.sd, self.df_denom)
+        tables = (coefficient_table(self.restrictions, t, alpha) for t in (effects, self.gaps))
+        table = [[*own[:3], *gap[3:5], *own[5:]] for own, gap in zip(*tables, strict=True)]
+        title = f"t tests with {self.df_denom:,} degrees of freedom"
+        return Summary(title, table=table, notes=[f"Standard errors: {self.method}."])
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = self._columns | {"conf_int": self.conf_int()}
+        lists = {name: values.tolist() for name, values in columns.items()}
+        return {"restrictions": self.restrictions, **lists, "df_denom": self.df_denom}
+
+    @property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in ("effect", "sd", "tvalue", "pvalue")}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FTestResult(Shown):
+    """The test that all restrictions hold together."""
+
+    fvalue: float
+    pvalue: float
+    df_num: int
+    df_denom: int
+    #: The test of each alone.
+    t_tests: TTestResult
+
+    def summary(self) -> Summary:
+        each = self.t_tests.summary()
+        notes = list(each.notes)
+        if np.isnan(self.fvalue):
+            notes.append(
+                "F is undefined, as the restrictions' covariance is singular: there are fewer "
+                "clusters than they need, or the fit is exact."
+            )
+        title = f"F test: {FTest(self.fvalue, self.df_num, self.df_denom)}"
+        return Summary(title, table=each.table, notes=notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "fvalue", "pvalue", "df_num", "df_denom"
+        return {name: getattr(self, name) for name in names} | {"t_tests": self.t_tests.to_dict()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Anova(Shown):
+    typ: int
+    sources: Sequence[AnovaTerm]
+    ssr: float
+    df_resid: int
+    method: Method
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table, with the columns of statsmodels' ``anova_lm``."""
+        import pandas as pd
+
+        names, *columns = zip(*self._rows, strict=True)
+        return pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)), list(names))
+
+    def summary(self) -> Summary:
+        table = [["", "df", "sum of squares", "mean square", "F", "p"]]
+        for name, df, squares, mean, fvalue, pvalue in self._rows:
+            table.append(
+                [name, f"{df:,}", *map(number, (squares, mean, fvalue)), probability(pvalue)]
+                if df
+                else [name, "0", "0", "", "", ""]
+            )
+        table[-1][-2:] = "", ""
+        others = "the terms above it" if self.typ == 1 else "all terms that do not contain it"
+        notes = [f"Each term is adjusted for {others}."]
+        if self.method.is_robust:
+            notes.append(f"F is a Wald test under the fit's covariance: {self.method}.")
+        return Summary(f"Analysis of variance, type {'I' * self.typ}", table=table, notes=notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        *terms, (_, *residual) = self._rows
+        return {
+            "typ": self.typ,
+            "terms": {name: dict(zip(_COLUMNS, row, strict=True)) for name, *row in terms},
+            "residual": dict(zip(_COLUMNS[:3], residual[:3], strict=True)),
+        }
+
+    @property
+    def _rows(self) -> list[tuple[str, int, float, float, float, float]]:
+        residual = "Residual", self.ssr, FTest(np.nan, self.df_resid, self.df_resid)
+        return [
+            (name, f.df_num, squares, squares / (f.df_num or np.nan), f.fvalue, f.pvalue)
+            for name, squares, f in [*self.sources, residual]
+        ]
+
+
+_COLUMNS = "df", "sum_sq", "mean_sq", "F", "PR(>F)"

@@ -1,0 +1,53 @@
+"""Everything that can be solved from held statistics, for accumulators and saved models alike."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Unpack
+
+from streamreg.api.options import ResultOptions, check_options
+from streamreg.api.result import Result, result_of, results_of
+from streamreg.api.statistics import Statistics
+
+if TYPE_CHECKING:
+    from streamreg.api.grouped import GroupedResult
+    from streamreg.api.penalised import PenalisedResult, PenaltyOptions
+
+
+class IncrementalModel(ABC):
+    @abstractmethod
+    def _statistics(self, options: Mapping[str, Any]) -> Statistics:
+        """The current statistics. `options` say how to reach the rows again."""
+
+    def result(self, formula: str | None = None, **options: Unpack[ResultOptions]) -> Result:
+        """The fit to all rows so far, or with `formula`, that of a sub-model."""
+        check_options(options, ResultOptions)
+        return result_of(self._statistics(options), formula, options)
+
+    def results(
+        self, formula: str | None = None, **options: Unpack[ResultOptions]
+    ) -> dict[str, Result]:
+        """The fit of each response of a formula such as ``y1 + y2 ~ x``."""
+        check_options(options, ResultOptions)
+        return results_of(self._statistics(options), formula, options)
+
+    def groups(self) -> "GroupedResult":
+        """One fit for each group, if the model was defined with `by`."""
+        from streamreg.api.grouped import grouped_result
+
+        return grouped_result(self._statistics({}))
+
+    def elastic_net(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+        """A penalised fit: the lasso at ``l1_ratio=1``."""
+        from streamreg.api.penalised import penalised_result
+
+        return penalised_result("elastic_net", self._statistics({}), options)
+
+    def lasso(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+        from streamreg.api.penalised import penalised_result
+
+        return penalised_result("lasso", self._statistics({}), options)
+
+    def ridge(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+        from streamreg.api.penalised import penalised_result
+
+        return penalised_result("ridge", self._statistics({}), options)

@@ -1,0 +1,230 @@
+"""Ridge, lasso and elastic net, with paths and exact cross-validation, from one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+
+from streamreg.api.options import check_options, only, open_runner, specify
+from streamreg.api.result import Result
+from streamreg.api.statistics import Statistics
+from streamreg.design.definition import ModelOptions
+from streamreg.design.design import bind
+from streamreg.design.scan import Summarise
+from streamreg.errors import StreamregError
+from streamreg.estimation.compatibility import check_penalised
+from streamreg.estimation.covariance import Covariance, CovarianceOptions
+from streamreg.estimation.penalties.path import Path, fit_path
+from streamreg.estimation.penalties.penalty import Penalty, checked_alpha, checked_ratio
+from streamreg.passes import RunOptions
+from streamreg.presentation.penalised import path_as_dict, summarise_path
+from streamreg.presentation.shown import Shown
+from streamreg.presentation.summary import Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from streamreg.api.evaluation import Evaluation
+    from streamreg.postfit.predictions.tables import RowOptions
+
+DEFAULT_FOLDS, DEFAULT_ALPHAS, MAX_ALPHAS = 5, 100, 10_000
+
+
+class PenaltyOptions(TypedDict, total=False):
+    """What to solve, once the statistics are there."""
+
+    alpha: float | None
+    alphas: int | Iterable[float] | None
+    l1_ratio: float
+    standardize: bool
+
+
+class PenalisedFitOptions(ModelOptions, PenaltyOptions, RunOptions, total=False):
+    """Everything about a penalised fit in one call."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PenalisedResult(Shown):
+    """The fits along a path of alphas, and among them the one given or cross-validated."""
+
+    held: Statistics
+    fits: Path
+
+    @property
+    def alpha(self) -> float:
+        return float(self.fits.alphas[self._chosen])
+
+    @property
+    def params(self) -> pd.Series:
+        import pandas as pd
+
+        return pd.Series(self.fits.params[self._chosen], self.fits.names)
+
+    @property
+    def ssr(self) -> float:
+        return float(self.fits.ssr[self._chosen])
+
+    @property
+    def rsquared(self) -> float:
+        return float(self.fits.rsquared[self._chosen])
+
+    @property
+    def nobs(self) -> int:
+        return self.held.state.nobs
+
+    @property
+    def alphas(self) -> np.ndarray:
+        """All the alphas that were fitted, in descending order."""
+        return self.fits.alphas.copy()
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """The coefficients, with a row for each alpha."""
+        return self._by_alpha(self.fits.params, self.fits.names)
+
+    @property
+    def mse_path(self) -> pd.DataFrame:
+        """The mean squared error in each fold of the fit to the others, for each alpha."""
+        if not (errors := self.fits.errors):
+            raise StreamregError("Nothing was cross-validated. Define the model with folds.")
+        return self._by_alpha(np.column_stack(list(errors.values())), list(errors))
+
+    def at(self, alpha: float) -> PenalisedResult:
+        """The fit at any other alpha, from the same statistics."""
+        return _solve(self.held, self.fits.penalty, np.array([checked_alpha(alpha)]))
+
+    def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
+        """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
+        return self._predicting.predict(data, **options)
+
+    def evaluate(self, data: Any, **options: Unpack[RowOptions]) -> Evaluation:
+        """The error and R² on other rows, under the model's weights and, by default, its filter."""
+        return self._predicting.evaluate(data, **options)
+
+    def summary(self) -> Summary:
+        return summarise_path(self.fits, self.held.state)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes by name, in Python's own types."""
+        return path_as_dict(self.fits, self.held.state)
+
+    @property
+    def _chosen(self) -> int:
+        if (chosen := self.fits.chosen) is None:
+            raise StreamregError(
+                "No alpha is chosen, as the model has no folds. Take one with at(alpha), read all "
+                "from path, or define the model with folds=5."
+            )
+        return chosen
+
+    @cached_property
+    def _predicting(self) -> Result:
+        estimate = self.fits.estimate(self._chosen, self.held.state)
+        return Result(self.held, estimate, Covariance.plain(estimate))
+
+    def _by_alpha(self, values: np.ndarray, columns: list[Any]) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(values, pd.Index(self.alphas, name="alpha"), columns)
+
+
+def elastic_net(
+    formula: str | None = None, data: Any = None, **options: Unpack[PenalisedFitOptions]
+) -> PenalisedResult:
+    """Minimise ``mean(residual²) / 2 + alpha (l1_ratio ‖w‖₁ + (1 - l1_ratio) ‖w‖² / 2)``.
+
+    The mean is weighted if rows are, and w is all coefficients but the intercept. The model and its
+    data are given as to `ols`.
+
+    Args:
+        alpha: The strength of the penalty. Without it, cross-validation chooses among `alphas`.
+        alphas: The strengths along a path, or how many to try. By default 100.
+        folds: How many folds to deal each file's rows into, or a column of folds. By default 5,
+            unless `alpha` is given. None gives the path alone.
+        l1_ratio: The lasso's share of the penalty. By default 0.5.
+        standardize: Whether to penalise columns as if each had a standard deviation of 1.
+    """
+    return fit_penalised("elastic_net", formula, data, options)
+
+
+def lasso(
+    formula: str | None = None, data: Any = None, **options: Unpack[PenalisedFitOptions]
+) -> PenalisedResult:
+    """Minimise ``mean(residual²) / 2 + alpha ‖w‖₁``. The options are those of `elastic_net`."""
+    return fit_penalised("lasso", formula, data, options)
+
+
+def ridge(
+    formula: str | None = None, data: Any = None, **options: Unpack[PenalisedFitOptions]
+) -> PenalisedResult:
+    """Minimise ``sum(residual²) + alpha ‖w‖²``. The options are those of `elastic_net`."""
+    return fit_penalised("ridge", formula, data, options)
+
+
+def fit_penalised(
+    kind: str, formula: str | None, data: Any, options: Mapping[str, Any]
+) -> PenalisedResult:
+    """Check all that can be checked, and only then make the pass."""
+    for name in only(options, CovarianceOptions):
+        raise StreamregError(f"A penalised fit has no standard errors, so it takes no {name}.")
+    check_options(options, PenalisedFitOptions)
+    penalty, alphas = _penalty(kind, options), _alphas(options)
+    folds = DEFAULT_FOLDS if options.get("alpha") is None else None
+    definition, method = specify(formula, {"folds": folds, **options})
+    runner = open_runner(data, options)
+    design = bind(definition, runner.source)
+    check_penalised(design, method, penalty.standardize)
+    held = Statistics(
+        design, runner.run(Summarise(design)), method, "a penalised fit does not keep them"
+    )
+    return _solve(held, penalty, alphas)
+
+
+def penalised_result(kind: str, held: Statistics, options: Mapping[str, Any]) -> PenalisedResult:
+    for name in only(options, ModelOptions):
+        raise StreamregError(f"{name} shapes the statistics, so give it when defining the model.")
+    check_options(options, PenaltyOptions)
+    penalty = _penalty(kind, options)
+    check_penalised(held.design, held.method, penalty.standardize)
+    return _solve(held, penalty, _alphas(options))
+
+
+def _solve(held: Statistics, penalty: Penalty, alphas: np.ndarray | int) -> PenalisedResult:
+    return PenalisedResult(held, fit_path(held.design, held.state, penalty, alphas))
+
+
+def _penalty(kind: str, options: Mapping[str, Any]) -> Penalty:
+    if kind != "elastic_net" and "l1_ratio" in options:
+        raise StreamregError(
+            f"l1_ratio belongs to the elastic net, not to {kind}. Use elastic_net."
+        )
+    ratios = {"ridge": None, "lasso": 1.0}
+    ratio = ratios[kind] if kind in ratios else checked_ratio(options.get("l1_ratio", 0.5))
+    return Penalty(ratio, bool(options.get("standardize")))
+
+
+def _alphas(options: Mapping[str, Any]) -> np.ndarray | int:
+    """The alphas in descending order, or how many to try."""
+    alpha, alphas = options.get("alpha"), options.get("alphas")
+    if alpha is not None and alphas is not None:
+        raise StreamregError("Give either alpha, for one fit, or alphas, for a path.")
+    if alpha is not None:
+        return np.array([checked_alpha(alpha)])
+    if alphas is None:
+        return DEFAULT_ALPHAS
+    if isinstance(alphas, Integral) and 2 <= int(alphas) <= MAX_ALPHAS:
+        return int(alphas)
+    if isinstance(alphas, Iterable):
+        values = [checked_alpha(value) for value in islice(alphas, MAX_ALPHAS + 1)]
+        if 1 <= len(values) <= MAX_ALPHAS:
+            return np.unique(values)[::-1]
+    raise StreamregError(
+        f"alphas is a list of up to {MAX_ALPHAS:,} strengths, or a count from 2 to that. "
+        "For a single strength give alpha."
+    )

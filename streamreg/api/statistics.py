@@ -1,0 +1,65 @@
+"""A model's statistics, together with the way back to its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamreg.design.definition import Definition
+from streamreg.design.design import Design, bind
+from streamreg.design.scan import Summarise
+from streamreg.errors import StreamregError
+from streamreg.estimation.compatibility import check_grouped
+from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.estimate import Estimate
+from streamreg.passes import Runner
+from streamreg.statistics.state import State
+
+ONE_SHOT = "the data is a stream that can be read only once"
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    design: Design
+    state: State
+    #: The covariance that results have unless another is asked for.
+    method: Method
+    #: The same rows for further passes, or the reason why they cannot be read again.
+    rows: Runner | str
+
+    def reread(self, purpose: str) -> Runner:
+        if isinstance(self.rows, str):
+            raise StreamregError(
+                f"{purpose} needs a second pass over the rows, but {self.rows}. "
+                "Write the rows to Parquet files and fit those."
+            )
+        return self.rows
+
+    def covariance(self, estimate: Estimate, method: Method) -> Covariance:
+        if not method.is_robust:
+            return Covariance.plain(estimate)
+        from streamreg.postfit.covariances.robust import robust_covariance
+
+        return robust_covariance(estimate, method, self.reread(f"The covariance ({method})"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rows, clients and credentials are left behind."""
+        return Statistics, (self.design, self.state, self.method, "this result was unpickled")
+
+    def running(self, options: Mapping[str, Any]) -> "Statistics":
+        """The same, with any scheduler or progress that `options` give for further passes."""
+        if options.get("storage_options") is not None:
+            raise StreamregError("The rows are read again with the storage_options of the fit.")
+        given = {name: options[name] for name in ("scheduler", "progress") if name in options}
+        if isinstance(self.rows, str) or not given:
+            return self
+        return replace(self, rows=replace(self.rows, **given))
+
+
+def hold(definition: Definition, method: Method, runner: Runner) -> Statistics:
+    """Make the first pass."""
+    design = bind(definition, runner.source)
+    check_grouped(design, method)
+    held = Statistics(design, State(), method, runner if runner.source.repeatable else ONE_SHOT)
+    if method.is_robust:  # Refuse before a stream is spent.
+        held.reread(f"The covariance ({method})")
+    return replace(held, state=runner.run(Summarise(design)))

@@ -1,0 +1,1 @@
+"""All that Numba compiles or that touches raw addresses. Arguments are NumPy arrays."""

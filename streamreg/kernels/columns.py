@@ -1,0 +1,105 @@
+"""Columns of mixed types, handed to a kernel by address and read there a tile at a time.
+
+Reading in place saves a copy of every batch, and one compiled kernel serves any number of
+columns of any type.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamreg.kernels.compiled import inlined, kernel, pointer, prefetch, subroutine
+
+#: Rows that a kernel holds at once: few enough to stay in cache, enough to hide loop overheads.
+TILE = 512
+
+_CODES = {np.dtype(name): code for code, name in enumerate(["f8", "f4", "i8", "i4"])}
+
+#: The positions that stand for all rows in order.
+EVERY_ROW = np.empty(0, np.int32)
+
+
+class Selection(NamedTuple):
+    """Which rows of some columns to use: those at `positions`, or else the first `size`."""
+
+    size: int
+    positions: np.ndarray = EVERY_ROW
+
+    @classmethod
+    def where(cls, keep: np.ndarray) -> "Selection":
+        size = int(np.count_nonzero(keep))
+        if size in (0, len(keep)):
+            return cls(size)
+        positions = np.empty(size + 1, np.int32)
+        _find_true(keep, positions)
+        return cls(size, positions[:size])
+
+    def take(self, values: np.ndarray) -> np.ndarray:
+        """The selected values."""
+        return values.take(self.positions) if len(self.positions) else values[: self.size]
+
+
+@kernel
+def _find_true(keep: np.ndarray, positions: np.ndarray) -> None:
+    """``np.flatnonzero(keep)`` without a branch, and so with one spare position."""
+    found = np.uint32(0)
+    for row in range(len(keep)):
+        positions[found] = row
+        found += np.uint32(keep[row])
+
+
+class Columns:
+    """Arrays, and the `table` of their addresses and types, valid while this object lives."""
+
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
+        self._arrays = [_readable(array) for array in arrays]
+        entries = [(array.ctypes.data, _CODES[array.dtype]) for array in self._arrays]
+        self.table = np.array(entries, np.int64).reshape(-1, 2)
+
+
+def _readable(array: np.ndarray) -> np.ndarray:
+    if array.dtype in _CODES and array.flags.c_contiguous:
+        return array
+    small_integer = array.dtype.kind in "biu" and array.itemsize < 4
+    return np.ascontiguousarray(array, np.result_type(array, np.int32 if small_integer else "i8"))
+
+
+@subroutine
+def load(
+    table: np.ndarray,
+    column: int,
+    positions: np.ndarray,
+    start: int,
+    count: int,
+    origin: Any,
+    out: np.ndarray,
+) -> None:
+    """``out[:count] = column[positions][start : start + count] - origin``, widened."""
+    address, code = table[column, 0], table[column, 1]
+    if code == 0:
+        _copy(pointer(address, np.float64), positions, start, count, origin, out)
+    elif code == 1:
+        _copy(pointer(address, np.float32), positions, start, count, origin, out)
+    elif code == 2:
+        _copy(pointer(address, np.int64), positions, start, count, origin, out)
+    else:
+        _copy(pointer(address, np.int32), positions, start, count, origin, out)
+
+
+@inlined
+def prefetch_value(table: np.ndarray, column: int, row: int) -> None:
+    """Start loading a row of a column, which may lie past its end."""
+    prefetch(table[column, 0] + (row * 8 >> (table[column, 1] & 1)))
+
+
+@subroutine
+def _copy(
+    values: Any, positions: np.ndarray, start: int, count: int, origin: Any, out: np.ndarray
+) -> None:
+    if len(positions):
+        for row in range(count):
+            out[row] = values[positions[np.uint64(start + row)]] - origin
+    else:
+        for row in range(count):
+            out[row] = values[start + row] - origin

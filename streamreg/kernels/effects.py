@@ -1,0 +1,65 @@
+"""Loops over the levels of absorbed effects, and over their pairs."""
+
+import numpy as np
+
+from streamreg.kernels.compiled import kernel, prefetch_row
+from streamreg.kernels.extended import add, multiply
+
+
+@kernel
+def copy_sums(
+    sums: np.ndarray, pairs: np.ndarray, levels: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    """``out[levels[:, None], columns] = sums[:, pairs]``, where the column is not -1."""
+    for cell in range(len(sums)):
+        for slot in range(len(pairs)):
+            if columns[cell, slot] >= 0:
+                for part in range(sums.shape[2]):
+                    out[levels[cell], columns[cell, slot], part] = sums[cell, pairs[slot], part]
+
+
+@kernel
+def subtract_rows(columns: np.ndarray, solution: np.ndarray, levels: np.ndarray) -> None:
+    """``columns -= solution[levels].T``"""
+    for row in range(len(levels)):
+        prefetch_row(solution, levels[min(row + 16, len(levels) - 1)])
+        for number in range(len(columns)):
+            columns[number, row] -= solution[levels[row], number]
+
+
+@kernel
+def subtract_weighted(
+    total: np.ndarray,
+    rows: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    at: int,
+    solution: np.ndarray,
+) -> None:
+    """``total[rows] -= weights[:, at, None] * solution[others]`` in double-double."""
+    for pair in range(len(rows)):
+        ahead = min(pair + 16, len(rows) - 1)
+        prefetch_row(total, rows[ahead])
+        prefetch_row(solution, others[ahead])
+        row, other = np.uint32(rows[pair]), np.uint32(others[pair])
+        weight = -weights[pair, at, 0], -weights[pair, at, 1] if weights.shape[2] == 2 else 0.0
+        for column in range(total.shape[1]):
+            product = multiply(weight, (solution[other, column], 0.0))
+            value = add((total[row, column, 0], total[row, column, 1]), product)
+            total[row, column, 0], total[row, column, 1] = value
+
+
+@kernel
+def cross_products(solution: np.ndarray, sums: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """``solution.T @ (sums + residuals)`` as (2, columns, columns) double-doubles."""
+    size = solution.shape[1]
+    total, right = np.zeros((2, size, size)), np.empty((2, size))
+    for level in range(len(solution)):
+        for j in range(size):
+            value = sums[level, j, 0], sums[level, j, 1]
+            right[0, j], right[1, j] = add(value, (residuals[level, j], 0.0))
+        for i in range(size):
+            for j in range(size):
+                product = multiply((solution[level, i], 0.0), (right[0, j], right[1, j]))
+                total[0, i, j], total[1, i, j] = add((total[0, i, j], total[1, i, j]), product)
+    return total

@@ -1,0 +1,146 @@
+"""A hash table of integer keys: open addressing with linear probing, at most two thirds full."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamreg.kernels.columns import TILE, Columns, Selection, load
+from streamreg.kernels.compiled import inlined, kernel, prefetch_row
+
+_AHEAD = 24
+_DIRECT_KEYS = 1 << 25
+
+
+class Numbering:
+    """Numbers combinations of keys as they appear. A number, once given, never changes."""
+
+    def __init__(self, keys: int) -> None:
+        self.size = 0
+        #: Each slot has a number plus one, or 0 if it is free, and then its keys.
+        self._slots = np.zeros((8 * TILE, 1 + keys), np.int64)
+        #: A lone key that is small indexes this instead. Its untouched pages take no memory.
+        self._direct = np.zeros(_DIRECT_KEYS if keys == 1 else 0, np.int32)
+        #: How many keys are in the slots, and one more than the largest direct key.
+        self._counts = np.zeros(2, np.int64)
+
+    def number(self, keys: Sequence[np.ndarray], rows: Selection) -> np.ndarray:
+        columns, ids, done = Columns(keys), np.empty(rows.size, np.int32), 0
+        while True:
+            tables = self._slots, self._direct, self._counts
+            done, self.size = _insert(columns.table, rows.positions, *tables, self.size, done, ids)
+            if done == rows.size:
+                return ids
+            old = self._slots
+            self._slots = np.zeros((2 * len(old), old.shape[1]), np.int64)
+            _move(old, self._slots)
+
+    @property
+    def cells(self) -> np.ndarray:
+        """The keys of each number, as a (keys, size) array."""
+        cells = np.empty((self._slots.shape[1] - 1, self.size + 1), np.int64)
+        _collect(self._slots, self._direct[: self._counts[1]], cells)
+        return cells[:, 1:]
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> "Numbering":
+        """The numbering with these `cells`."""
+        numbering = cls(len(cells))
+        order = numbering.number(list(cells), Selection(cells.shape[1]))
+        # Within a tile, direct keys were numbered before hashed ones.
+        renumber = np.concatenate([[0], np.argsort(order) + 1])
+        direct = numbering._direct[: numbering._counts[1]]
+        direct[:], numbering._slots[:, 0] = renumber[direct], renumber[numbering._slots[:, 0]]
+        return numbering
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Numbering.of, (self.cells,)
+
+
+@kernel
+def _insert(
+    table: np.ndarray,
+    positions: np.ndarray,
+    slots: np.ndarray,
+    direct: np.ndarray,
+    counts: np.ndarray,
+    seen: int,
+    done: int,
+    ids: np.ndarray,
+) -> tuple[int, int]:
+    """Number the rows from `done` on while there is room. Returns the new `done` and `seen`."""
+    tile = np.zeros((TILE, slots.shape[1]), np.int64)
+    keys, rows = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
+    homes = np.zeros(TILE + _AHEAD, np.int64)
+    while done < len(ids) and 3 * (counts[0] + TILE) <= 2 * len(slots):
+        count = min(TILE, len(ids) - done)
+        for key in range(len(table)):
+            load(table, key, positions, done, count, 0, keys)
+            for row in range(count):
+                tile[row, 1 + key] = keys[row]
+        hashed, largest = 0, counts[1]
+        for row in range(count):
+            value = np.uint64(keys[row])
+            if value < len(direct):
+                if not direct[value]:
+                    seen += 1
+                    direct[value], largest = seen, max(largest, keys[row] + 1)
+                ids[np.uint64(done + row)] = direct[value] - 1
+            else:
+                rows[hashed], homes[hashed] = row, _home(tile, row, len(slots))
+                hashed += 1
+        counts[1] = largest
+        for at in range(hashed):
+            prefetch_row(slots, homes[at + _AHEAD])
+            row = rows[at]
+            slot = _probe(slots, homes[at], tile, row)
+            if not slots[slot, 0]:
+                seen, counts[0] = seen + 1, counts[0] + 1
+                tile[row, 0] = seen
+                for part in range(slots.shape[1]):
+                    slots[slot, part] = tile[row, part]
+            ids[np.uint64(done + row)] = slots[slot, 0] - 1
+        done += count
+    return done, seen
+
+
+@inlined
+def _home(entries: np.ndarray, entry: int, capacity: int) -> np.int64:
+    """Fibonacci hashing. It takes the high bits, so a doubled table keeps its entries in order."""
+    golden, half, value = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(0)
+    for key in range(1, entries.shape[1]):
+        value = (value + np.uint64(entries[entry, key])) * golden
+        value = (value ^ value >> half) * golden
+    return np.int64((value >> half) * np.uint64(capacity) >> half)
+
+
+@inlined
+def _probe(slots: np.ndarray, home: int, entries: np.ndarray, entry: int) -> np.uint64:
+    """The slot that holds an entry's keys, or else the free one where they belong."""
+    slot = np.uint64(home)
+    while slots[slot, 0]:
+        same = True
+        for key in range(1, slots.shape[1]):
+            same &= slots[slot, key] == entries[entry, key]
+        if same:
+            break
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    return slot
+
+
+@kernel
+def _move(old: np.ndarray, slots: np.ndarray) -> None:
+    for entry in range(len(old)):
+        if old[entry, 0]:
+            slot = _probe(slots, _home(old, entry, len(slots)), old, entry)
+            for part in range(old.shape[1]):
+                slots[slot, part] = old[entry, part]
+
+
+@kernel
+def _collect(slots: np.ndarray, direct: np.ndarray, cells: np.ndarray) -> None:
+    for key, number in enumerate(direct):
+        cells[0, np.uint32(number)] = key
+    for slot in range(len(slots)):
+        for key in range(len(cells)):
+            cells[key, np.uint64(slots[slot, 0])] = slots[slot, 1 + key]

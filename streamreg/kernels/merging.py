@@ -1,0 +1,67 @@
+"""Kernels that add one table of sums into another."""
+
+import numpy as np
+
+from streamreg.kernels.compiled import kernel, prefetch_row
+from streamreg.kernels.extended import add, multiply, two_sum
+
+
+@kernel
+def add_shifted(
+    total: np.ndarray,
+    ids: np.ndarray,
+    sums: np.ndarray,
+    take: np.ndarray,
+    pairs: np.ndarray,
+    linear: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+) -> None:
+    """``total[ids] += sums[:, take]``, after moving the sums from the `old` origin to the `new`.
+
+    `pairs` are the columns of each of `take`, and ``sums[:, linear[j]]`` is the pair (0, j).
+    """
+    for cell in range(len(ids)):
+        prefetch_row(total, ids[min(cell + 16, len(ids) - 1)])
+        to = np.uint32(ids[cell])
+        for pair in range(len(take)):
+            i, j, at = np.uint32(pairs[0, pair]), np.uint32(pairs[1, pair]), np.uint32(take[pair])
+            value = sums[cell, at, 0], sums[cell, at, 1]
+            if old[i] != new[i] or old[j] != new[j]:
+                # Σ(zi + di)(zj + dj) = Σzi zj + di Σzj + dj (Σzi + di Σ1)
+                di, dj = two_sum(old[i], -new[i]), two_sum(old[j], -new[j])
+                sum_i = sums[cell, linear[i], 0], sums[cell, linear[i], 1]
+                sum_j = sums[cell, linear[j], 0], sums[cell, linear[j], 1]
+                sum_i = add(sum_i, multiply(di, (sums[cell, 0, 0], sums[cell, 0, 1])))
+                value = add(value, add(multiply(di, sum_j), multiply(dj, sum_i)))
+            value = add((total[to, pair, 0], total[to, pair, 1]), value)
+            total[to, pair, 0], total[to, pair, 1] = value
+
+
+@kernel
+def add_rows(total: np.ndarray, ids: np.ndarray, values: np.ndarray) -> None:
+    """``np.add.at(total, ids, values)`` for rows of float64."""
+    for row in range(len(ids)):
+        prefetch_row(total, ids[min(row + 16, len(ids) - 1)])
+        for column in range(total.shape[1]):
+            total[np.uint32(ids[row]), column] += values[row, column]
+
+
+@kernel
+def place_products(
+    products: np.ndarray,
+    groups: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    sums: np.ndarray,
+    pairs: np.ndarray,
+) -> None:
+    """Put each cell's ``sums[pairs]`` at `left` × `right` in its group, and in the mirror image."""
+    for cell, g in enumerate(groups):
+        for part in range(sums.shape[2]):
+            for a in range(left.shape[1]):
+                for b in range(right.shape[1]):
+                    i, j = left[cell, a], right[cell, b]
+                    if i >= 0 and j >= 0:
+                        value = sums[cell, pairs[a, b], part]
+                        products[g, part, i, j] = products[g, part, j, i] = value

@@ -1,0 +1,1 @@
+"""All that reads rows after a fit: robust covariances, diagnostics and predictions."""

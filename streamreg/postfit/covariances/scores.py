@@ -1,0 +1,62 @@
+"""Scores, the rows of the design times their weighted residuals, and their cross products."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamreg.design.matrix import Matrix
+from streamreg.design.placement import Placement
+from streamreg.design.rows import Rows
+from streamreg.estimation.estimate import Estimate
+from streamreg.kernels.columns import Selection
+from streamreg.kernels.elimination import congruence
+from streamreg.kernels.extended import add
+from streamreg.kernels.matrix import sparse_products
+from streamreg.statistics.measure import Sample, measure
+
+#: The cross products of scores, as (2, columns, columns) double-doubles. Their rounding would be
+#: multiplied by the condition number of AᵀA.
+Meat = np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The scores of a batch are ``matrix * factors[:, None]``, each `rows.frequency` times."""
+
+    rows: Rows
+    matrix: Matrix
+    factors: np.ndarray
+
+    @property
+    def totals(self) -> np.ndarray:
+        """The factors of all the repeats of each row together."""
+        frequency = self.rows.frequency
+        return self.factors if frequency is None else self.factors * frequency
+
+
+def add_meat(a: Meat, b: Meat) -> Meat:
+    return np.stack(add((a[0], a[1]), (b[0], b[1])))
+
+
+def whitened(estimate: Estimate, meat: Meat) -> np.ndarray:
+    """A meat in the basis in which the bread is the identity."""
+    return congruence(np.ascontiguousarray(estimate.whitener), meat)[0]
+
+
+def meat_of(scores: Any) -> Meat:
+    """``scores.T @ scores`` for a dense or CSR array with a score in each row."""
+    count, size = scores.shape
+    if not count:
+        return np.zeros((2, size, size))
+    if not isinstance(scores, np.ndarray):
+        bounds, columns = scores.indptr.astype(np.int64), scores.indices.astype(np.int64)
+        return sparse_products(bounds, columns, scores.data, size)
+    placement = Placement.dense(size)
+    # Row-major scores are read in place, as columns that start one value apart.
+    if scores.flags.c_contiguous and scores.size < 2**31:
+        flat, starts = scores.ravel(), np.arange(0, scores.size, size, dtype=np.int32)
+        sample = Sample([flat[column:] for column in range(size)], [], Selection(count, starts))
+    else:
+        sample = Sample(list(scores.T), [], Selection(count))
+    return placement.products(measure(sample, placement.layout))[0][0]

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import streamreg as sr
+from streamreg.design.rows import select_rows
+from streamreg.kernels.bins import Bins, bin_of, quantiles
+from streamreg.postfit.quadratic import QuadraticForm
+from tests.samples import generated
+
+
+@pytest.mark.parametrize("rank", [0, 2, 300])
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ 0 + g", "y ~ x * g * C(k) + z:C(firm)"])
+def test_equals_the_dense_product(formula, rank):
+    fit = sr.ols(formula, generated().iloc[np.arange(20_000) % 5000])
+    design = fit.held.design
+    (batch,) = next(fit.held.rows.source.fragments(design.request)).read(design.request)
+    rows = select_rows(design, batch)
+    matrix = fit.estimate.matrix(rows)
+    root = np.random.default_rng(0).normal(size=(rank, matrix.placement.size))
+    expected = ((root @ matrix.dense()) ** 2).sum(axis=0)
+    assert_allclose(rows.kept.take(QuadraticForm(root)(matrix)), rows.kept.take(expected), 1e-10)
+
+
+def test_bins_agree_with_their_edges():
+    bins, rng = Bins(4.0, 6, 5), np.random.default_rng(0)
+    values = np.append(rng.standard_cauchy(2000), [0.0, -1e300, 1e300])
+    found = [bin_of.py_func(bins, value) for value in values]
+    assert (
+        found == (np.searchsorted(bins.edges, values, "right") - 1).clip(0, bins.size - 1).tolist()
+    )
+    ranks = np.array([200, 1001, 1800])
+    middle = quantiles(bins, np.bincount(found, minlength=bins.size), ranks + 0.5)
+    assert_allclose(middle, np.sort(values)[ranks], atol=1 / 16)
