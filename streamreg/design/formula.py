@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamreg.design.expression import MAX_DEPTH, MAX_LENGTH, column
 from streamreg.design.masking import QUOTED, RESERVED, Masked
@@ -44,10 +44,22 @@ class Names:
         return Variable(name, column(name))
 
 
+class Sections(NamedTuple):
+    """The text of each part of a formula, which is known before any data is."""
+
+    responses: str
+    terms: str
+    absorbed: str
+    endogenous: str
+    instruments: str
+
+    @property
+    def response_names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(str.strip, _split(self.responses, "+")))))
+
+
 def parse_formula(text: str, names: Names) -> Formula:
-    if len(text) > MAX_LENGTH:
-        raise StreamregError(f"A formula may have at most {MAX_LENGTH:,} characters.")
-    left, right, absorbed, endogenous, instruments = _sections(text)
+    left, right, absorbed, endogenous, instruments = sections(text)
 
     def terms(part: str, dot: Sequence[str] = (), intercept: bool = False) -> tuple[Term, ...]:
         return _terms(part, replace(names, dot=dot), intercept) if part.strip() else ()
@@ -70,8 +82,10 @@ def parse_formula(text: str, names: Names) -> Formula:
     return Formula(tuple(term[0] for term in responses), regressors, *others)
 
 
-def _sections(text: str) -> tuple[str, str, str, str, str]:
-    """The response, terms, effects, endogenous terms and instruments, in pyfixest's syntax."""
+def sections(text: str) -> Sections:
+    """Split a formula in pyfixest's syntax. A part that it does not have is empty."""
+    if len(text) > MAX_LENGTH:
+        raise StreamregError(f"A formula may have at most {MAX_LENGTH:,} characters.")
     left, *rest = _split(text, "~", most=1)
     parts = _split(rest[0], "|") if rest else [""]
     stage = parts.pop() if len(parts) > 1 and "~" in _outline(parts[-1]) else ""
@@ -86,7 +100,7 @@ def _sections(text: str) -> tuple[str, str, str, str, str]:
             f"Cannot read the formula {text!r}. Its fullest form is "
             "'y ~ x | effects | endogenous ~ instruments'."
         )
-    return left, parts[0], "".join(parts[1:]), sides[0], sides[1]
+    return Sections(left, parts[0], "".join(parts[1:]), *sides)
 
 
 def _outline(text: str) -> str:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from streamreg.design.matrix import Matrix
 from streamreg.kernels.bins import Bins, bin_of
-from streamreg.kernels.columns import TILE, Columns, load
+from streamreg.kernels.columns import TILE, load
 from streamreg.kernels.compiled import kernel, subroutine, tally, tally_product
 from streamreg.kernels.tiles import GAP
 
@@ -13,18 +12,6 @@ FINE, COARSE = Bins(1.0, 8, 20), Bins(4.0, 6, 5)
 #: The extra columns of the auxiliary regressions, after weighting: the square and the cube of
 #: the standardised fitted value, a constant, the squared residual, and the residual.
 SQUARE, CUBE, CONSTANT, VARIANCE, RESIDUAL = range(5)
-
-
-def add_crossed(matrix: Matrix, extras: np.ndarray, crossed: np.ndarray) -> None:
-    """``crossed[:-1] += matrix[kept].T @ extras.T``. Reference levels go to the spare last row."""
-    columns, kept = Columns(matrix.sample.numbers), matrix.sample.rows
-    for key, slots in matrix.placement.slots.items():
-        cells = kept.take(matrix.cells(key)) if key else np.empty(0, np.int32)
-        places = slots.grid
-        origin = matrix.placement.origin
-        _cross(
-            columns.table, origin, slots.numerics, places, kept.positions, cells, extras, crossed
-        )
 
 
 @kernel
@@ -87,7 +74,7 @@ def summarise(
 
 
 @kernel
-def _cross(
+def add_slot_products(
     table: np.ndarray,
     origin: np.ndarray,
     numerics: np.ndarray,
