@@ -16,7 +16,7 @@ from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.estimation.compatibility import check_grouped
 from streamreg.passes import RunOptions
-from streamreg.sources import DataFile, FileSource, held_files
+from streamreg.sources import DataFile, FileSource, file_paths
 from streamreg.statistics.state import State
 
 if TYPE_CHECKING:
@@ -42,14 +42,14 @@ class Accumulator(IncrementalModel):
         """Add rows. If that fails, nothing has changed."""
         check_options(options, RunOptions)
         runner = open_runner(data, options)
-        self._refuse_repeats(held_files(runner.source))
+        self._refuse_repeats(file_paths(runner.source))
         design = self._settled_design()
         if design is None or _unknown(design):
             design = _completed(design, bind(self._definition, runner.source))
         check_grouped(design, self._method)
         state = runner.run(Summarise(design))
         listed = runner.source.files if isinstance(runner.source, FileSource) else ()
-        files = dict.fromkeys(held_files(runner.source)) | {file.path: file for file in listed}
+        files = dict.fromkeys(file_paths(runner.source)) | {file.path: file for file in listed}
         return self._absorb(design, state, files, bool(listed))
 
     def __add__(self, other: "Accumulator") -> "Accumulator":

@@ -16,7 +16,7 @@ from streamreg.model.kinds import Bound
 from streamreg.model.reading import digests, read_waves
 from streamreg.model.survey import Survey, missing_error, survey
 from streamreg.passes import Bar
-from streamreg.sources import FileSource, Source, held_files
+from streamreg.sources import FileSource, Source, file_paths
 from streamreg.sources.listing import PathLike
 from streamreg.sources.storage import Options
 from streamreg.statistics.state import State
@@ -29,7 +29,7 @@ MissingFiles = Literal["stop", "keep", "drop"]
 
 def update_rows(ledger: Ledger, data: Any, name: str, options: Mapping[str, Any]) -> Changes:
     runner = open_runner(data, options)
-    for path in held_files(runner.source)[:1]:
+    for path in file_paths(runner.source)[:1]:
         raise StreamregError(
             f"A name is for rows from memory, but {path} is a file. Add files without a name."
         )

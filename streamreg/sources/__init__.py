@@ -4,7 +4,7 @@ from streamreg.sources.base import NUMERIC_TEXT, Batch, Bounds, Fragment, Reques
 from streamreg.sources.columns import data_columns
 from streamreg.sources.files import FileSource, footer_digest
 from streamreg.sources.listing import Listing, list_roots
-from streamreg.sources.opening import held_files, open_source
+from streamreg.sources.opening import file_paths, open_source
 from streamreg.sources.storage import DataFile
 
 __all__ = [
@@ -19,8 +19,8 @@ __all__ = [
     "Source",
     "Span",
     "data_columns",
+    "file_paths",
     "footer_digest",
-    "held_files",
     "list_roots",
     "open_source",
 ]

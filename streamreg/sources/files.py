@@ -12,7 +12,7 @@ from streamreg.sources import partitions
 from streamreg.sources.base import Batch, Request
 from streamreg.sources.batching import fragment_size, joined
 from streamreg.sources.columns import settled
-from streamreg.sources.parquet import ParquetReader, footer_bytes, parquet_schema
+from streamreg.sources.formats import FORMATS
 from streamreg.sources.storage import DataFile, Options, is_url, storage_for, unchanged, unreachable
 
 _LEAST_BYTES, _MOST_BYTES = 1 << 22, 1 << 28
@@ -39,15 +39,11 @@ class FileFragment:
         return joined(self._batches(request), request)
 
     def _batches(self, request: Request) -> Iterator[Batch]:
-        parquet = ParquetReader(request)
+        formats = {file.format for file in self.files}
+        readers = {name: FORMATS[name].reader()(request) for name in formats}
         for file in self.files:
             storage = storage_for(file.path, self.storage_options)
-            if file.format == "parquet":
-                batches = parquet.read(file, storage, self.part, self.parts)
-            else:
-                from streamreg.sources.delimited import read_text
-
-                batches = read_text(file, storage, request)
+            batches = readers[file.format].read(file, storage, self.part, self.parts)
             if file.deleted:
                 from streamreg.sources.delta import without_deleted
 
@@ -93,6 +89,11 @@ class FileSource:
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
+    @property
+    def typed(self) -> bool:
+        """Whether every file declares the types of its columns."""
+        return all(FORMATS[file.format].typed for file in self.files)
+
     def schema(self, needed: Collection[str] = ()) -> pa.Schema:
         return settled((self._schema(file, needed) for file in self.files), needed)
 
@@ -105,11 +106,7 @@ class FileSource:
 
     def _stored_schema(self, file: DataFile, needed: Collection[str] = ()) -> pa.Schema:
         storage = storage_for(file.path, self._options)
-        if file.format == "parquet":
-            return parquet_schema(file, storage, needed)
-        from streamreg.sources.delimited import text_schema
-
-        return text_schema(file, storage, needed)
+        return FORMATS[file.format].reader().schema(file, storage, needed)
 
     def fragments(self, request: Request) -> Iterator[FileFragment]:
         files = self._matching(request)
@@ -119,7 +116,7 @@ class FileSource:
         target = fragment_size(sum(map(_weight, files)), least, _MOST_BYTES)
         for group in _grouped(files, target):
             size = sum(file.size for file in group)
-            divisible = len(group) == 1 and group[0].format == "parquet"
+            divisible = len(group) == 1 and FORMATS[group[0].format].divisible
             parts = min(max(round(size / target), 1), _MOST_PARTS) if divisible else 1
             for part in range(parts):
                 share = size * (part + 1) // parts - size * part // parts
@@ -170,12 +167,7 @@ def footer_digest(file: DataFile, storage_options: Options = None) -> str:
     storage = storage_for(file.path, storage_options)
     with unchanged(file, storage):
         try:
-            if file.format == "parquet":
-                sample = footer_bytes(file, storage)
-            else:
-                length = min(file.size, 1 << 16)
-                starts = (0, file.size - length)
-                sample = b"".join(storage.read(file.path, at, at + length) for at in starts)
+            sample = FORMATS[file.format].reader().sample(file, storage)
         except OSError as error:
             raise unreachable(file.path, error) from None
     return hashlib.sha256(b"%d:" % file.size + sample + file.deleted).hexdigest()

@@ -44,7 +44,7 @@ def open_source(data: Any, storage_options: Options = None) -> Source:
     return _listed([*first, *rest], storage_options)
 
 
-def held_files(source: Source) -> tuple[str, ...]:
+def file_paths(source: Source) -> tuple[str, ...]:
     """The canonical paths of the files that a source reads."""
     return tuple(file.path for file in getattr(source, "files", ()))
 

@@ -1,4 +1,4 @@
-"""Sources that hand over one table after another, and are never held whole."""
+"""Sources that hand over one table after another, and are never in memory whole."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from streamreg.sources.storage import DataFile
 from streamreg.sources.tables import IN_MEMORY, TableFragment, TableSource, as_table
 
 _CHUNK_ROWS, _CHUNK_BYTES = 1 << 18, 1 << 24
-#: How far a stream is read ahead, and so held, in search of an all-null column's type.
+#: How far a stream is read ahead, and so kept in memory, in search of an all-null column's type.
 _PEEK_ROWS = 1 << 20
 
 

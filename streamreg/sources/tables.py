@@ -129,16 +129,16 @@ def polars_table(frame: Any) -> TableSource:
 
 
 def pandas_table(frame: Any) -> TableSource:
-    own = [str(name) for name in frame.columns]
-    levels = [name for name in frame.index.names if name is not None and str(name) not in own]
+    columns = [str(name) for name in frame.columns]
+    levels = [name for name in frame.index.names if name is not None and str(name) not in columns]
 
     def column(at: int) -> Any:
-        if at < len(own):
+        if at < len(columns):
             return frame.iloc[:, at].reset_index(drop=True)
-        return frame.index.get_level_values(levels[at - len(own)])
+        return frame.index.get_level_values(levels[at - len(columns)])
 
     index = [str(name) for name in levels]
-    return TableSource(own + index, column, len(frame), index)
+    return TableSource(columns + index, column, len(frame), index)
 
 
 def _mapping(data: Mapping[Any, Any]) -> TableSource:

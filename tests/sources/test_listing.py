@@ -6,8 +6,8 @@ from streamreg.errors import StreamregError
 from streamreg.sources import (
     NUMERIC_TEXT,
     FileSource,
+    file_paths,
     footer_digest,
-    held_files,
     list_roots,
     open_source,
 )
@@ -28,7 +28,7 @@ def test_natural_order_and_each_file_once(folder, monkeypatch):
     monkeypatch.chdir(folder.parent)
     spellings = ["t", "t/", "link", "t/../t/part-2.parquet", "t/*.parquet", f"file://{folder}"]
     assert values(spellings, "x") == [1, 2, 10]
-    assert held_files(open_source("link")) == tuple(
+    assert file_paths(open_source("link")) == tuple(
         f"{folder}/part-{n}.parquet" for n in (1, 2, 10)
     )
     assert values(["t/part-10.parquet", "t"], "x") == [10, 1, 2]

@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 import pytest
 
 from streamreg.errors import StreamregError
-from streamreg.sources import Request, data_columns, held_files, open_source
+from streamreg.sources import Request, data_columns, file_paths, open_source
 from tests.sources.reading import batches, row_numbers, values, write
 
 ODD = '^a."b$'
@@ -36,7 +36,7 @@ ONCE = {"iterator": lambda: iter([TABLE[:1], TABLE[1:]]), "reader": TABLE.to_rea
 def test_every_kind_of_table(kind):
     source = open_source((REPEATABLE | ONCE)[kind]())
     assert open_source(source) is source
-    assert held_files(source) == ()
+    assert file_paths(source) == ()
     assert source.schema().names == list(COLUMNS)
     with pytest.raises(StreamregError, match="has no column 'X'"):
         values((REPEATABLE | ONCE)[kind](), "X")
@@ -91,7 +91,7 @@ def test_a_stream_is_read_as_it_is_needed():
 def test_paths_beside_tables(tmp_path):
     path = write(tmp_path / "a.parquet", n=[0])
     source = open_source([path, TABLE, path])
-    assert (values(source, "n"), held_files(source)) == ([0, 1, 2, 3], (str(path),))
+    assert (values(source, "n"), file_paths(source)) == ([0, 1, 2, 3], (str(path),))
 
 
 def test_a_dataset_keeps_its_filter_and_partitioning(tmp_path):

@@ -13,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from s3fs import S3FileSystem
 
 from streamreg.errors import StreamregError
-from streamreg.sources import DataFile, FileSource, Request, held_files, list_roots, open_source
+from streamreg.sources import DataFile, FileSource, Request, file_paths, list_roots, open_source
 from tests.s3 import SECRET, s3  # noqa: F401
 from tests.sources.reading import values, write
 
@@ -23,7 +23,7 @@ def test_folders_globs_and_fresh_listings(s3):
     for litter in ("t/_SUCCESS", "t/", "t/m=2/", "t2/a.parquet"):
         s3.put(litter, b"")
     old = open_source(f"{s3.url}/t/", s3.options)
-    assert (held_files(old), values(old, "m")) == ((first,), ["2"])
+    assert (file_paths(old), values(old, "m")) == ((first,), ["2"])
     s3.put("t/m=10/a.parquet", pa.table({"x": [10]}))
     s3.put("t/m=2/a.parquet", pa.table({"x": [3]}))
     for named in (f"{s3.url}/t", f"{s3.url}/t/m=*", [first, f"{s3.url}/t/*/*.parquet"]):

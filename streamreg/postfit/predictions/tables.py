@@ -243,7 +243,7 @@ def _carried_type(stored: pa.DataType, source: Source) -> pa.DataType:
     """The one type of a kept column in all the output."""
     if pa.types.is_dictionary(stored):  # Dictionaries differ, and may outgrow their indices.
         return value_type(stored)
-    is_text = isinstance(source, FileSource) and any(f.format != "parquet" for f in source.files)
+    is_text = isinstance(source, FileSource) and not source.typed
     # A key such as 00501, or one of 19 digits, would not survive as a float.
     return pa.string() if is_text and stored == pa.float64() else stored
 

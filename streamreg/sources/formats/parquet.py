@@ -15,7 +15,7 @@ from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Bounds, Request
 from streamreg.sources.batching import sliced
 from streamreg.sources.columns import positions, without_index
-from streamreg.sources.pruning import stored_bounds
+from streamreg.sources.formats.parquet_bounds import stored_bounds
 from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
 
 #: A file up to this size is fetched with one read, which beats one read for each column.
@@ -30,36 +30,12 @@ _DOMINANT_PARTS = 10
 _footers: dict[DataFile, pq.FileMetaData] = {}
 
 
-def parquet_schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
-    """A needed column without values has no type yet, since writers only guess at one."""
-    with _opened(file, storage) as handle:
-        reader, wanted = _reader(handle, file), set(needed)
-        empty = {
-            name
-            for leaf, (name, *nested) in enumerate(reader.column_paths)
-            if name in wanted and not nested and _is_empty(reader.metadata, leaf)
-        }
-        fields = without_index(reader.schema_arrow)
-        return pa.schema(f.with_type(pa.null()) if f.name in empty else f for f in fields)
-
-
 def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:
     return all(
         not chunk.num_values
         or (chunk.is_stats_set and chunk.statistics.null_count == chunk.num_values)
         for chunk in _chunks(footer, leaf)
     )
-
-
-def footer_bytes(file: DataFile, storage: Storage) -> bytes:
-    """The footer, unparsed. It holds the place, size and statistics of every column chunk."""
-    tail = storage.read(file.path, max(file.size - (1 << 16), 0), file.size)
-    length = int.from_bytes(tail[-8:-4], "little") + 8
-    if not tail.endswith(b"PAR1") or length > file.size:
-        raise _corrupt(file, "it has no footer")
-    if length > len(tail):
-        return storage.read(file.path, file.size - length, file.size)
-    return tail[-length:]
 
 
 @dataclass(frozen=True)
@@ -114,6 +90,30 @@ class ParquetReader:
                     handle.prefetch(ranges)
                 batches = reader.iter_batches(request.batch_rows, run, layout.leaves, dominant)
                 yield from sliced(batches, file.path, starts[run[0]], request)
+
+    @staticmethod
+    def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
+        """A needed column without values has no type yet, since writers only guess at one."""
+        with _opened(file, storage) as handle:
+            reader, wanted = _reader(handle, file), set(needed)
+            empty = {
+                name
+                for leaf, (name, *nested) in enumerate(reader.column_paths)
+                if name in wanted and not nested and _is_empty(reader.metadata, leaf)
+            }
+            fields = without_index(reader.schema_arrow)
+            return pa.schema(f.with_type(pa.null()) if f.name in empty else f for f in fields)
+
+    @staticmethod
+    def sample(file: DataFile, storage: Storage) -> bytes:
+        """The footer, unparsed. It holds the place, size and statistics of every column chunk."""
+        tail = storage.read(file.path, max(file.size - (1 << 16), 0), file.size)
+        length = int.from_bytes(tail[-8:-4], "little") + 8
+        if not tail.endswith(b"PAR1") or length > file.size:
+            raise _corrupt(file, "it has no footer")
+        if length > len(tail):
+            return storage.read(file.path, file.size - length, file.size)
+        return tail[-length:]
 
     def _open(self, handle: Any, file: DataFile, parts: int) -> tuple[Any, _Layout]:
         layout = self._layout
