@@ -51,7 +51,7 @@ class Coding:
     blocks: tuple[Block, ...]
     columns: tuple[Column, ...]
     levels: Mapping[int, np.ndarray]
-    #: The origin about which the state holds each numeric column.
+    #: The origin about which the state sums each numeric column.
     stored_origin: np.ndarray
 
     @property
@@ -68,10 +68,10 @@ class Coding:
 
     @cached_property
     def intercepts(self) -> list[list[int] | None]:
-        """For each column, earlier regressors that add up to its indicator, if there are any.
+        """Each column's intercepts: earlier regressors that add up to the indicator of its cell.
 
-        Subtracting a number from such a column changes only their coefficients. A column without
-        them is used unshifted, and absorbed effects stand in for them.
+        Shifting a column changes only the coefficients of its intercepts. The list is empty where
+        absorbed effects do their work, and None for a column that has none and is not shifted.
         """
         absorbed = [set(self.design.key(term)) for term in self.design.formula.absorbed]
         indicators: dict[Cell, list[int]] = {}
@@ -98,9 +98,9 @@ class Coding:
     @cached_property
     def placement(self) -> Placement:
         origin = self.stored_origin.copy()
-        origin[
-            [c.numeric for c, a in zip(self.columns, self.intercepts, strict=True) if a is None]
-        ] = 0
+        for column, intercepts in zip(self.columns, self.intercepts, strict=True):
+            if intercepts is None:
+                origin[column.numeric] = 0
         slots: dict[Key, dict[tuple[int, int, int], np.ndarray]] = defaultdict(dict)
         repeats: Counter[tuple[int, int, Cell]] = Counter()
         for number, column in enumerate(self.columns):
@@ -112,8 +112,8 @@ class Coding:
             if len(cell) == len(column.cell):  # Else it asks two levels of one factor, and is zero.
                 slots[key][slot][tuple(cell[factor] for factor in key)] = number
         stacked = {
-            key: Slots(np.array([slot[0] for slot in own]), np.stack(list(own.values()), axis=-1))
-            for key, own in slots.items()
+            key: Slots(np.array([slot[0] for slot in grids]), np.stack([*grids.values()], axis=-1))
+            for key, grids in slots.items()
         }
         grouped = self.design.key(self.design.groups)
         return Placement(len(self.columns), stacked, self.levels, origin, grouped)
@@ -129,7 +129,7 @@ def require_rows(state: State) -> Moments:
 
 
 def code_columns(design: Design, state: State, blocks: Sequence[Block] | None = None) -> Coding:
-    """The columns of a design, or of other `blocks` whose products its state also holds."""
+    """The columns of a design, or of other `blocks` whose products its state also has."""
     moments = require_rows(state)
     levels = {factor: moments.levels(factor) for factor in range(len(design.factors))}
     blocks = design.blocks if blocks is None else blocks

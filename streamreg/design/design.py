@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import product
 
-import pyarrow as pa
-
+from streamreg.design.checks import check_terms, check_weights, infer_kind
 from streamreg.design.contrasts import Block, Subterm, code_terms
 from streamreg.design.definition import Definition
 from streamreg.design.expression import (
@@ -19,7 +18,7 @@ from streamreg.design.expression import (
 )
 from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
-from streamreg.design.pruning import may_match
+from streamreg.design.requests import in_long_batches, request_for
 from streamreg.design.terms import Formula, Variable
 from streamreg.errors import StreamregError
 from streamreg.sources import data_columns
@@ -83,29 +82,14 @@ class Design:
 
     def kind(self, variable: Variable) -> Kind:
         if variable not in self._variable_kinds:
-            self._variable_kinds[variable] = self._try(variable.name, variable.expression)
+            self._variable_kinds[variable] = infer_kind(
+                variable.name, variable.expression, self.kinds
+            )
         return self._variable_kinds[variable]
 
     @cached_property
     def _variable_kinds(self) -> dict[Variable, Kind]:
         return {}
-
-    def _try(self, name: str, expression: Expression, condition: bool = False) -> Kind:
-        """The kind of an expression, found by evaluating it on no rows."""
-        if expression.operation == "column" and not condition:
-            return self.kinds[expression.operands[0]]
-        from streamreg.design.evaluate import evaluate  # Arrow's functions are slow to import.
-
-        if not expression.columns:
-            raise StreamregError(f"Cannot use {name!r}: it names no column.")
-        empty = {c: pa.nulls(0, self.kinds[c].arrow_type) for c in expression.columns}
-        try:
-            value = evaluate(expression, empty, self.kinds)
-            if condition:
-                value.condition()
-        except (StreamregError, pa.ArrowException, TypeError) as error:
-            raise StreamregError(f"Cannot use {name!r}: {error}") from None
-        return value.kind
 
     @cached_property
     def groups(self) -> tuple[Variable, ...]:
@@ -199,32 +183,21 @@ class Design:
     def request(self) -> Request:
         """What a pass over this design's rows reads."""
         labels = {name for factor in self.factors for name in factor.expression.columns}
-        crowded = {c for term in self.formula.absorbed for v in term for c in v.expression.columns}
-        crowded |= {*self.definition.cluster, *self.definition.by}
-        text = {name for name, kind in self.kinds.items() if kind.sort == "text"}
-        return Request(
-            columns=tuple(self.kinds),
-            labels=frozenset(labels | crowded | text),
-            dictionaries=frozenset(text - crowded),
-            # Short enough that a pass may build a few matrices of a batch.
-            batch_rows=min(max((1 << 20) // len(self.kinds), 1 << 14), 1 << 17),
-            bounded=self.filter.columns if self.filter else (),
-            may_match=partial(may_match, self.filter) if self.filter else None,
-        )
+        absorbed = {c for term in self.formula.absorbed for v in term for c in v.expression.columns}
+        identifiers = {*absorbed, *self.definition.cluster, *self.definition.by}
+        return request_for(self.kinds, labels, identifiers, self.filter)
 
     @cached_property
     def long_request(self) -> Request:
-        """For a pass that builds no matrix. Each batch costs about half a millisecond in Python."""
-        rows = min(max((5 << 19) // len(self.kinds), 1 << 14), 1 << 19)
-        return self.request if self.formula.absorbed else replace(self.request, batch_rows=rows)
+        """For a pass that builds no matrix."""
+        return self.request if self.formula.absorbed else in_long_batches(self.request)
 
     def also_reading(self, cluster: tuple[str, ...], time: str | None, source: Source) -> "Design":
         """This design, reading as well the columns that a covariance needs."""
-        own = self.definition
         new = [name for name in filter(None, (*cluster, time)) if name not in self.required]
         if not new:
             return self
-        definition = replace(own, cluster=(*own.cluster, *new))
+        definition = replace(self.definition, cluster=(*self.definition.cluster, *new))
         return Design(definition, self.formula, _kinds(new, source) | dict(self.kinds), self.names)
 
     def for_prediction(self) -> "Design":
@@ -236,25 +209,14 @@ class Design:
 
     def check(self) -> None:
         """Refuse terms and options that do not suit their columns."""
-        for variable in self.formula.variables:
-            if self.kind(variable).sort == "text" and variable.degree:
-                raise StreamregError(f"Cannot use {variable.name!r}: text has no powers.")
-        for y in self.formula.responses:
-            if y.marked or y.degree or self.kind(y).sort == "text":
-                raise StreamregError(
-                    f"The response {y.name!r} is not one column of numbers. Store it as numbers, "
-                    "or model one category, as in I(y == 'yes')."
-                )
+        check_terms(self.formula, self.kind)
         if self.formula.absorbed and self.groups:
             raise StreamregError(
                 "Absorbed effects do not go with by or folds. Write them as terms, as in C(firm)."
             )
-        for option in ("weights", "frequency"):
-            name = getattr(self.definition, option)
-            if name and self.kinds[name].sort not in ("number", "numeral", "boolean", "unknown"):
-                raise StreamregError(f"{option} needs numbers, but {name!r} is {self.kinds[name]}.")
+        check_weights(self.definition, self.kinds)
         if self.filter is not None:
-            self._try(str(self.definition.filter), self.filter, condition=True)
+            infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)
 
     def difference(self, other: "Design") -> str | None:
         """Why the two designs' statistics cannot be added, if they cannot."""

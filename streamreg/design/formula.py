@@ -75,10 +75,13 @@ def parse_formula(text: str, names: Names) -> Formula:
     variables = [variable for part in (responses, *others) for term in part for variable in term]
     taken = {name for variable in variables for name in variable.expression.columns}
     regressors = terms(right, [name for name in names.dot if name not in taken], intercept=True)
-    for term in set(responses) & {*regressors, *others[1], *others[2]}:
-        raise StreamregError(f"{term_name(term)!r} is the response, so it cannot also be a term.")
-    for term in set(others[1]) & {*regressors, *others[2]}:
-        raise StreamregError(f"{term_name(term)!r} is endogenous, so it can appear only once.")
+    _, endogenous_terms, instrument_terms = others
+    if twice := set(responses) & {*regressors, *endogenous_terms, *instrument_terms}:
+        name = min(map(term_name, twice))
+        raise StreamregError(f"{name!r} is the response, so it cannot also be a term.")
+    if twice := set(endogenous_terms) & {*regressors, *instrument_terms}:
+        name = min(map(term_name, twice))
+        raise StreamregError(f"{name!r} is endogenous, so it can appear only once.")
     return Formula(tuple(term[0] for term in responses), regressors, *others)
 
 

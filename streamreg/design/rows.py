@@ -97,7 +97,9 @@ class Rows:
 
     def _require_finite(self, name: str, values: np.ndarray) -> None:
         values = self.kept.take(values)
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+        finite = np.isfinite(values)
+        if not finite.all():
+            row = int(finite.argmin())
             raise StreamregError(
                 f"{name!r} has no finite value ({values[row]}) in {self.place(row)}. "
                 "Leave such rows out with a filter, such as 'x > 0' or 'abs(x) < np.inf'."

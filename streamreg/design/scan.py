@@ -134,18 +134,19 @@ def _roundings(columns: Mapping[str, pa.Array]) -> dict[str, float]:
 def _check_merge(design: Design, parts: Sequence[Moments]) -> None:
     """Refuse parts that pass a limit together, before their sum takes as much memory again."""
 
-    def held(key: Key) -> Iterator[list[Labels]]:
+    def labels_in(key: Key) -> Iterator[list[Labels]]:
         """The labels of some factors, from each part's smallest table that has them all."""
         for part in parts:
             tables = [(len(t.sums), k) for k, t in part.tables.items() if set(key) <= set(k)]
-            for _, own in sorted(tables)[:1]:
-                yield [part.tables[own].cells[own.index(factor)] for factor in key]
+            if tables:
+                _, factors = min(tables)
+                yield [part.tables[factors].cells[factors.index(factor)] for factor in key]
 
     def bound(key: Key) -> int:
-        return sum(len(cells[0].keys) for cells in held(key)) or 1
+        return sum(len(cells[0].keys) for cells in labels_in(key)) or 1
 
     def count(key: Key) -> int:
-        keys = [unite(labels).keys for labels in zip(*held(key), strict=True)]
+        keys = [unite(labels).keys for labels in zip(*labels_in(key), strict=True)]
         return group(keys).size if keys else 1
 
     check_limits(design, bound, count)

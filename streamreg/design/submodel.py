@@ -25,12 +25,12 @@ def submodel_blocks(design: Design, formula: str) -> tuple[Block, ...]:
     _require_same_effects(design, parsed)
     for variable in parsed.variables:
         if not set(variable.expression.columns) <= design.kinds.keys():
-            raise _not_held(design, (variable,))
+            raise _absent(design, (variable,))
     replace(design, formula=parsed).check()
     blocks = code_terms(parsed, design.is_categorical)
-    for terms in _unheld_products(design.layout, _needs(design, blocks)):
-        own = {block.term for block in design.blocks}
-        raise _not_held(design, *([term for term in terms if term and term not in own] or terms))
+    if pair := next(_absent_products(design.layout, _needs(design, blocks)), None):
+        fitted = {block.term for block in design.blocks}
+        raise _absent(design, *([term for term in pair if term and term not in fitted] or pair))
     return blocks
 
 
@@ -64,24 +64,24 @@ def _needs(design: Design, blocks: tuple[Block, ...]) -> _Needs:
         numbers = [design.numbers.get(x, -1) for _, x in design.products(block.subterm)]
         allowed = set() if block.role == "response" else coded
         if -1 in numbers or not {v.expression for v in categories} <= allowed:
-            raise _not_held(design, block.term)
-        own = needs.setdefault(design.key([*design.groups, *categories]), {})
+            raise _absent(design, block.term)
+        needed = needs.setdefault(design.key([*design.groups, *categories]), {})
         for number in numbers:
-            own.setdefault(number, block.term)
+            needed.setdefault(number, block.term)
     return needs
 
 
-def _unheld_products(layout: Layout, needs: _Needs) -> Iterator[tuple[Term, Term]]:
+def _absent_products(layout: Layout, needs: _Needs) -> Iterator[tuple[Term, Term]]:
     """Pairs of terms whose products the layout does not keep."""
     for (key, left), (other, right) in combinations_with_replacement(needs.items(), 2):
-        held = np.zeros((layout.width, layout.width), bool)
+        kept = np.zeros((layout.width, layout.width), bool)
         if (pairs := layout.pairs.get(tuple(sorted({*key, *other})))) is not None:
-            held[pairs[0], pairs[1]] = held[pairs[1], pairs[0]] = True
-        for i, j in np.argwhere(~held[np.ix_(list(left), list(right))]):
+            kept[pairs[0], pairs[1]] = kept[pairs[1], pairs[0]] = True
+        for i, j in np.argwhere(~kept[np.ix_(list(left), list(right))]):
             yield list(left.values())[i], list(right.values())[j]
 
 
-def _not_held(design: Design, *terms: Term) -> StreamregError:
+def _absent(design: Design, *terms: Term) -> StreamregError:
     names = " together with ".join(repr(term_name(term)) for term in dict.fromkeys(terms) if term)
     return StreamregError(
         f"The statistics of {design.definition.formula!r} do not hold {names}. "

@@ -45,12 +45,13 @@ class Elimination:
         """`combinations` for the columns as the user gave them."""
         gram = self.gram
         intercepts = [
-            own if shift else () for own, shift in zip(gram.intercepts, gram.shift, strict=True)
+            columns if shift else ()
+            for columns, shift in zip(gram.intercepts, gram.shift, strict=True)
         ]
         if not any(intercepts):
             return self.combinations
         bounds = np.cumsum([0, *map(len, intercepts)])
-        flat = np.array([intercept for own in intercepts for intercept in own], np.int64)
+        flat = np.array([intercept for columns in intercepts for intercept in columns], np.int64)
         return unshift(self.rows, self.independent, gram.shift, flat, bounds)
 
     @property

@@ -1,4 +1,10 @@
-"""The cross products of a design's columns, with what is needed to judge their rank."""
+"""The Gram matrix AᵀWA of a design's columns, with what is needed to judge its rank.
+
+A column's *shift* is a number subtracted from it, in the rows of its cell, before products are
+formed, so that a large mean costs no digits. Its *intercepts* are the earlier columns that add up
+to that cell's indicator: their coefficients take the shift back after the solve. A *double-double*
+is a number kept as the sum of a high and a low float64, which gives about 32 digits.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +27,7 @@ _SCALING |= {"negative", "abs", "absolute", "float", "log", "log2", "log10"}
 
 @dataclass(frozen=True, eq=False)
 class Gram:
-    """AᵀWA for each group, where A holds the columns less their `shift`."""
+    """AᵀWA for each group, where A is the columns less their `shift`."""
 
     #: Double-doubles, as a (groups, 2, columns, columns) array.
     products: np.ndarray
@@ -30,7 +36,7 @@ class Gram:
     squares: np.ndarray
     weights: np.ndarray
     shift: np.ndarray
-    #: The earlier columns that add up to each shifted column's indicator.
+    #: The intercepts of each column.
     intercepts: Sequence[Sequence[int]]
     #: The relative rounding of each column's stored values.
     rounding: np.ndarray
@@ -88,7 +94,8 @@ def gram_of(coding: Coding, state: State) -> Gram:
     squares = np.diagonal(products[:, 0], axis1=1, axis2=2).copy()
     # Beyond these bounds the high or low parts of the squares leave the range of float64.
     extreme = ~(squares < 1e290) | ((squares < 1e-270) & (products[:, 0, -1] != 0))
-    for column in np.flatnonzero(extreme.any(axis=0))[:1]:
+    if extreme.any():
+        column = extreme.any(axis=0).argmax()
         raise StreamregError(
             f"The values of {coding.columns[column].name!r} are too large or too small to square. "
             "Rescale them, as in I(x * 1e100)."
@@ -115,9 +122,9 @@ def _roundings(
     coarse = [[name for name in x.columns if name in numbers] for x in expressions]
     rounding = np.full(len(expressions), FLOAT64_ROUNDING)
     inputs = np.zeros((len(expressions), max(map(len, coarse))), np.int64)
-    for at, (expression, own) in enumerate(zip(expressions, coarse, strict=True)):
-        inputs[at, : len(own)] = [numbers[name] for name in own]
-        if own and all(part.operation in _SCALING for part in expression.walk()):
-            rounding[at] = max(stored[name] for name in own)
+    for at, (expression, used) in enumerate(zip(expressions, coarse, strict=True)):
+        inputs[at, : len(used)] = [numbers[name] for name in used]
+        if used and all(part.operation in _SCALING for part in expression.walk()):
+            rounding[at] = max(stored[name] for name in used)
     rounding[0] = 0
     return rounding, inputs

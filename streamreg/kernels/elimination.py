@@ -18,7 +18,7 @@ def reduce_rows(
     most_inputs: int,
 ) -> np.ndarray:
     size = len(inputs)
-    own, known = np.zeros(most_inputs + 1, np.bool_), np.zeros(most_inputs + 1, np.bool_)
+    current, known = np.zeros(most_inputs + 1, np.bool_), np.zeros(most_inputs + 1, np.bool_)
     independent = np.zeros((len(matrices), size), np.bool_)
     for g in range(len(matrices)):
         rows, kept = matrices[g], independent[g]
@@ -27,13 +27,13 @@ def reduce_rows(
             end = min(start + _BLOCK, size)
             for j in range(end):
                 if j >= start:
-                    _mark(own, inputs, j)
+                    _mark(current, inputs, j)
                     tolerance = kin_noise[g, j] if _among(known, inputs, j) else noise[g, j]
                     for i in range(j):
-                        doubt = kin_noise[g, i] if _among(own, inputs, i) else noise[g, i]
+                        doubt = kin_noise[g, i] if _among(current, inputs, i) else noise[g, i]
                         tolerance += abs(rows[0, j, i]) * doubt
                     kept[j] = rows[0, j, j] > tolerance * tolerance
-                    own[:] = False
+                    current[:] = False
                     if kept[j]:
                         _mark(known, inputs, j)
                 if j < pivots and kept[j]:

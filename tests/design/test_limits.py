@@ -85,11 +85,11 @@ def test_a_limit_counts_the_levels_of_all_batches(
     monkeypatch.setattr(limits, limit, 100 * each)
     monkeypatch.setattr(scan, "_LARGE_STATE", 0 if in_place else np.inf)
     ids = np.arange(1010) // 10
-    *pieces, last = split({"id": ids, "x": np.sin(ids), "y": np.cos(ids)}, [400, 1000])
-    held = sr.Accumulator(formula, **options).update(pieces)
+    *batches, last = split({"id": ids, "x": np.sin(ids), "y": np.cos(ids)}, [400, 1000])
+    accumulator = sr.Accumulator(formula, **options).update(batches)
     with refused("pass the limit, which for . columns is 100"):
-        held.update(last)
-    assert held.n == 1000
+        accumulator.update(last)
+    assert accumulator.n == 1000
 
 
 def test_the_most_lags_with_many_levels():

@@ -89,9 +89,9 @@ def test_filters_choose_the_rows_that_sql_does_with_and_without_pruning(tmp_path
         query = f"select count(*), sum(y) from t where {condition.replace('None', 'null')}"
         [(count, total)] = database.sql(query).fetchall()
         for data in (table, folder):
-            held = sr.Accumulator("y ~ 1", filter=condition).update(data, scheduler="sync")
-            assert held.n == count, condition
-            assert not count or held.sum_x == pytest.approx(total, abs=1e-11), condition
+            accumulator = sr.Accumulator("y ~ 1", filter=condition).update(data, scheduler="sync")
+            assert accumulator.n == count, condition
+            assert not count or accumulator.sum_x == pytest.approx(total, abs=1e-11), condition
 
 
 @pytest.mark.parametrize(

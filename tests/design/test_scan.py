@@ -54,7 +54,7 @@ def test_infinity_is_named_before_it_is_added(frame, tmp_path, in_place):
 
 def test_overflow_is_refused_where_every_table_is_kept_in_place(frame, tmp_path, in_place):
     rows = pd.concat([frame, frame, frame.tail(1).assign(t=-1e200)], ignore_index=True)
-    held = sr.Accumulator("y ~ x + t", by="g")
+    accumulator = sr.Accumulator("y ~ x + t", by="g")
     with refused("squares of 't' overflow"):
-        held.update(write(tmp_path / "a.parquet", rows))
+        accumulator.update(write(tmp_path / "a.parquet", rows))
     assert in_place()

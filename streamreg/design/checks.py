@@ -1,0 +1,50 @@
+"""Whether a model's terms and options suit the kinds of its columns. No row is needed for this."""
+
+from collections.abc import Callable, Mapping
+
+import pyarrow as pa
+
+from streamreg.design.definition import Definition
+from streamreg.design.expression import Expression
+from streamreg.design.kinds import Kind
+from streamreg.design.terms import Formula, Variable
+from streamreg.errors import StreamregError
+
+
+def infer_kind(
+    name: str, expression: Expression, kinds: Mapping[str, Kind], condition: bool = False
+) -> Kind:
+    """The kind of an expression, found by evaluating it on no rows."""
+    if expression.operation == "column" and not condition:
+        return kinds[expression.operands[0]]
+    from streamreg.design.evaluate import evaluate  # Arrow's functions are slow to import.
+
+    if not expression.columns:
+        raise StreamregError(f"Cannot use {name!r}: it names no column.")
+    empty = {c: pa.nulls(0, kinds[c].arrow_type) for c in expression.columns}
+    try:
+        value = evaluate(expression, empty, kinds)
+        if condition:
+            value.condition()
+    except (StreamregError, pa.ArrowException, TypeError) as error:
+        raise StreamregError(f"Cannot use {name!r}: {error}") from None
+    return value.kind
+
+
+def check_terms(formula: Formula, kind: Callable[[Variable], Kind]) -> None:
+    for variable in formula.variables:
+        if kind(variable).sort == "text" and variable.degree:
+            raise StreamregError(f"Cannot use {variable.name!r}: text has no powers.")
+    for y in formula.responses:
+        if y.marked or y.degree or kind(y).sort == "text":
+            raise StreamregError(
+                f"The response {y.name!r} is not one column of numbers. Store it as numbers, "
+                "or model one category, as in I(y == 'yes')."
+            )
+
+
+def check_weights(definition: Definition, kinds: Mapping[str, Kind]) -> None:
+    for option in ("weights", "frequency"):
+        name = getattr(definition, option)
+        if name and kinds[name].sort not in ("number", "numeral", "boolean", "unknown"):
+            raise StreamregError(f"{option} needs numbers, but {name!r} is {kinds[name]}.")

@@ -1,0 +1,35 @@
+"""What a pass over a model's rows asks of a source."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+
+from streamreg.design.expression import Expression
+from streamreg.design.kinds import Kind
+from streamreg.design.pruning import may_match
+from streamreg.sources.base import Request
+
+
+def request_for(
+    kinds: Mapping[str, Kind],
+    labels: Collection[str],
+    identifiers: Collection[str],
+    condition: Expression | None,
+) -> Request:
+    """Some columns serve as `labels`. `identifiers` are labels too many for a dictionary to pay."""
+    text = {name for name, kind in kinds.items() if kind.sort == "text"}
+    return Request(
+        columns=tuple(kinds),
+        labels=frozenset({*labels, *identifiers, *text}),
+        dictionaries=frozenset(text.difference(identifiers)),
+        # Short enough that a pass may build a few matrices of a batch.
+        batch_rows=min(max((1 << 20) // len(kinds), 1 << 14), 1 << 17),
+        bounded=condition.columns if condition else (),
+        may_match=partial(may_match, condition) if condition else None,
+    )
+
+
+def in_long_batches(request: Request) -> Request:
+    """Each batch costs about half a millisecond in Python, so fewer are faster if they fit."""
+    rows = min(max((5 << 19) // len(request.columns), 1 << 14), 1 << 19)
+    return replace(request, batch_rows=rows)
