@@ -7,9 +7,7 @@ fresh memory ten times slower to touch.
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 import numba
 import numpy as np
@@ -18,6 +16,8 @@ from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime.nrt import rtsys
+
+from streamreg.kernels.cache import source_digest
 
 # Numba's annotations know neither its internal options nor how an intrinsic is called.
 njit: Any = numba.njit
@@ -31,16 +31,17 @@ _FEATURES = (vars(numba.config)["CPU_FEATURES"] or get_host_cpu_features()).spli
 LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
 REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
 
-#: Stands for this package's source, whose functions are compiled into other modules' kernels.
-_SHARED_DIGEST = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
-
 
 class _Cache(FunctionCache):
     """Numba's cache of compiled code on disk, with two changes."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """Numba notices changes only to a kernel's own file, and would run stale code."""
-        return super()._index_key(signature, codegen), _SHARED_DIGEST, LANES
+        return (
+            super()._index_key(signature, codegen),
+            source_digest(self._py_func.__module__),
+            LANES,
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Compiled code needs only the runtime. Preparing the compiler too takes 0.2 seconds."""
