@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -36,6 +37,22 @@ def test_memory_is_bounded_on_one_huge_row_group(tmp_path):
     assert (
         max(pa.total_allocated_bytes() for f in fragments for _ in f.read(request)) < before + 4e6
     )
+
+
+def test_footers_are_freed_without_the_cycle_collector(tmp_path):
+    def footers():
+        return sum(type(found) is pq.ParquetSchema for found in gc.get_objects())
+
+    for number in range(5):
+        write(tmp_path / str(number), x=[number], g=["a"])
+    gc.collect()
+    gc.disable()
+    try:
+        before = footers()
+        batches(tmp_path, "x", "g", dictionaries={"g"}, bounded=("x",), may_match=bool)
+        assert footers() == before
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(

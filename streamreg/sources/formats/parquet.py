@@ -125,12 +125,20 @@ class ParquetReader:
                 _footers.pop(old, None)
             _footers[file] = footer
         keys = tuple(key for key, _ in file.partition)
-        if not (layout and layout.keys == keys and layout.schema.equals(footer.schema)):
+        if not (layout and layout.keys == keys and layout.schema.equals(_leaves(footer))):
             layout = self._layout = _layout(reader, keys, self._request, file.path)
         dictionaries = [leaf for leaf in layout.dictionaries if not _has_deltas(footer, leaf)]
         if dictionaries != assumed:
             reader = _reader(handle, file, footer, dictionaries)
         return reader, layout
+
+
+def _leaves(footer: pq.FileMetaData) -> pq.ParquetSchema:
+    """``footer.schema``, without the reference cycle that it makes by keeping its answer.
+
+    The cycle collector counts objects and not bytes, so it would let gigabytes of footers pile up.
+    """
+    return pq.ParquetSchema(footer)
 
 
 def _chunks(footer: pq.FileMetaData, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
@@ -173,7 +181,7 @@ def _layout(reader: Any, keys: tuple[str, ...], request: Request, path: str) -> 
         if not nested:
             flat[name] = leaf
     return _Layout(
-        reader.metadata.schema,
+        _leaves(reader.metadata),
         keys,
         leaves=[leaf for name in request.columns for leaf in leaves.get(name, ())],
         dictionaries=[leaf for name, leaf in flat.items() if name in request.dictionaries],
