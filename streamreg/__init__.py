@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from streamreg.errors import StreamregError
+from streamreg.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from streamreg.api.accumulator import Accumulator
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from streamreg.api.result import Result
     from streamreg.model import Model
 
-__version__ = "0.1.0"
 __all__ = [
     "Accumulator",
     "GroupedResult",

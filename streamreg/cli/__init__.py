@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 from typing import cast
 
-from streamreg import __version__
 from streamreg.cli import fit, penalised, predict, saved
 from streamreg.errors import StreamregError, printable
+from streamreg.version import __version__
 
 #: The statuses that a shell reports for SIGINT and SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

@@ -21,7 +21,7 @@ from streamreg.passes.job import Job, T
 from streamreg.passes.local import Compute
 from streamreg.passes.plan import Graph, Run, build_graph, task_name
 from streamreg.passes.progress import Progress
-from streamreg.passes.worker import entry_point, sealed
+from streamreg.passes.transport import entry_point, sealed
 
 #: The seconds allowed for reaching a scheduler by its address.
 CONNECT_TIMEOUT = 10.0

@@ -110,13 +110,13 @@ def task_name(job: Job[T], step: str) -> str:
 
 def merge_in_turn(job: Job[T], results: Iterable[T]) -> T:
     """Merge results as they come. As in counting, a full level carries to the one above."""
-    held: list[tuple[int, T]] = []
+    pending: list[tuple[int, T]] = []
     width = _fan_in(job)
     for result in results:
-        held.append((0, result))
-        while len(held) >= width and (level := held[-width][0]) == held[-1][0]:
-            held[-width:] = [(level + 1, job.merge([part for _, part in held[-width:]]))]
-    parts = [part for _, part in held]
+        pending.append((0, result))
+        while len(pending) >= width and (level := pending[-width][0]) == pending[-1][0]:
+            pending[-width:] = [(level + 1, job.merge([part for _, part in pending[-width:]]))]
+    parts = [part for _, part in pending]
     while parts[1:]:
         parts[-width:] = [job.merge(parts[-width:])]
     return parts[0] if parts else job.scan([])

@@ -8,7 +8,6 @@ from itertools import takewhile
 from math import isnan
 from pathlib import Path
 
-from streamreg import __version__
 from streamreg.api.diagnostics import Diagnostics, heading, readable
 from streamreg.errors import printable
 from streamreg.estimation.covariance import Covariance
@@ -19,6 +18,7 @@ from streamreg.presentation.fit import summarise_fit
 from streamreg.presentation.summary import number, probability
 from streamreg.presentation.svg import to_svg
 from streamreg.statistics.state import State
+from streamreg.version import __version__
 
 _OPENING = '<!doctype html>\n<html lang="en"><head><meta name="generator" content="streamreg">'
 #: Longer tables go on in a part that opens on request.

@@ -14,7 +14,6 @@ from streamreg.sources.partitions import partition_of, trailing_partitions
 from streamreg.sources.storage import (
     DataFile,
     Entry,
-    Format,
     Options,
     Storage,
     is_url,
@@ -65,7 +64,7 @@ def list_roots(paths: Iterable[PathLike], storage_options: Options = None) -> It
     roots = [absolute(os.fspath(path)) for path in paths]
     if sum(map(is_url, roots)) < 2:
         return map(list_root, roots)
-    from streamreg.sources.remote import side_by_side
+    from streamreg.sources.storage.remote import side_by_side
 
     return side_by_side(list_root, roots)
 
@@ -75,7 +74,7 @@ def absolute(path: str) -> str:
     if not path:
         raise StreamregError("The path of the data is empty. Name a file, folder or glob.")
     if is_url(path):
-        from streamreg.sources.remote import canonical_url
+        from streamreg.sources.storage.remote import canonical_url
 
         return canonical_url(path)
     path = os.path.expanduser(path)
@@ -218,7 +217,7 @@ class _Walk:
             if name.startswith(f"{path}/") and names.matches(inner, self.pattern):
                 yield file
 
-    def _format(self, entry: Entry, parts: tuple[str, ...]) -> Format | None:
+    def _format(self, entry: Entry, parts: tuple[str, ...]) -> names.Format | None:
         """How to read a file. None for one that holds no rows; a doubtful one is refused."""
         name = parts[-1]
         suffix = os.path.splitext(name)[1]

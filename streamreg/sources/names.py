@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from typing import Literal
 
-from streamreg.sources.partitions import is_partition
-from streamreg.sources.storage import Format
+Format = Literal["parquet", "text", "text.gz"]
 
 _LITTER = re.compile(
     r"""\..* | ~\$.* | __MACOSX | __pycache__ | _SUCCESS.* | _(common_)?metadata | _temporary
@@ -25,6 +25,10 @@ _DOCUMENT = re.compile(
 _NOTE_BYTES = 1 << 16
 _PARQUET = re.compile(r"\.(parquet|parq|pqt?)(\.(snappy|gzip|gz|zstd?|lz4|br))?$", re.IGNORECASE)
 _TEXT = re.compile(r"\.(csv|tsv|(?P<vague>txt|tab|psv))(?P<gzip>\.gz)?$", re.IGNORECASE)
+
+
+def is_partition(folder: str) -> bool:
+    return "=" in folder[1:]
 
 
 def is_litter(name: str) -> bool:

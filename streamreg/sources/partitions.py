@@ -11,16 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from streamreg.sources.base import NUMERIC_TEXT, Bounds
+from streamreg.sources.names import is_partition
 from streamreg.sources.storage import DataFile, Partition
 
 _TYPE = pa.dictionary(pa.int32(), pa.string())
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 #: How Hive and its followers, and some versions of DuckDB, spell a missing value.
 _MISSING = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
-
-
-def is_partition(folder: str) -> bool:
-    return "=" in folder[1:]
 
 
 def partition_of(folders: Iterable[str]) -> Partition:

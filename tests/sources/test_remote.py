@@ -37,7 +37,7 @@ def listed(s3, *paths):
     """The keys that some paths stand for, and how many requests found them."""
     s3.server.requests.clear()
     listings = list_roots([f"{s3.url}/{path}" for path in paths], s3.options)
-    keys = [file.path.removeprefix(f"{s3.url}/") for own in listings for file in own.files]
+    keys = [file.path.removeprefix(f"{s3.url}/") for each in listings for file in each.files]
     return keys, len(s3.server.requests)
 
 
@@ -76,7 +76,7 @@ def test_a_flat_prefix_is_listed_in_one_request(s3):
 
 @pytest.mark.parametrize(("page", "requests"), [(1000, 16 + 1), (10, 40)])
 def test_many_prefixes_are_listed_as_one_if_they_are_small(s3, monkeypatch, page, requests):
-    monkeypatch.setattr("streamreg.sources.remote._PAGE", page)
+    monkeypatch.setattr("streamreg.sources.storage.remote._PAGE", page)
     flat = listed(s3, os.path.dirname(*fill(s3, ["flat/a.parquet"])))[1]
     keys = fill(s3, [f"t/y=1/d={at}/h=0/a.parquet" for at in range(40)])
     assert listed(s3, "t") == (keys, flat + 1 + requests)

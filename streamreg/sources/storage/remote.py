@@ -16,7 +16,7 @@ import fsspec
 
 from streamreg.errors import StreamregError
 from streamreg.sources.names import is_litter
-from streamreg.sources.storage import DataFile, Entry, Options, redacted
+from streamreg.sources.storage.base import DataFile, Entry, Options, redacted
 
 T = TypeVar("T")
 
@@ -143,7 +143,7 @@ def side_by_side(action: Callable[[str], T], paths: Iterable[str]) -> Iterator[T
 
 
 def _subfolders(children: Mapping[str, Entry]) -> list[str]:
-    return [own.path for name, own in children.items() if own.is_folder and not is_litter(name)]
+    return [sub.path for name, sub in children.items() if sub.is_folder and not is_litter(name)]
 
 
 def _entry(path: str, info: Mapping[str, Any], is_folder: bool = False) -> Entry:
@@ -177,7 +177,7 @@ class RemoteFile(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         start, end = self._position, self._file.size
         self._position = stop = end if size < 0 else min(start + size, end)
-        at = bisect_right(self._ranges, start, key=lambda held: held.start) - 1
+        at = bisect_right(self._ranges, start, key=lambda fetched: fetched.start) - 1
         if at < 0 or stop > self._ranges[at].stop:
             return self._fetch(range(start, stop))
         offset = self._ranges[at].start
