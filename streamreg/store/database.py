@@ -17,9 +17,9 @@ from zlib import crc32
 
 from streamreg.errors import StreamregError
 from streamreg.store.codec import Damaged, require
+from streamreg.store.migrations import FORMAT_VERSION, changed_tables, upgraded
 
 APPLICATION_ID = int.from_bytes(b"sreg")
-FORMAT_VERSION = 1
 
 Table = Literal["head", "parts", "pending", "states", "history", "covariances"]
 
@@ -37,16 +37,21 @@ _PATIENCE = 60
 @dataclass(frozen=True)
 class Database:
     connection: sqlite3.Connection
+    #: That of the file. Values are given as the current version has them.
+    version: int = FORMAT_VERSION
 
     def get(self, table: Table, key: str) -> bytes | None:
         rows = self.connection.execute(f"SELECT * FROM {table} WHERE key = ? ORDER BY piece", [key])
-        return b"".join(_verified(table, row) for row in rows) or None
+        return self._joined(table, pieces) if (pieces := rows.fetchall()) else None
 
     def values(self, table: Table) -> Iterator[bytes]:
         """A table's values in the order of their keys."""
         rows = self.connection.execute(f"SELECT * FROM {table} ORDER BY key, piece")
         for _, pieces in groupby(rows, lambda row: row[0]):
-            yield b"".join(_verified(table, row) for row in pieces)
+            yield self._joined(table, pieces)
+
+    def _joined(self, table: Table, pieces: Iterable[tuple[Any, ...]]) -> bytes:
+        return upgraded(self.version, table, b"".join(_verified(table, row) for row in pieces))
 
     def put(self, table: Table, key: str, value: bytes) -> None:
         self.delete(table, [key])
@@ -60,6 +65,16 @@ class Database:
 
     def clear(self, table: Table) -> None:
         self.connection.execute(f"DELETE FROM {table}")
+
+    def migrated(self) -> "Database":
+        """Bring the file to the current version, as part of the open transaction."""
+        if self.version == FORMAT_VERSION:
+            return self
+        for table in filter(changed_tables(self.version).__contains__, get_args(Table)):
+            for (key,) in self.connection.execute(f"SELECT DISTINCT key FROM {table}").fetchall():
+                self.put(table, key, self.get(table, key) or b"")
+        self.connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        return Database(self.connection)
 
 
 def _checksum(table: Table, key: str, piece: int, data: bytes | memoryview) -> int:
@@ -82,8 +97,8 @@ def transaction(path: Path, write: bool = False) -> Iterator[Database]:
     # opens a protected file read-only.
     with _explained(path), closing(_connect(path)) as connection:
         connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        _check_format(connection, path)
-        yield Database(connection)
+        database = Database(connection, _checked_version(connection, path))
+        yield database.migrated() if write else database
         connection.execute("COMMIT")
 
 
@@ -160,19 +175,20 @@ def _connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
-def _check_format(connection: sqlite3.Connection, path: Path) -> None:
+def _checked_version(connection: sqlite3.Connection, path: Path) -> int:
     if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
         raise _not_a_model(path)
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         raise StreamregError(
-            f"{path} has format version {version}, and this streamreg reads only version "
+            f"{path} has format version {version}, and this streamreg reads versions up to "
             f"{FORMAT_VERSION}. Upgrade streamreg."
         )
     # A view or trigger would run its author's SQL.
     schema = connection.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
-    sound = version == FORMAT_VERSION and {sql for (sql,) in schema} == set(_SCHEMA)
+    sound = version > 0 and {sql for (sql,) in schema} == set(_SCHEMA)
     require(sound, "its tables are not those of a model")
+    return version
 
 
 def _not_a_model(path: Path) -> StreamregError:

@@ -1,6 +1,6 @@
 """A model's records as they stood at one moment, and the writes that lead on from there.
 
-No lock is held while data is read. Instead every write first checks that the model is still as
+No lock is taken while data is read. Instead every write first checks that the model is still as
 its ledger saw it, so of two writers one is refused, and a killed one leaves no lock behind.
 """
 
@@ -10,14 +10,16 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from streamreg.design.definition import MAX_FOLDS
+from streamreg.design.definition import MAX_FOLDS, Definition
 from streamreg.design.design import Design
+from streamreg.design.formula import Names, parse_formula
+from streamreg.design.kinds import Kind
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import choose_method
 from streamreg.statistics.state import State
 from streamreg.store.codec import Damaged, dumps, loads, require
 from streamreg.store.database import Database, busy, transaction
-from streamreg.store.records import Head, Part, Pending, Step, new_id
+from streamreg.store.records import Binding, Head, Part, Pending, Step, new_id
 from streamreg.store.states import decode_state, encode_state
 
 
@@ -44,7 +46,7 @@ class Ledger:
         require(bool(head.binding) == bool(head.total) >= bool(parts), "it lacks its statistics")
         pending = [loads(Pending, value) for value in database.values("pending")]
         _check_names(head, [*parts, *(entry.part for entry in pending)])
-        design = head.binding.design(head.definition) if head.binding else None
+        design = _design(head.definition, head.binding) if head.binding else None
         return cls(path, head, design, parts, pending)
 
     @property
@@ -111,6 +113,34 @@ class Ledger:
             database.put("history", f"{head.history:012}", dumps(step))
         counts = replace(head, parts=len(parts), history=head.history + bool(step))
         database.put("head", "", dumps(replace(counts, revision=new_id())))
+
+
+def _design(definition: Definition, binding: Binding) -> Design:
+    """The design again, provided that this release lays its statistics out the same way."""
+    names = Names(dict.fromkeys(binding.columns), binding.dot, binding.source)
+    try:
+        design = Design(definition, parse_formula(definition.formula, names), binding.kinds, names)
+        used = {*design.required, *(design.filter.columns if design.filter else ())}
+        sound = used == binding.kinds.keys() >= set(binding.keys)
+        require(sound, "its columns are not its formula's")
+        for kind in binding.kinds.values():
+            _check_zone(kind)
+        design.check()
+        same = Binding.of(design, binding.keys) == binding
+    except StreamregError as error:
+        raise Damaged(f"its definition is refused: {str(error).rstrip('.')}") from None
+    require(same, "its statistics are not laid out as this release lays out its formula")
+    return design
+
+
+def _check_zone(kind: Kind) -> None:
+    if kind.zone is not None:
+        import pyarrow as pa
+
+        try:
+            pa.scalar(0, kind.arrow_type).as_py()
+        except (ValueError, KeyError, OSError):
+            raise Damaged(f"there is no time zone {kind.zone!r}") from None
 
 
 def _check_names(head: Head, parts: Sequence[Part]) -> None:

@@ -1,4 +1,4 @@
-"""What a saved model records. These fields are the file format, so changing one makes a version."""
+"""What a saved model records. `schema` says how each class is stored."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,12 +7,9 @@ from uuid import uuid4
 
 from streamreg.design.definition import Definition
 from streamreg.design.design import Design
-from streamreg.design.formula import Names, parse_formula
 from streamreg.design.kinds import Kind
-from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Method
 from streamreg.sources import DataFile
-from streamreg.store.codec import Damaged, require
 
 #: An archived file has vanished and its rows are kept. A removed one is only remembered.
 Status = Literal["held", "archived", "removed"]
@@ -50,34 +47,6 @@ class Binding:
             tuple(factor.name for factor in design.factors),
         )
 
-    def design(self, definition: Definition) -> Design:
-        """The design again, provided that this release lays its statistics out the same way."""
-        names = Names(dict.fromkeys(self.columns), self.dot, self.source)
-        try:
-            design = Design(definition, parse_formula(definition.formula, names), self.kinds, names)
-            used = {*design.required, *(design.filter.columns if design.filter else ())}
-            require(
-                used == self.kinds.keys() >= set(self.keys), "its columns are not its formula's"
-            )
-            for kind in self.kinds.values():
-                _check_zone(kind)
-            design.check()
-            same = Binding.of(design, self.keys) == self
-        except StreamregError as error:
-            raise Damaged(f"its definition is refused: {str(error).rstrip('.')}") from None
-        require(same, "its statistics are not laid out as this release lays out its formula")
-        return design
-
-
-def _check_zone(kind: Kind) -> None:
-    if kind.zone is not None:
-        import pyarrow as pa
-
-        try:
-            pa.scalar(0, kind.arrow_type).as_py()
-        except (ValueError, KeyError, OSError):
-            raise Damaged(f"there is no time zone {kind.zone!r}") from None
-
 
 @dataclass(frozen=True)
 class Head:
@@ -87,7 +56,7 @@ class Head:
     binding: Binding | None = None
     #: The files, folders and globs that an update lists.
     sources: tuple[str, ...] = ()
-    #: The id of the merged state of all rows held. It is new whenever they change.
+    #: The id of the merged state of all rows in the fit. It is new whenever they change.
     total: str = ""
     #: New with every write, so that a writer can tell that another came between.
     revision: str = ""

@@ -1,7 +1,6 @@
 """A state as bytes. Kernels trust their input, so reading checks every shape and index."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,23 +13,11 @@ from streamreg.statistics.moments import Key, Moments, Table
 from streamreg.statistics.state import State
 from streamreg.store.codec import require
 from streamreg.store.packing import pack, unpack
+from streamreg.store.schema import StateRecord
 
 #: The days from 1970 to the years 1 and 9999, and the microseconds in a day.
 _FIRST_DAY, _LAST_DAY, _DAY = -719_162, 2_932_896, 86_400_000_000
 _TICKS = {"date": 1, "timestamp": _DAY, "duration": _DAY}
-
-
-@dataclass(frozen=True)
-class _Header:
-    nobs: int
-    log_weights: float
-    incomplete: int
-    missing: dict[str, int]
-    rounding: dict[str, float]
-    #: The factors of each table. A state of no rows has no tables.
-    tables: tuple[tuple[int, ...], ...]
-    #: For each factor, the label of each key, unless the keys are the labels.
-    vocabularies: tuple[list[Any] | None, ...]
 
 
 def encode_state(state: State) -> bytes:
@@ -42,18 +29,18 @@ def encode_state(state: State) -> bytes:
         tables = dict(sorted(state.moments.tables.items()))
         keys = {}
         for factor in state.moments.layout.factors:
-            own = _cells_of(factor, tables)
-            labels = unite(list(own.values()))
+            cells = _cells_of(factor, tables)
+            labels = unite(list(cells.values()))
             if labels.vocabulary is not None:  # It may hold labels of rows that were left out.
                 labels = labels.spelled()
             vocabularies.append(labels.vocabulary)
-            keys[factor] = dict(zip(own, _split(labels.keys, list(own.values())), strict=True))
+            keys[factor] = dict(zip(cells, _split(labels.keys, list(cells.values())), strict=True))
         arrays.append(state.moments.origin)
         for key, table in tables.items():
             arrays += [*(keys[factor][key] for factor in key), *np.moveaxis(table.sums, 2, 0)]
             if table.sums.shape[2] == 1:  # Counts have no low parts.
                 arrays.append(np.empty(0))
-    header = _Header(
+    header = StateRecord(
         state.nobs,
         float(state.log_weights),
         state.incomplete,
@@ -66,7 +53,7 @@ def encode_state(state: State) -> bytes:
 
 
 def decode_state(data: bytes, design: Design) -> State:
-    header, arrays = unpack(_Header, data)
+    header, arrays = unpack(StateRecord, data)
     require(bool(header.nobs) == bool(header.tables), "a state's count belies its sums")
     require(all(0 < error < 1 for error in header.rounding.values()), "a rounding is out of range")
     return State(
@@ -79,7 +66,7 @@ def decode_state(data: bytes, design: Design) -> State:
     )
 
 
-def _moments(header: _Header, arrays: list[np.ndarray], design: Design) -> Moments:
+def _moments(header: StateRecord, arrays: list[np.ndarray], design: Design) -> Moments:
     layout = design.layout
     require(
         list(header.tables) == sorted(layout.pairs)
@@ -95,7 +82,7 @@ def _moments(header: _Header, arrays: list[np.ndarray], design: Design) -> Momen
     return Moments(layout, arrays[0].astype(np.float64), {key: found[key] for key in layout.pairs})
 
 
-def _table(key: Key, pairs: int, header: _Header, arrays: Iterator[np.ndarray]) -> Table:
+def _table(key: Key, pairs: int, header: StateRecord, arrays: Iterator[np.ndarray]) -> Table:
     *keys, high, low = (next(arrays) for _ in range(len(key) + 2))
     cells = len(keys[0]) if key and keys[0].ndim else 1
     only_counts = pairs == 1 and low.shape == (0,)
@@ -103,10 +90,10 @@ def _table(key: Key, pairs: int, header: _Header, arrays: Iterator[np.ndarray]) 
         cells
         and high.shape == (cells, pairs)
         and (only_counts or low.shape == high.shape)
-        and all(own.shape == (cells,) and own.dtype.kind == "i" for own in keys),
+        and all(column.shape == (cells,) and column.dtype.kind == "i" for column in keys),
         "a table does not fit the formula",
     )
-    keys = [own.astype(np.int64) for own in keys]
+    keys = [column.astype(np.int64) for column in keys]
     require(not key or group(keys).size == cells, "a table repeats a cell")
     require(high[:, 0].min() > 0, "a cell has no rows")
     sums = np.stack([high] if only_counts else [high, low], axis=-1, dtype=np.float64)
@@ -119,7 +106,7 @@ def _sort(design: Design, variable: Variable) -> str:
 
 def _check_labels(columns: Sequence[Labels], sort: str) -> None:
     """Every table of a factor must have the same levels, of the factor's kind."""
-    keys = np.concatenate([own.keys for own in columns])
+    keys = np.concatenate([column.keys for column in columns])
     vocabulary: Sequence[Any] | None = columns[0].vocabulary
     is_text = sort in ("text", "numeral")
     if vocabulary is not None:
@@ -146,4 +133,4 @@ def _cells_of(factor: int, tables: Mapping[Key, Table]) -> dict[Key, Labels]:
 
 
 def _split(joined: np.ndarray, columns: Sequence[Labels]) -> list[np.ndarray]:
-    return np.split(joined, np.cumsum([len(own.keys) for own in columns[:-1]], dtype=np.intp))
+    return np.split(joined, np.cumsum([len(column.keys) for column in columns[:-1]], dtype=np.intp))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import streamreg as sr
-from streamreg.store.database import FORMAT_VERSION
+from streamreg.store.migrations import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
 FORMULA = "y ~ x + z + g + x:g + C(year) | firm"

@@ -3,7 +3,8 @@
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, make_dataclass
+from typing import get_type_hints
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +14,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import streamreg as sr
+from streamreg.estimation.covariance import Method
 from streamreg.model.fingerprints import alike, fingerprint
 from streamreg.statistics.state import State
 from streamreg.store import database
+from streamreg.store.codec import dumps, loads
 from streamreg.store.ledger import Ledger
 from streamreg.store.packing import pack, unpack
+from streamreg.store.schema import RECORDS
 from streamreg.store.states import decode_state, encode_state
 from tests.reference import assert_same, refused
 from tests.store.make_fixture import FOLDER, FORMULA, OPTIONS, year
@@ -68,6 +72,25 @@ def test_every_field_of_a_state_is_saved_to_the_bit():
         np.testing.assert_array_equal(state.moments.tables[key].sums, table.sums, strict=True)
 
 
+@pytest.mark.parametrize("kind", RECORDS)
+def test_every_field_of_a_class_has_its_place_in_its_record(kind):
+    assert get_type_hints(kind) == get_type_hints(RECORDS[kind])
+
+
+def test_a_field_is_added_without_changing_earlier_values_and_is_never_lost(monkeypatch):
+    new = [("weeks", int, 0)]
+    wider = make_dataclass("Wider", new, bases=(Method,), frozen=True)
+    monkeypatch.setitem(RECORDS, wider, make_dataclass("Record", new, bases=(RECORDS[Method],)))
+    assert dumps(wider("HC1")) == dumps(Method("HC1"))
+    assert loads(wider, dumps(Method("HC1"))) == wider("HC1")
+    assert loads(wider, dumps(wider("HC1", weeks=3))).weeks == 3
+
+    forgotten = make_dataclass("Forgotten", new, bases=(Method,), frozen=True)
+    monkeypatch.setitem(RECORDS, forgotten, RECORDS[Method])
+    with pytest.raises(TypeError, match="weeks would be lost"):
+        dumps(forgotten(weeks=3))
+
+
 def test_a_table_of_counts_takes_a_few_bytes_a_cell():
     size = 20_000
     table = rows(0, size, a=np.arange(size) % 150, b=np.arange(size) // 150)
@@ -93,8 +116,8 @@ def test_a_model_that_cannot_be_written_still_gives_robust_errors(tmp_path, monk
 def test_a_newer_version_is_refused(tmp_path):
     model = fitted(tmp_path)
     with closing(sqlite3.connect(model.path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
-    with refused("format version 2.*Upgrade"):
+        connection.execute("PRAGMA user_version = 99")
+    with refused("format version 99.*Upgrade"):
         sr.Model.open(model.path)
 
 

@@ -1,0 +1,37 @@
+"""From the values of each earlier format version to those of the next.
+
+Values are upgraded as they are read, so an old model opens without being written. Its first write
+stores them upgraded, in the same transaction.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from streamreg.store.codec import Damaged
+
+FORMAT_VERSION = 2
+
+#: The version that each step starts from, its table, and what it does to a value's parsed JSON.
+#: The JSON of a packed value is its first line.
+_STEPS: list[tuple[int, str, Callable[[Any], None]]] = []
+
+
+def changed_tables(version: int) -> set[str]:
+    """The tables whose values have changed their form since a version."""
+    return {table for start, table, _ in _STEPS if start >= version}
+
+
+def upgraded(version: int, table: str, value: bytes) -> bytes:
+    """A value of some version, as the current one would have written it."""
+    steps = [step for start, target, step in _STEPS if start >= version and target == table]
+    if not steps:
+        return value
+    line, newline, rest = value.partition(b"\n")
+    try:
+        record = json.loads(line)
+        for step in steps:
+            step(record)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise Damaged("a record is malformed") from None
+    return json.dumps(record, separators=(",", ":")).encode() + newline + rest

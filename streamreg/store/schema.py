@@ -1,0 +1,136 @@
+"""The records of the file format, apart from the classes that the program works with.
+
+A record lists the fields of a class that are stored, and the type that each is held to on reading.
+
+To store one more field, add it to the end of its record, with the value that earlier files mean
+as its default. A field is left out of the file while it has its default, so nothing else changes.
+To rename or reshape one, change it here and add a step to `migrations`. Either needs a new
+`FORMAT_VERSION` if the current one has been released, and a line in docs/saved-models.md.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from streamreg.design.definition import Definition
+from streamreg.design.kinds import Kind
+from streamreg.estimation.covariance import Method
+from streamreg.sources import DataFile
+from streamreg.store.records import Binding, Head, Part, Pending, Step
+
+
+@dataclass
+class DefinitionRecord:
+    formula: str
+    weights: str | None
+    frequency: str | None
+    filter: str | None
+    cluster: tuple[str, ...]
+    time: str | None
+    by: tuple[str, ...]
+    folds: int | str | None
+
+
+@dataclass
+class MethodRecord:
+    cov_type: str
+    cluster: tuple[str, ...]
+    time: str | None
+    maxlags: int | None
+
+
+@dataclass
+class KindRecord:
+    sort: Literal[
+        "number", "numeral", "boolean", "text", "date", "timestamp", "duration", "unknown"
+    ]
+    categorical: bool
+    zone: str | None
+
+
+@dataclass
+class FileRecord:
+    path: str
+    size: int
+    stamp: str
+    partition: tuple[tuple[str, str | None], ...]
+    format: Literal["parquet", "text", "text.gz"]
+    deleted: bytes
+
+
+@dataclass
+class BindingRecord:
+    kinds: dict[str, Kind]
+    keys: tuple[str, ...]
+    columns: tuple[str, ...]
+    dot: tuple[str, ...]
+    source: str
+    numerics: tuple[str, ...]
+    factors: tuple[str, ...]
+
+
+@dataclass
+class HeadRecord:
+    definition: Definition
+    method: Method
+    binding: Binding | None
+    sources: tuple[str, ...]
+    total: str
+    revision: str
+    unfinished: bool
+    parts: int
+    history: int
+
+
+@dataclass
+class PartRecord:
+    id: str
+    origin: DataFile | str
+    nobs: int
+    source: str
+    digest: str
+    status: Literal["held", "archived", "removed"]
+    fingerprint: tuple[float, ...]
+
+
+@dataclass
+class PendingRecord:
+    part: Part
+    binding: str
+
+
+@dataclass
+class StepRecord:
+    when: datetime
+    action: str
+    nobs: int
+    params: dict[str, float | None]
+
+
+@dataclass
+class StateRecord:
+    """The first line of a packed state. `states` converts it, since the sums follow as arrays."""
+
+    nobs: int
+    log_weights: float
+    incomplete: int
+    missing: dict[str, int]
+    rounding: dict[str, float]
+    #: The factors of each table. A state of no rows has no tables.
+    tables: tuple[tuple[int, ...], ...]
+    #: For each factor, the label of each key, unless the keys are the labels.
+    vocabularies: tuple[list[Any] | None, ...]
+
+
+#: The record in which each class is stored. A dataclass that is not here is its own record.
+RECORDS: dict[type, type] = {
+    Definition: DefinitionRecord,
+    Method: MethodRecord,
+    Kind: KindRecord,
+    DataFile: FileRecord,
+    Binding: BindingRecord,
+    Head: HeadRecord,
+    Part: PartRecord,
+    Pending: PendingRecord,
+    Step: StepRecord,
+}
