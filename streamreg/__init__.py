@@ -3,6 +3,7 @@
 Names are imported on first use, so that the command line starts quickly.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -51,3 +52,20 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _EarlyPickles:
+    """Explains a pickle so old that it states no version, and names a module that is gone."""
+
+    class Error(StreamregError, ModuleNotFoundError):
+        pass
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in {f"streamreg.{m}" for m in ("accumulator", "grouped", "penalised", "results")}:
+            raise self.Error(
+                f"There is no module {name}. If a pickle names it, an earlier version of streamreg "
+                "wrote that: load it with that version. To keep a fit, use a saved model."
+            )
+
+
+sys.meta_path.append(_EarlyPickles())

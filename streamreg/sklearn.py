@@ -1,10 +1,13 @@
 """scikit-learn's linear regressors, with a `partial_fit` that is exact.
 
 After any sequence of `partial_fit`, the coefficients are those of `fit` on all the rows together.
+Threads that share an estimator take turns.
 """
 
 from abc import ABC, abstractmethod
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -30,6 +33,13 @@ except ImportError as error:
 
 __all__ = ["ElasticNet", "Lasso", "LinearRegression", "Ridge"]
 
+#: Kept outside the estimators, whose attributes scikit-learn clones, compares and pickles.
+_LOCKS: "WeakKeyDictionary[object, RLock]" = WeakKeyDictionary()
+
+
+def _lock_of(estimator: object) -> RLock:
+    return _LOCKS.setdefault(estimator, RLock())
+
 
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Bad arrays raise ValueError, as scikit-learn's tools expect."""
@@ -39,12 +49,17 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type:
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit these rows, forgetting any others."""
-        for name in ("accumulator_", "coef_", "intercept_"):
-            self.__dict__.pop(name, None)
-        return self.partial_fit(X, y, sample_weight)
+        with _lock_of(self):
+            for name in ("accumulator_", "coef_", "intercept_"):
+                self.__dict__.pop(name, None)
+            return self.partial_fit(X, y, sample_weight)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add these rows to the fit. If that fails, the fit has not changed."""
+        with _lock_of(self):
+            return self._add(X, y, sample_weight)
+
+    def _add(self, X: Any, y: Any, sample_weight: Any) -> Self:
         is_first = not self.__sklearn_is_fitted__()
         # float32 stays as it is, so that its rounding is not taken for information.
         X, y = validate_data(
@@ -61,9 +76,9 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type:
         if not is_first:
             total = self.accumulator_ + total
 
-        held = total._statistics({})
-        coding = penalised_coding(held.design, held.state)
-        gram = gram_of(coding, held.state)
+        statistics = total._statistics({})
+        coding = penalised_coding(statistics.design, statistics.state)
+        gram = gram_of(coding, statistics.state)
         problems = (Problem.of(coding, gram, response) for response in coding.having("response"))
         params = np.array([self._solve(problem) for problem in problems])
         intercepts = params[:, 0] if self.fit_intercept else np.zeros(len(params))
@@ -72,8 +87,10 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):  # type:
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
+        with _lock_of(self):
+            check_is_fitted(self)
+            X, slopes, intercept = validate_data(self, X, reset=False), self.coef_, self.intercept_
+        return X @ slopes.T + intercept
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "accumulator_")

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -52,3 +54,14 @@ def test_a_collinear_feature_gets_zero():
     x = np.column_stack([x, x.sum(axis=1)])
     model = streamreg.sklearn.LinearRegression().fit(x, 1 + x @ [2.0, 3.0, 0.0])
     assert_allclose(model.coef_, [2, 3, 0])
+
+
+def test_threads_that_share_an_estimator_lose_no_rows():
+    rng = np.random.default_rng(1)
+    batches, responses = rng.normal(size=(60, 5, 3)), rng.normal(size=(60, 5))
+    estimator = streamreg.sklearn.LinearRegression()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(estimator.partial_fit, batches, responses))
+    expected = linear_model.LinearRegression().fit(batches.reshape(-1, 3), responses.ravel())
+    assert estimator.accumulator_.n == 300
+    assert_allclose(estimator.coef_, expected.coef_, rtol=1e-10)

@@ -2,115 +2,157 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from threading import Lock
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
 from streamreg.api.incremental import IncrementalModel
 from streamreg.api.options import SpecificationOptions, check_options, open_runner, specify
+from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
+from streamreg.design.binding import BoundDesign, IncompatibleDesigns, Origin, common_design
 from streamreg.design.coding import code_columns, require_rows
-from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.estimation.compatibility import check_grouped
-from streamreg.passes import RunOptions
+from streamreg.passes import Runner, RunOptions
 from streamreg.sources import DataFile, FileSource, file_paths
+from streamreg.sources.storage import Options
 from streamreg.statistics.state import State
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Accumulator(IncrementalModel):
-    """The sufficient statistics of a model, for whatever rows it has been given.
+@dataclass(frozen=True, eq=False)
+class _Contents:
+    """What an accumulator has at one moment. It is replaced whole, so no reader sees half of it."""
 
-    It takes the model arguments of `ols`. It keeps no rows, and pickles without loss.
-    """
+    bound: BoundDesign | None = None
+    state: State = field(default_factory=State)
+    #: Each file's path, with its listing if it can be read again as it was.
+    files: Mapping[str, DataFile | None] = field(default_factory=dict)
+    all_from_files: bool = True
 
-    def __init__(self, formula: str | None = None, **options: Unpack[SpecificationOptions]) -> None:
-        check_options(options, SpecificationOptions)
-        self._definition, self._method = specify(formula, options)
-        self._design: Design | None = None
-        self._state = State()
-        #: Each file held, with its listing if it can be read again as it was.
-        self._files: dict[str, DataFile | None] = {}
-        self._all_from_files = True
-
-    def update(self, data: Any, **options: Unpack[RunOptions]) -> Self:
-        """Add rows. If that fails, nothing has changed."""
-        check_options(options, RunOptions)
-        runner = open_runner(data, options)
-        self._refuse_repeats(file_paths(runner.source))
-        design = self._settled_design()
-        if design is None or _unknown(design):
-            design = _completed(design, bind(self._definition, runner.source))
-        check_grouped(design, self._method)
-        state = runner.run(Summarise(design))
-        listed = runner.source.files if isinstance(runner.source, FileSource) else ()
-        files = dict.fromkeys(file_paths(runner.source)) | {file.path: file for file in listed}
-        return self._absorb(design, state, files, bool(listed))
-
-    def __add__(self, other: "Accumulator") -> "Accumulator":
-        if not isinstance(other, Accumulator):
-            return NotImplemented
-        if reason := self._difference(other):
-            raise StreamregError(f"These accumulators cannot be added: {reason}.")
-        if other._design is None:
-            return copy(self)
-        ours = self._settled_design()
-        design = _completed(ours, other._design) if other._state.moments else ours or other._design
-        return copy(self)._absorb(design, other._state, other._files, other._all_from_files)
-
-    def __radd__(self, other: object) -> "Accumulator":
-        """Let `sum` start from 0."""
-        return copy(self) if isinstance(other, int) and other == 0 else NotImplemented
-
-    def _settled_design(self) -> Design | None:
-        """Kinds are fixed by the first usable rows."""
-        return self._design if self._state.moments else None
-
-    def _difference(self, other: "Accumulator") -> str | None:
-        if self._method != other._method:
-            return f"the errors are {self._method} in one and {other._method} in the other"
-        if (ours := self._settled_design()) and (theirs := other._settled_design()):
-            return ours.difference(theirs)
-        return self._definition.difference(other._definition)
-
-    def _absorb(
-        self, design: Design, state: State, files: Mapping[str, DataFile | None], from_files: bool
-    ) -> Self:
-        self._refuse_repeats(files)
-        merged = Summarise(design).merge([self._state, state])
-        self.__dict__.update(  # In one step, so that an interrupt cannot leave half of it.
-            _design=design,
-            _state=merged,
-            _files=self._files | dict(files),
-            _all_from_files=self._all_from_files and from_files,
+    def __add__(self, other: "_Contents") -> "_Contents":
+        if self.bound is None or other.bound is None:
+            return other if self.bound is None else self
+        self.refuse_repeats(other.files)
+        both = _Contents(
+            files={**self.files, **other.files},
+            all_from_files=self.all_from_files and other.all_from_files,
         )
-        return self
+        models = [(self.bound, self.state.nobs > 0), (other.bound, other.state.nobs > 0)]
+        bound = common_design(models, both.origins if self.bound.keys or other.bound.keys else ())
+        state = Summarise(bound.design).merge([self.state, other.state])
+        return replace(both, bound=bound, state=state)
 
-    def _refuse_repeats(self, paths: Iterable[str]) -> None:
-        for path in filter(self._files.__contains__, paths):
+    @property
+    def listed(self) -> list[DataFile]:
+        return list(filter(None, self.files.values()))
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [*self.listed, *(() if self.all_from_files else ["memory"])]
+
+    def refuse_repeats(self, paths: Iterable[str]) -> None:
+        if path := next(filter(self.files.__contains__, paths), None):
             raise StreamregError(
                 f"The accumulator already holds {path}, and would count its rows twice. "
                 "Leave it out, or use a Model, which can replace a file that has changed."
             )
 
+
+class Accumulator(IncrementalModel, Versioned):
+    """The sufficient statistics of a model, for whatever rows it has been given.
+
+    It takes the model arguments of `ols`. It keeps no rows, pickles without loss, and can be
+    shared between threads.
+    """
+
+    def __init__(self, formula: str | None = None, **options: Unpack[SpecificationOptions]) -> None:
+        check_options(options, SpecificationOptions)
+        self._definition, self._method = specify(formula, options)
+        self._contents = _Contents()
+        #: Taken to merge a pass into the contents, and never during the pass.
+        self._lock = Lock()
+
+    def update(self, data: Any, **options: Unpack[RunOptions]) -> Self:
+        """Add rows. If that fails, nothing has changed."""
+        check_options(options, RunOptions)
+        runner = open_runner(data, options)
+        while True:
+            before = self._contents
+            added = self._read(runner, before, options.get("storage_options"))
+            with self._lock:
+                try:
+                    self._contents += added
+                    return self
+                except IncompatibleDesigns as reason:
+                    # If another thread has fixed the kinds meanwhile, read again under those.
+                    if self._contents is before or not runner.source.repeatable:
+                        raise StreamregError(f"These rows cannot be added: {reason}.") from None
+
+    def _read(self, runner: Runner, before: _Contents, storage: Options) -> _Contents:
+        source = runner.source
+        paths = file_paths(source)
+        before.refuse_repeats(paths)
+        listed = source.files if isinstance(source, FileSource) else ()
+        files = dict.fromkeys(paths) | {file.path: file for file in listed}
+        added = _Contents(files=files, all_from_files=bool(listed))
+        if before.bound is None:
+            bound = BoundDesign.first(self._definition, source)
+        else:
+            bound = before.bound.for_data(source, has_rows=before.state.nobs > 0)
+        if bound.keys:
+            bound = bound.for_origins([*before.origins, *added.origins])
+            if isinstance(source, FileSource):  # A key that is text in earlier files stays text.
+                everything = FileSource([*before.listed, *listed], storage)
+                runner = replace(runner, source=everything.subset(listed))
+        check_grouped(bound.design, self._method)
+        return replace(added, bound=bound, state=runner.run(Summarise(bound.design)))
+
+    def __add__(self, other: "Accumulator") -> "Accumulator":
+        if not isinstance(other, Accumulator):
+            return NotImplemented
+        total, theirs = copy(self), other._contents
+        try:
+            if self._method != other._method:
+                errors = f"the errors are {self._method} in one and {other._method} in the other"
+                raise IncompatibleDesigns(errors)
+            has_data = total._contents.bound and theirs.bound
+            if not has_data and (difference := self._definition.difference(other._definition)):
+                raise IncompatibleDesigns(difference)
+            total._contents += theirs
+        except IncompatibleDesigns as reason:
+            raise StreamregError(f"These accumulators cannot be added: {reason}.") from None
+        return total
+
+    def __radd__(self, other: object) -> "Accumulator":
+        """Let `sum` start from 0."""
+        return copy(self) if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=Lock())
+
     def _statistics(self, options: Mapping[str, Any]) -> Statistics:
-        if self._design is None:
+        contents = self._contents
+        if contents.bound is None:
             raise StreamregError("The accumulator has no rows yet. Give it some with update().")
         rows: Any = "an accumulator does not keep rows that it was given in memory"
-        if self._all_from_files:
-            files = filter(None, self._files.values())
-            rows = open_runner(FileSource(files, options.get("storage_options")), options)
-        return Statistics(self._design, self._state, self._method, rows)
+        if contents.all_from_files:
+            rows = open_runner(FileSource(contents.listed, options.get("storage_options")), options)
+        return Statistics(contents.bound.design, contents.state, self._method, rows)
 
     @property
     def n(self) -> int:
-        """The number of rows held."""
-        return self._state.nobs
+        """The number of rows in the fit."""
+        return self._contents.state.nobs
 
     @property
     def ata(self) -> "pd.DataFrame":
@@ -138,28 +180,16 @@ class Accumulator(IncrementalModel):
         """All unshifted cross products, and the places there of the terms and the response."""
         import pandas as pd
 
-        coding = code_columns(self._statistics({}).design, self._state)
+        statistics = self._statistics({})
+        coding = code_columns(statistics.design, statistics.state)
         response, *others = coding.having("response")
         if others:
             raise StreamregError("These sums are for one response, and the formula has several.")
         placement = replace(coding.placement, origin=np.zeros_like(coding.stored_origin))
-        products, _ = placement.products(require_rows(self._state))
+        products, _ = placement.products(require_rows(statistics.state))
         names = [column.name for column in coding.columns]
         frame = pd.DataFrame(products.sum(axis=(0, 1)), names, names)
         return frame, coding.having("regressor", "endogenous"), response
 
     def __repr__(self) -> str:
         return f"<Accumulator of {self._definition.formula!r} with {self.n:,} rows>"
-
-
-def _unknown(design: Design) -> list[str]:
-    """The columns seen only as nulls, which rows can pass a filter without."""
-    return [name for name, kind in design.kinds.items() if kind.sort == "unknown"]
-
-
-def _completed(design: Design | None, later: Design) -> Design:
-    """A design, with the kinds that only later data has shown."""
-    if design is None:
-        return later
-    learned = {name: later.kinds[name] for name in _unknown(design)}
-    return replace(design, kinds={**design.kinds, **learned}) if learned else design

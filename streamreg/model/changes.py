@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from math import isfinite
 from typing import Any
 
+from streamreg.design.binding import BoundDesign
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.estimation.solve import solve
-from streamreg.model.kinds import Bound
 from streamreg.statistics.state import State
 from streamreg.store.ledger import Ledger
-from streamreg.store.records import Head, Part, Step, new_id
+from streamreg.store.records import Binding, Head, Part, Step, new_id
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +48,7 @@ class Changes:
 def commit(
     ledger: Ledger,
     head: Head,
-    bound: Bound | None,
+    bound: BoundDesign | None,
     parts: Sequence[Part],
     fresh: Mapping[str, State],
     changes: Changes,
@@ -58,13 +58,13 @@ def commit(
     before, after = ([part.id for part in own] for own in (ledger.counted, counted))
     states, step = {id: fresh[id] for id in after if id in fresh}, None
     if bound and set(before) != set(after):
-        bound = bound.holding([part.origin for part in counted])
+        bound = bound.for_origins([part.origin for part in counted])
         # Subtracting would lose digits, so after a removal the rest are merged anew.
         if before and set(before) <= set(after):
             known = set(before)
             after = [ledger.head.total, *(id for id in after if id not in known)]
         total = Summarise(bound.design).fold(ledger.states(after, bound.design, fresh))
-        head = replace(head, binding=bound.binding, total=new_id())
+        head = replace(head, binding=Binding.of(bound), total=new_id())
         states[head.total], step = total, step_of(bound.design, total, changes.action)
     if head != ledger.head or set(parts) != set(ledger.parts):
         with ledger.opened(write=True) as database:

@@ -10,7 +10,7 @@ from streamreg.store.ledger import Ledger
 from streamreg.store.records import Part
 
 
-def outline(part: Part) -> Hashable:
+def footer_key(part: Part) -> Hashable:
     """What a file keeps when it is renamed, short of its rows."""
     return part.digest, part.file and part.file.partition
 
@@ -48,7 +48,7 @@ def fingerprint(state: State) -> tuple[float, ...]:
     return (*map(float, marks), *np.nan_to_num(sizes).tolist())
 
 
-def alike(first: Sequence[float], second: Sequence[float]) -> bool:
+def fingerprints_match(first: Sequence[float], second: Sequence[float]) -> bool:
     """Whether two fingerprints differ only by rounding, which depends on how rows were batched."""
     return len(first) == len(second) and np.allclose(first, second, rtol=1e-13, atol=1e-12)
 

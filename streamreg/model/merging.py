@@ -6,16 +6,16 @@ from dataclasses import replace
 from itertools import chain, combinations
 from pathlib import Path
 
+from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
 from streamreg.design.scan import Summarise
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, listed
 from streamreg.model.changes import step_of
-from streamreg.model.fingerprints import alike, fingerprints, outline
-from streamreg.model.kinds import Bound
+from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
 from streamreg.model.statistics import is_unchanged
 from streamreg.statistics.state import State
 from streamreg.store.database import creating
 from streamreg.store.ledger import Ledger
-from streamreg.store.records import Head, Part, new_id
+from streamreg.store.records import Binding, Head, Part, new_id
 
 
 def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
@@ -34,57 +34,57 @@ def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
 
     def states() -> Iterator[tuple[str, State]]:
         for ledger in ledgers:
-            own = ledger.counted
-            ids = [parts[part.key].id for part in own]
-            yield from zip(ids, ledger.states([part.id for part in own], design), strict=True)
+            stored = ledger.counted
+            ids = [parts[part.key].id for part in stored]
+            yield from zip(ids, ledger.states([part.id for part in stored], design), strict=True)
 
     totals = (state for ledger in ledgers for state in ledger.states([ledger.head.total], design))
     total = Summarise(design).fold(totals)
     empty = Head(ledgers[0].head.definition, ledgers[0].head.method)
     sources = dict.fromkeys(root for ledger in ledgers for root in ledger.head.sources)
-    head = replace(empty, binding=bound.binding, sources=tuple(sources), total=new_id())
+    head = replace(empty, binding=Binding.of(bound), sources=tuple(sources), total=new_id())
     step = step_of(design, total, f"merged {len(ledgers):,} models")
     with creating(path, overwrite) as database:
         everything = chain(states(), [(head.total, total)])
         Ledger(path, empty).write(database, head, list(parts.values()), everything, step)
 
 
-def _common_design(ledgers: Sequence[Ledger]) -> Bound:
+def _common_design(ledgers: Sequence[Ledger]) -> BoundDesign:
     """The design of a fresh fit to all the models' files, if their statistics all suit it."""
-    first = ledgers[0]
     origins = [part.origin for ledger in ledgers for part in ledger.counted]
-    bounds = list(filter(None, map(Bound.of, ledgers)))
-    common = bounds[0]
-    for bound in bounds:
-        common = common.beside(bound)
-    common = common.holding(origins)
-    for ledger, bound in zip(ledgers, bounds, strict=True):
-        ours, theirs = first.head.method, ledger.head.method
-        reason = common.design.difference(bound.beside(common).holding(origins).design)
-        if reason or ours != theirs:
-            reason = reason or f"the errors are {ours} in one and {theirs} in the other"
-            raise StreamregError(f"{first.path} and {ledger.path} cannot be merged: {reason}.")
-    return common
+    models = [(x.bound, any(part.nobs for part in x.counted)) for x in ledgers if x.bound]
+    try:
+        ours, *others = dict.fromkeys(ledger.head.method for ledger in ledgers)
+        if others:
+            raise IncompatibleDesigns(f"the errors are {ours} in one and {others[0]} in the other")
+        return common_design(models, origins)
+    except IncompatibleDesigns as reason:
+        paths = listed(str(ledger.path) for ledger in ledgers)
+        raise StreamregError(f"{paths} cannot be merged: {reason}.") from None
 
 
 def _refuse_shared(ledgers: Sequence[Ledger]) -> None:
     """Refuse one path or name in two models, and one file that they know by different paths."""
     holders: dict[Hashable, Ledger] = {}
-    outlines: dict[Hashable, list[tuple[Ledger, Part]]] = defaultdict(list)
+    by_footer: dict[Hashable, list[tuple[Ledger, Part]]] = defaultdict(list)
     for ledger in ledgers:
         for part in ledger.counted:
             if holders.setdefault(part.key, ledger) is not ledger:
                 raise _shared(holders[part.key], ledger, part.name)
             if part.file and part.nobs:
-                outlines[outline(part)].append((ledger, part))
-    for rivals in outlines.values():
+                by_footer[footer_key(part)].append((ledger, part))
+    for rivals in by_footer.values():
         # Copies that exist side by side both count, as they do in a fresh fit.
         gone = {part.key for _, part in rivals if rivals[1:] and not is_unchanged(part)}
         if not gone or len({ledger for ledger, _ in rivals}) < 2:
             continue
-        marks = {p.key: fingerprints(own, [p], own.design)[p.id] for own, p in rivals}
+        marks = {p.key: fingerprints(model, [p], model.design)[p.id] for model, p in rivals}
         for (one, a), (other, b) in combinations(rivals, 2):
-            if one is not other and gone & {a.key, b.key} and alike(marks[a.key], marks[b.key]):
+            if (
+                one is not other
+                and gone & {a.key, b.key}
+                and fingerprints_match(marks[a.key], marks[b.key])
+            ):
                 raise _shared(one, other, f"{a.name} (the second as {b.name})")
 
 

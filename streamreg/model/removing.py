@@ -9,7 +9,6 @@ from fnmatch import fnmatchcase
 from streamreg.errors import StreamregError
 from streamreg.model.changes import Changes, commit
 from streamreg.model.fingerprints import fingerprints
-from streamreg.model.kinds import Bound
 from streamreg.sources import list_roots
 from streamreg.sources.listing import absolute
 from streamreg.sources.names import is_glob, matches
@@ -43,7 +42,7 @@ def remove(ledger: Ledger, targets: Sequence[str]) -> Changes:
     parts += [replace(part, status="removed", fingerprint=marks[part.id]) for part in files]
     changes = Changes(removed=sorted(part.name for part in chosen.values()))
     head = replace(ledger.head, sources=tuple(sources))
-    commit(ledger, head, Bound.of(ledger), parts, {}, changes)
+    commit(ledger, head, ledger.bound, parts, {}, changes)
     return changes
 
 

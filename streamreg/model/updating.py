@@ -8,21 +8,21 @@ from hashlib import sha256
 from typing import Any, Literal
 
 from streamreg.api.options import open_runner
+from streamreg.design.binding import BoundDesign
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
+from streamreg.estimation.compatibility import check_grouped
 from streamreg.model.changes import Changes, commit
-from streamreg.model.fingerprints import alike, fingerprints, outline
-from streamreg.model.kinds import Bound
+from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
 from streamreg.model.reading import digests, read_waves
 from streamreg.model.survey import Survey, missing_error, survey
 from streamreg.passes import Bar
 from streamreg.sources import FileSource, Source, file_paths
 from streamreg.sources.listing import PathLike
-from streamreg.sources.storage import Options
 from streamreg.statistics.state import State
 from streamreg.store.codec import dumps
 from streamreg.store.ledger import Ledger
-from streamreg.store.records import Part, Pending, new_id
+from streamreg.store.records import Binding, Part, Pending, new_id
 
 MissingFiles = Literal["stop", "keep", "drop"]
 
@@ -34,7 +34,7 @@ def update_rows(ledger: Ledger, data: Any, name: str, options: Mapping[str, Any]
             f"A name is for rows from memory, but {path} is a file. Add files without a name."
         )
     others = [part for part in ledger.parts if part.origin != name]
-    bound = _bind(ledger, others, runner.source, None)
+    bound = _bind(ledger, others, runner.source)
     state = runner.run(Summarise(bound.design))
     part = Part(new_id(), name, state.nobs)
     changes = (
@@ -52,19 +52,21 @@ def update_files(
     options: Mapping[str, Any],
 ) -> Changes:
     found = survey(ledger, paths, restore, options.get("storage_options"))
-    update = _Update(ledger, found, missing_files, options, Bound.of(ledger))
+    update = _Update(ledger, found, missing_files, options, ledger.bound)
     # Ask before the reading about any file that no new one could turn out to be.
     sizes = {file.size for file in found.unread}
     update.settle([part for part in found.vanished if part.file and part.file.size not in sizes])
     return update.finish(update.read() if found.unread else [])
 
 
-def _bind(ledger: Ledger, staying: Sequence[Part], source: Source, options: Options) -> Bound:
-    """The design for more data. Kinds are fixed only while the model holds other rows."""
-    bound = Bound.of(ledger)
-    if bound and any(part.status != "removed" for part in staying):
-        return bound.seeing(source, options)
-    return Bound.first(ledger.head, source, options)
+def _bind(ledger: Ledger, staying: Sequence[Part], source: Source) -> BoundDesign:
+    """The design for more data. It starts anew if the model is to have no other parts."""
+    counted = [part for part in staying if part.status != "removed"]
+    if ledger.bound and counted:
+        return ledger.bound.for_data(source, has_rows=any(part.nobs for part in counted))
+    bound = BoundDesign.first(ledger.head.definition, source)
+    check_grouped(bound.design, ledger.head.method)
+    return bound
 
 
 @dataclass
@@ -73,7 +75,7 @@ class _Update:
     found: Survey
     missing_files: MissingFiles
     options: Mapping[str, Any]
-    bound: Bound | None
+    bound: BoundDesign | None
     #: The states of the last wave, which go straight into the final transaction.
     fresh: dict[str, State] = field(default_factory=dict)
 
@@ -101,10 +103,10 @@ class _Update:
         everything = FileSource(
             [*(o for o in held if not isinstance(o, str)), *found.unread], storage
         )
-        bound = _bind(self.ledger, staying, everything.subset(found.unread), storage)
-        self.bound = bound = bound.holding([*held, *found.unread])
+        bound = _bind(self.ledger, staying, everything.subset(found.unread))
+        self.bound = bound = bound.for_origins([*held, *found.unread])
 
-        binding = sha256(dumps(replace(bound.binding, source=""))).hexdigest()
+        binding = sha256(dumps(replace(Binding.of(bound), source=""))).hexdigest()
         done = {own.part.file: own.part for own in self.ledger.pending if own.binding == binding}
         source = everything.subset(file for file in found.unread if file not in done)
         remaining = len(source.files)
@@ -180,17 +182,19 @@ class _Update:
         """For the id of each file just read that is a vanished one, that one."""
         candidates: dict[Hashable, list[Part]] = defaultdict(list)
         for part in sorted(self.found.vanished, key=lambda part: part.name):
-            candidates[outline(part)].append(part)
-        old = [own for key in set(map(outline, read)) for own in candidates.get(key, ())]
-        new = [part for part in read if outline(part) in candidates]
+            candidates[footer_key(part)].append(part)
+        old = [own for key in set(map(footer_key, read)) for own in candidates.get(key, ())]
+        new = [part for part in read if footer_key(part) in candidates]
         marks = fingerprints(self.ledger, old, self.ledger.design)
         marks |= fingerprints(
             self.ledger, new, self.bound.design if self.bound else None, self.fresh
         )
         earlier = {}
         for part in new:
-            rivals = candidates[outline(part)]
-            if same := next((own for own in rivals if alike(marks[own.id], marks[part.id])), None):
+            rivals = candidates[footer_key(part)]
+            if same := next(
+                (own for own in rivals if fingerprints_match(marks[own.id], marks[part.id])), None
+            ):
                 rivals.remove(same)
                 earlier[part.id] = same
         return earlier

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import MAX_FOLDS, Definition
 from streamreg.design.design import Design
 from streamreg.design.formula import Names, parse_formula
@@ -48,6 +49,11 @@ class Ledger:
         _check_names(head, [*parts, *(entry.part for entry in pending)])
         design = _design(head.definition, head.binding) if head.binding else None
         return cls(path, head, design, parts, pending)
+
+    @property
+    def bound(self) -> BoundDesign | None:
+        binding = self.head.binding
+        return BoundDesign(self.design, binding.keys) if self.design and binding else None
 
     @property
     def counted(self) -> list[Part]:
@@ -126,7 +132,7 @@ def _design(definition: Definition, binding: Binding) -> Design:
         for kind in binding.kinds.values():
             _check_zone(kind)
         design.check()
-        same = Binding.of(design, binding.keys) == binding
+        same = Binding.of(BoundDesign(design, binding.keys)) == binding
     except StreamregError as error:
         raise Damaged(f"its definition is refused: {str(error).rstrip('.')}") from None
     require(same, "its statistics are not laid out as this release lays out its formula")

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Literal
 from uuid import uuid4
 
+from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import Definition
-from streamreg.design.design import Design
 from streamreg.design.kinds import Kind
 from streamreg.estimation.covariance import Method
 from streamreg.sources import DataFile
@@ -35,11 +35,11 @@ class Binding:
     factors: tuple[str, ...]
 
     @classmethod
-    def of(cls, design: Design, keys: tuple[str, ...]) -> "Binding":
-        names = design.names
+    def of(cls, bound: BoundDesign) -> "Binding":
+        design, names = bound.design, bound.design.names
         return cls(
             dict(design.kinds),
-            keys,
+            bound.keys,
             tuple(names.columns),
             tuple(names.dot),
             names.source,

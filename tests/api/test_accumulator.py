@@ -1,10 +1,15 @@
+import copy
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import streamreg as sr
+from streamreg.passes import Runner
 from tests.reference import assert_same, in_memory, refused, split, write
 
 RNG = np.random.default_rng(0)
@@ -47,8 +52,8 @@ def test_a_result_does_not_follow_later_updates():
 
 def test_it_pickles_without_loss_and_without_rows():
     held = holding(DATA[:25], filter="x > 51")
-    copy = pickle.loads(pickle.dumps(held))
-    assert copy.update(DATA[25:]).result().to_dict() == held.update(DATA[25:]).result().to_dict()
+    twin = pickle.loads(pickle.dumps(held))
+    assert twin.update(DATA[25:]).result().to_dict() == held.update(DATA[25:]).result().to_dict()
     sizes = [len(pickle.dumps(holding(pd.concat([DATA] * copies)))) for copies in (1, 500)]
     assert sizes[1] < 1.1 * sizes[0]
 
@@ -146,3 +151,54 @@ def test_no_rows_give_no_result():
         sr.Accumulator(FORMULA).result()
     with refused("no usable rows"):
         holding(DATA[:0]).result()
+
+
+def test_a_partition_key_has_the_kind_that_it_has_over_all_the_files(tmp_path):
+    paths = [write(tmp_path / f"k={k}" / "a.parquet", DATA[at::3]) for at, k in enumerate("1x2")]
+    formula = "y ~ x + C(k)"
+    expected = sr.ols(formula, tmp_path)
+    one, letter, two = (holding(path, formula) for path in paths)
+    for total in (one + letter + two, letter + (one + two), one.update(paths[1]).update(paths[2])):
+        assert_same(total.result(), expected)
+    with refused("'k' is not a number for .*k=x"):
+        holding(paths[0], "y ~ x + k").update(paths[1])
+
+
+def test_threads_lose_no_rows_and_readers_see_whole_updates():
+    total, batches = sr.Accumulator(FORMULA), split(pd.concat([DATA] * 20), range(12, 1200, 12))
+
+    def add(batch):
+        total.update(batch, scheduler="sync")
+        return pickle.loads(pickle.dumps(total)).n, copy.deepcopy(total).n
+
+    with ThreadPoolExecutor(4) as pool:
+        assert not np.any(np.array(list(pool.map(add, batches))) % 12)
+    assert_same(total.result(), in_memory(FORMULA, pd.concat([DATA] * 20, ignore_index=True)))
+
+
+def at_once(total, datas, monkeypatch):
+    """The errors of some updates, none of which ends its pass before all have begun theirs."""
+    barrier, run, passes = threading.Barrier(len(datas), timeout=30), Runner.run, count()
+
+    def meeting(*arguments):
+        if next(passes) < len(datas):
+            barrier.wait()
+        return run(*arguments)
+
+    monkeypatch.setattr(Runner, "run", meeting)
+    with ThreadPoolExecutor(len(datas)) as pool:
+        futures = [pool.submit(total.update, data) for data in datas]
+    return [str(future.exception()) for future in futures if future.exception()]
+
+
+def test_a_file_that_two_threads_add_counts_once(tmp_path, monkeypatch):
+    total, path = sr.Accumulator(FORMULA), write(tmp_path / "a.parquet", DATA)
+    (error,) = at_once(total, [path, path], monkeypatch)
+    assert "already holds" in error
+    assert total.n == 60
+
+
+def test_threads_that_bring_the_first_rows_agree_on_one_design(monkeypatch):
+    total = sr.Accumulator("y ~ .")
+    assert not at_once(total, [DATA[["y", "x", "w"]], DATA[["w", "x", "y"]]], monkeypatch)
+    assert total.n == 120

@@ -15,7 +15,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import streamreg as sr
 from streamreg.estimation.covariance import Method
-from streamreg.model.fingerprints import alike, fingerprint
+from streamreg.model.fingerprints import fingerprint, fingerprints_match
 from streamreg.statistics.state import State
 from streamreg.store import database
 from streamreg.store.codec import dumps, loads
@@ -47,7 +47,10 @@ def test_version_1_still_knows_a_removed_file():
     ledger = Ledger.load(FOLDER / "version-1.streamreg")
     (removed,) = (part for part in ledger.parts if part.status == "removed")
     states = [sr.ols(FORMULA, years(n), **OPTIONS).held.state for n in (2020, 2021)]
-    assert [alike(removed.fingerprint, fingerprint(state)) for state in states] == [True, False]
+    assert [fingerprints_match(removed.fingerprint, fingerprint(state)) for state in states] == [
+        True,
+        False,
+    ]
 
 
 @given(

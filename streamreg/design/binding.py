@@ -1,0 +1,123 @@
+"""The kinds of a model's columns as data comes and goes: those of a fresh fit, or a refusal.
+
+Accumulators and saved models share these rules:
+
+- The first data fixes what ``.`` stands for, and the first usable rows fix the kinds.
+- A column that has had only nulls takes its kind from later data.
+- A partition key is a number while its values in all the files are, and otherwise text.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from streamreg.design.definition import Definition, quoted
+from streamreg.design.design import Design, bind
+from streamreg.design.kinds import TEXT, Kind, kind_of
+from streamreg.errors import StreamregError
+from streamreg.sources import DataFile, FileSource, Source
+from streamreg.sources.partitions import text_keys
+
+#: Where some rows came from: a file, or else a name for them.
+Origin = DataFile | str
+
+
+@dataclass(frozen=True)
+class BoundDesign:
+    """A design, and which of its columns come from partition folders."""
+
+    design: Design
+    keys: tuple[str, ...]
+
+    @classmethod
+    def first(cls, definition: Definition, source: Source) -> "BoundDesign":
+        design = bind(definition, source)
+        return cls(design, _partition_keys(list(design.kinds), source))
+
+    def for_data(self, source: Source, has_rows: bool) -> "BoundDesign":
+        """With the kinds that more data shows, of the columns that no usable row has fixed."""
+        if not (unfixed := self._unfixed(has_rows)):
+            return self
+        fields = [field for field in source.schema(unfixed) if field.name in unfixed]
+        kinds = {field.name: kind_of(field, source.name) for field in fields}
+        return self._with(kinds, _partition_keys(list(kinds), source))
+
+    def for_origins(self, origins: Sequence[Origin]) -> "BoundDesign":
+        """With each partition key of the kind that it has over all the rows of a model."""
+        files = [origin for origin in origins if isinstance(origin, DataFile)]
+        text, bound = text_keys(files), self
+        for key in self.keys:
+            is_text = self.design.kinds[key] == TEXT
+            # Rows from memory may have given the column text too.
+            if is_text != (key in text) and (key in text or 0 < len(files) == len(origins)):
+                bound = bound._rekeyed(key, Kind("numeral") if is_text else TEXT, files)
+        return bound
+
+    def completed_by(self, other: "BoundDesign") -> "BoundDesign":
+        """With the kinds that another model has found for the columns of only nulls."""
+        theirs = other.design.kinds
+        kinds = {name: theirs[name] for name in self._unfixed(has_rows=True) if name in theirs}
+        return self._with(kinds, tuple(key for key in other.keys if key in kinds))
+
+    def _unfixed(self, has_rows: bool) -> list[str]:
+        kinds = self.design.kinds
+        return [name for name in kinds if kinds[name].sort == "unknown" or not has_rows]
+
+    def _with(self, kinds: Mapping[str, Kind], keys: tuple[str, ...]) -> "BoundDesign":
+        """With other kinds for some columns, of which `keys` come from folders."""
+        if not kinds:
+            return self
+        design = replace(self.design, kinds={**self.design.kinds, **kinds})
+        design.check()
+        is_key = {key for key in self.keys if key not in kinds}.union(keys).__contains__
+        return BoundDesign(design, tuple(filter(is_key, dict.fromkeys([*self.keys, *keys]))))
+
+    def _rekeyed(self, key: str, kind: Kind, files: Sequence[DataFile]) -> "BoundDesign":
+        """A key that is only a label keeps its text either way, so its statistics still apply."""
+        design = self.design
+        if key not in {*design.arithmetic, *(design.filter.columns if design.filter else ())}:
+            changed = self._with({key: kind}, (key,))
+            if key not in changed.design.arithmetic:
+                return changed
+        odd = next((file.path for file in files if key in text_keys([file])), None)
+        change = (
+            f"is not a number for {odd}, but has been one so far"
+            if odd
+            else "would hold only numbers, but has been text so far"
+        )
+        raise StreamregError(
+            f"The partition key {key!r} {change}, which changes what the model means. Fit the "
+            f"files that you want as a new model, with C({quoted(key)}) if it is a category."
+        )
+
+
+class IncompatibleDesigns(StreamregError):
+    """The statistics of two models cannot be added. The message is a clause that says why."""
+
+
+def common_design(
+    models: Sequence[tuple[BoundDesign, bool]], origins: Sequence[Origin]
+) -> BoundDesign:
+    """The design under which some models add up. Each comes with whether it has usable rows."""
+    common, *others = [bound for bound, has_rows in models if has_rows] or [models[0][0]]
+    for bound in others:
+        common = common.completed_by(bound)
+    common = common.for_origins(origins)
+    for bound, has_rows in models:
+        if has_rows:
+            theirs = bound.completed_by(common).for_origins(origins).design
+            reason = common.design.difference(theirs)
+        else:
+            reason = common.design.definition.difference(bound.design.definition)
+        if reason:
+            raise IncompatibleDesigns(reason)
+    return common
+
+
+def _partition_keys(columns: Sequence[str], source: Source) -> tuple[str, ...]:
+    """Those columns that the first file takes from its folders. One that it stores comes first."""
+    if not isinstance(source, FileSource):
+        return ()
+    first = source.files[0]
+    keys = [key for key, _ in first.partition if key in columns]
+    stored = source.subset([replace(first, partition=())]).schema().names if keys else ()
+    return tuple(key for key in keys if key not in stored)
