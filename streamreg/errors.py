@@ -1,4 +1,4 @@
-"""The one exception that streamreg raises, and the wording that its messages share."""
+"""The exceptions that streamreg raises, and the wording that their messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class StreamregError(Exception):
     """A refusal. The message names the file, column or term at fault, and the remedy."""
+
+
+class TemporaryError(StreamregError):
+    """A fault that running again may cure, such as another writer or an outage."""
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -15,7 +15,7 @@ from typing import Any, Literal, get_args
 from uuid import uuid4
 from zlib import crc32
 
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, TemporaryError
 from streamreg.store.codec import Damaged, require
 from streamreg.store.migrations import FORMAT_VERSION, changed_tables, upgraded
 
@@ -197,8 +197,8 @@ def _not_a_model(path: Path) -> StreamregError:
     )
 
 
-def busy(path: Path) -> StreamregError:
-    return StreamregError(
+def busy(path: Path) -> TemporaryError:
+    return TemporaryError(
         f"Another process is changing {path}, so this one stopped. Run again when it has finished."
     )
 
