@@ -13,17 +13,14 @@ import numpy as np
 from streamreg.design.coding import Coding
 from streamreg.design.placement import Placement
 from streamreg.design.rows import Rows
-from streamreg.kernels.columns import TILE, Columns
-from streamreg.kernels.matrix import add_slots, scatter_slots
-from streamreg.kernels.tiles import workspace
+from streamreg.kernels.columns import Columns
+from streamreg.kernels.matrix import NO_CELLS, add_slot_products, add_slots, scatter_slots
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
 from streamreg.statistics.moments import Key
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-_NO_CELLS = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +33,13 @@ class Matrix:
 
     @classmethod
     def of(cls, coding: Coding, rows: Rows) -> "Matrix":
-        """A batch's matrix. Numeric columns that the rows' own design lacks are zero."""
+        """A batch's matrix. Numeric columns that the rows' design lacks are zero."""
         placement, length = coding.placement, rows.batch.data.num_rows
-        design, own = coding.design, rows.sample
+        design, given = coding.design, rows.sample
         if rows.design == design:
-            return cls(placement, own, length)
-        numbers = dict(zip(list(rows.design.numerics)[1:], own.numbers, strict=True))
-        labels = {v.expression: x for v, x in zip(rows.design.factors, own.factors, strict=True)}
+            return cls(placement, given, length)
+        numbers = dict(zip(list(rows.design.numerics)[1:], given.numbers, strict=True))
+        labels = {v.expression: x for v, x in zip(rows.design.factors, given.factors, strict=True)}
 
         def any_level(factor: int) -> Labels:
             return Labels(np.zeros(length, np.int32), placement.levels[factor][:1].tolist())
@@ -53,8 +50,8 @@ class Matrix:
                 for x, number in list(design.numbers.items())[1:]
             ],
             [labels.get(v.expression) or any_level(f) for f, v in enumerate(design.factors)],
-            own.rows,
-            own.weights,
+            given.rows,
+            given.weights,
         )
         return cls(placement, sample, length)
 
@@ -83,21 +80,32 @@ class Matrix:
         for key, slots in self.placement.slots.items():
             coefficients = spare[slots.grid]
             if coefficients.any():
-                cells = self.cells(key) if key else _NO_CELLS
+                cells = self.cells(key) if key else NO_CELLS
                 origin = self.placement.origin
-                add_slots(columns.table, origin, slots.numerics, coefficients, cells, result)
+                add_slots(columns, origin, slots.numerics, coefficients, cells, result)
         return result
 
     def add_rows(self, sums: np.ndarray, ids: np.ndarray, factors: np.ndarray) -> None:
         """``np.add.at(sums, ids, (matrix * factors[:, None])[kept rows])``"""
         kept = self.sample.rows
         for key, slots in self.placement.slots.items():
-            cells = kept.take(self.cells(key)) if key else _NO_CELLS
+            cells = kept.take(self.cells(key)) if key else NO_CELLS
             used = np.union1d(0, slots.numerics)
             columns = Columns([*(self.sample.numbers[number - 1] for number in used[1:]), factors])
             origin, numerics = self.placement.origin[used], used.searchsorted(slots.numerics)
-            tiled = columns.table, origin, kept.positions, workspace(1, len(used), TILE)
-            scatter_slots(*tiled, numerics, slots.grid, cells, ids, sums)
+            scatter_slots(columns, origin, kept, numerics, slots.grid, cells, ids, sums)
+
+    def add_crossed(self, extras: np.ndarray, crossed: np.ndarray) -> None:
+        """``crossed[:-1] += matrix[kept rows].T @ extras.T``, for four extra columns.
+
+        Reference levels go to the spare last row.
+        """
+        columns, origin, kept = self.sample.columns, self.placement.origin, self.sample.rows
+        for key, slots in self.placement.slots.items():
+            cells = kept.take(self.cells(key)) if key else NO_CELLS
+            add_slot_products(
+                columns, origin, kept, slots.numerics, slots.grid, cells, extras, crossed
+            )
 
     def _shifted(self, number: int, out: np.ndarray) -> np.ndarray:
         """Put a numeric column less its origin in `out`."""
@@ -127,7 +135,7 @@ class Matrix:
         """The transposed matrix: a (columns, rows) array."""
         dense, rows = np.zeros((self.placement.size + 1, self.length)), np.arange(self.length)
         for key, slots in self.placement.slots.items():
-            cells = self.cells(key) if key else _NO_CELLS
+            cells = self.cells(key) if key else NO_CELLS
             for number, grid in zip(slots.numerics, slots.grid.T, strict=True):
                 if key:
                     places = grid.take(cells) * self.length + rows

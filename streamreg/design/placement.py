@@ -71,33 +71,35 @@ class Placement:
         products = np.zeros((groups, 2, self.size, self.size))
         weights = np.zeros((groups, self.size + 1))
         for (key, left), (other, right) in combinations_with_replacement(self.slots.items(), 2):
-            held = tuple(sorted({*self.grouped, *key, *other}))
-            table = moments.tables[held]
-            at = self._groups(moments, held)
-            i, j = self.columns(moments, held, key), self.columns(moments, held, other)
-            pairs = moments.layout.locate(held, left.numerics[:, None], right.numerics)
+            table_key = tuple(sorted({*self.grouped, *key, *other}))
+            table = moments.tables[table_key]
+            at = self._groups(moments, table_key)
+            i, j = self.columns(moments, table_key, key), self.columns(moments, table_key, other)
+            pairs = moments.layout.locate(table_key, left.numerics[:, None], right.numerics)
             place_products(products, at.astype(np.intp), i.copy(), j.copy(), table.sums, pairs)
             if key == other:
                 weights[at[:, None], i] = table.sums[:, :1, 0]
         return products, weights[:, :-1]
 
-    def positions(self, moments: Moments, held: Key, key: Key) -> tuple[np.ndarray, ...]:
-        """The level of each factor of `key`, in each cell of the table `held`."""
-        cells = moments.tables[held].cells
-        return tuple(self.indexes[factor].find(cells[held.index(factor)]) for factor in key)
+    def positions(self, moments: Moments, table_key: Key, key: Key) -> tuple[np.ndarray, ...]:
+        """The level of each factor of `key`, in each cell of a table."""
+        cells = moments.tables[table_key].cells
+        return tuple(self.indexes[factor].find(cells[table_key.index(factor)]) for factor in key)
 
-    def columns(self, moments: Moments, held: Key, key: Key) -> np.ndarray:
-        """The matrix column of each slot of `key`, in each cell of the table `held`."""
+    def columns(self, moments: Moments, table_key: Key, key: Key) -> np.ndarray:
+        """The matrix column of each slot of `key`, in each cell of a table."""
         columns = self.slots[key].columns
-        shape = len(moments.tables[held].sums), columns.shape[-1]
-        return np.broadcast_to(columns[self.positions(moments, held, key)], shape)
+        shape = len(moments.tables[table_key].sums), columns.shape[-1]
+        return np.broadcast_to(columns[self.positions(moments, table_key, key)], shape)
 
-    def _groups(self, moments: Moments, held: Key) -> np.ndarray:
-        table, whole = moments.tables[held], moments.tables[self.grouped]
-        if held == self.grouped:
+    def _groups(self, moments: Moments, table_key: Key) -> np.ndarray:
+        table, whole = moments.tables[table_key], moments.tables[self.grouped]
+        if table_key == self.grouped:
             return np.arange(len(table.sums))
         if not self.grouped:
             return np.zeros(len(table.sums), np.intp)
-        own, wanted = (self.positions(moments, key, self.grouped) for key in (self.grouped, held))
-        ids = group([np.concatenate(both) for both in zip(own, wanted, strict=True)]).ids
+        known, wanted = (
+            self.positions(moments, key, self.grouped) for key in (self.grouped, table_key)
+        )
+        ids = group([np.concatenate(both) for both in zip(known, wanted, strict=True)]).ids
         return np.argsort(ids[: len(whole.sums)])[ids[len(whole.sums) :]]

@@ -67,10 +67,10 @@ def eliminate(gram: Gram, pivots: int, error: float = ARITHMETIC_ERROR) -> Elimi
     stored = ROUNDING_MULTIPLE * (norms + np.abs(gram.shift) * np.sqrt(gram.weights))
     # A power of a float32 column is exact in that column's stored values, however coarse they are.
     # So the rounding of an input counts only between columns that do not both have it.
-    noise = [
+    noise, kin_noise = (
         np.ascontiguousarray(stored * rounding + error * norms)
         for rounding in (gram.rounding, np.minimum(gram.rounding, FLOAT64_ROUNDING))
-    ]
+    )
     rows = np.ascontiguousarray(np.triu(gram.products))
-    independent = reduce_rows(rows, pivots, *noise, gram.inputs, gram.inputs.max(initial=0))
+    independent = reduce_rows(rows, pivots, noise, kin_noise, gram.inputs)
     return Elimination(gram, pivots, rows, independent)

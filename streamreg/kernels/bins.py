@@ -1,10 +1,10 @@
 """Histogram bins that are fixed before any row is seen, so that counts merge by addition."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.kernels.compiled import subroutine
+from streamreg.kernels.compiled import inlined
 
 
 class Bins(NamedTuple):
@@ -30,10 +30,10 @@ class Bins(NamedTuple):
         return np.concatenate([-upper[:0:-1], upper])
 
 
-@subroutine
+@inlined
 def bin_of(bins: Bins, value: float) -> int:
     half = bins.widths << bins.bits
-    pattern = int(np.float64(1.0 + abs(value) / bins.core).view(np.int64))
+    pattern: Any = np.float64(1.0 + abs(value) / bins.core).view(np.int64)
     step = min(max((pattern >> (52 - bins.bits)) - (1023 << bins.bits), 0), half - 1)
     return half - 1 - step if value < 0 else half + step
 

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.kernels.compiled import inlined, kernel, pointer, prefetch, subroutine
+from streamreg.kernels.arrays import Ids, Mask, Pointer
+from streamreg.kernels.compiled import inlined, kernel, subroutine
+from streamreg.kernels.machine import pointer, prefetch
 
 #: Rows that a kernel holds at once: few enough to stay in cache, enough to hide loop overheads.
 TILE = 512
@@ -32,7 +34,7 @@ class Selection(NamedTuple):
         if size in (0, len(keep)):
             return cls(size)
         positions = np.empty(size + 1, np.int32)
-        _find_true(keep, positions)
+        _find_true(np.ascontiguousarray(keep), positions)
         return cls(size, positions[:size])
 
     def take(self, values: np.ndarray) -> np.ndarray:
@@ -41,7 +43,7 @@ class Selection(NamedTuple):
 
 
 @kernel
-def _find_true(keep: np.ndarray, positions: np.ndarray) -> None:
+def _find_true(keep: Mask, positions: Ids) -> None:
     """``np.flatnonzero(keep)`` without a branch, and so with one spare position."""
     found = np.uint32(0)
     for row in range(len(keep)):
@@ -50,12 +52,20 @@ def _find_true(keep: np.ndarray, positions: np.ndarray) -> None:
 
 
 class Columns:
-    """Arrays, and the `table` of their addresses and types, valid while this object lives."""
+    """Arrays of equal length, ready for kernels.
+
+    Only this package reads `table`, their addresses and types, which is valid while this lives.
+    """
 
     def __init__(self, arrays: Sequence[np.ndarray]) -> None:
         self._arrays = [_readable(array) for array in arrays]
         entries = [(array.ctypes.data, _CODES[array.dtype]) for array in self._arrays]
         self.table = np.array(entries, np.int64).reshape(-1, 2)
+
+    @classmethod
+    def of_keys(cls, keys: Sequence[np.ndarray]) -> "Columns":
+        """Whole numbers, for `load_keys`."""
+        return cls([key if np.can_cast(key.dtype, "i8") else key.astype("i8") for key in keys])
 
 
 def _readable(array: np.ndarray) -> np.ndarray:
@@ -72,8 +82,8 @@ def load(
     positions: np.ndarray,
     start: int,
     count: int,
-    origin: Any,
-    out: np.ndarray,
+    origin: float,
+    out: Pointer,
 ) -> None:
     """``out[:count] = column[positions][start : start + count] - origin``, widened."""
     address, code = table[column, 0], table[column, 1]
@@ -87,15 +97,50 @@ def load(
         _copy(pointer(address, np.int32), positions, start, count, origin, out)
 
 
+@subroutine
+def load_keys(
+    table: np.ndarray,
+    column: int,
+    positions: np.ndarray,
+    start: int,
+    count: int,
+    low: int,
+    out: Pointer,
+) -> None:
+    """Like `load`, from integers to int64."""
+    if table[column, 1] == 2:
+        _copy(pointer(table[column, 0], np.int64), positions, start, count, low, out)
+    else:
+        _copy(pointer(table[column, 0], np.int32), positions, start, count, low, out)
+
+
+@subroutine
+def load_shifted(
+    table: np.ndarray,
+    origin: np.ndarray,
+    number: int,
+    positions: np.ndarray,
+    start: int,
+    count: int,
+    out: Pointer,
+) -> None:
+    """Like `load`, for ``z[number]``, where ``z = [1, *columns] - origin``."""
+    if number:
+        load(table, number - 1, positions, start, count, origin[number], out)
+    else:
+        for row in range(count):
+            out[row] = 1.0
+
+
 @inlined
 def prefetch_value(table: np.ndarray, column: int, row: int) -> None:
     """Start loading a row of a column, which may lie past its end."""
     prefetch(table[column, 0] + (row * 8 >> (table[column, 1] & 1)))
 
 
-@subroutine
+@inlined
 def _copy(
-    values: Any, positions: np.ndarray, start: int, count: int, origin: Any, out: np.ndarray
+    values: Pointer, positions: np.ndarray, start: int, count: int, origin: Any, out: Pointer
 ) -> None:
     if len(positions):
         for row in range(count):

@@ -1,145 +1,182 @@
-"""How kernels are compiled, and the few machine operations that Numba does not expose.
+"""How kernels are compiled: each on its first use, and once for an installation.
 
-Kernels take their large arrays from NumPy. It asks for huge pages and Numba does not, which makes
-fresh memory ten times slower to touch.
+A kernel allocates nothing. Its arrays come from NumPy, which asks for huge pages as Numba does
+not, and its scratch space may come from `machine.stack`.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from typing import Any
+import gc
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache as remembered
+from inspect import signature
+from itertools import product
+from threading import Timer
+from time import monotonic
+from typing import Any, Union, get_args, get_origin
 
+import llvmlite.binding
 import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core.caching import FunctionCache
-from numba.core.codegen import get_host_cpu_features
-from numba.core.runtime.nrt import rtsys
+from numba.extending import register_jitable
 
-from streamreg.kernels.cache import source_digest
+from streamreg.kernels import cache
 
-# Numba's annotations know neither its internal options nor how an intrinsic is called.
-njit: Any = numba.njit
-intrinsic: Any = numba.extending.intrinsic
+Function = Callable[..., Any]
+Types = tuple[Any, ...]
 
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
-_INTERNAL = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+#: The seconds of compiling after which the user is told why they wait.
+NOTICE_AFTER = 1.0
 
-_FEATURES = (vars(numba.config)["CPU_FEATURES"] or get_host_cpu_features()).split(",")
-#: The float64 values in one of the processor's vectors, and how many vectors its registers hold.
-LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
-REGISTERS = 32 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 16
+_log = logging.getLogger("streamreg")
+_CONFIG = vars(numba.config)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
-class _Cache(FunctionCache):
-    """Numba's cache of compiled code on disk, with two changes."""
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """Numba notices changes only to a kernel's own file, and would run stale code."""
-        return (
-            super()._index_key(signature, codegen),
-            source_digest(self._py_func.__module__),
-            LANES,
-        )
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Compiled code needs only the runtime. Preparing the compiler too takes 0.2 seconds."""
-        context.refresh = partial(rtsys.initialize, context)  # Numba holds its global lock here.
-        try:
-            return super().load_overload(signature, context)
-        finally:
-            del context.refresh
+def _features() -> list[str]:
+    if _CONFIG.get("CPU_FEATURES") is not None:
+        return _CONFIG["CPU_FEATURES"].split(",")
+    try:
+        return llvmlite.binding.get_host_cpu_features().flatten().split(",")
+    except RuntimeError:  # LLVM cannot tell on every system.
+        return []
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls, once per installation. It releases the GIL."""
-    compiled = njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # There may be nowhere to write, as in a read-only container.
-        compiled._cache = _Cache(function)
-    return compiled
+#: What the processor that code is compiled for can do, such as "+avx".
+FEATURES = _features()
+#: All that machine code depends on, besides its source and the types of its arguments.
+_TARGET = (
+    llvmlite.binding.get_process_triple(),
+    _CONFIG.get("CPU_NAME") or llvmlite.binding.get_host_cpu_name(),
+    FEATURES,
+    [str(_CONFIG.get(name)) for name in ("ENABLE_AVX", "OPT", "BOUNDSCHECK", "LOOP_VECTORIZE")],
+    (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__),
+)
+
+#: Every kernel that has been imported.
+KERNELS: list[Any] = []
+#: The functions that only kernels call, and whether each is inlined.
+_helpers: dict[Function, bool] = {}
+_waited = 0.0
 
 
-def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that only kernels call."""
-    return njit(**_INTERNAL)(function)
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL.
 
-
-def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For inner loops. It counts no references, so it may not allocate or return arrays."""
-    return njit(_nrt=False, forceinline=True, **_INTERNAL)(function)
-
-
-def call_llvm(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
-    """Emit a call of one of LLVM's built-in functions."""
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", fnty=kind), args, **flags)
-
-
-@intrinsic
-def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c`` with a single rounding, for numbers or vectors."""
-    is_number = isinstance(a, types.Number)
-    kind, name = (types.float64, "f64") if is_number else (a, f"v{LANES}f64")
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call_llvm(builder, f"fma.{name}", args[0].type, *args)
-
-    return kind(kind, kind, kind), emit
-
-
-@intrinsic
-def tally(context: Any, total: Any, term: Any) -> Any:
-    """``total + term`` in a sum whose order the compiler may change, and so vectorise.
-
-    Numba's ``fastmath`` would grant that licence to every operation of a function, and so
-    optimise away the rounding errors that compensated arithmetic is there to keep.
+    Its annotations, from `arrays`, are the types for which ``streamreg compile`` builds it.
     """
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    KERNELS.append(dispatcher)
+    with _or_public_numba():
+        from streamreg.kernels import internals
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fadd(*args, flags=("reassoc", "nsz", "contract"))
-
-    return types.float64(types.float64, types.float64), emit
-
-
-@intrinsic
-def tally_product(context: Any, total: Any, a: Any, b: Any) -> Any:
-    """``tally(total, a * b)``, fused where the processor can."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        product = builder.fmul(args[1], args[2], flags=("contract",))
-        return builder.fadd(args[0], product, flags=("reassoc", "nsz", "contract"))
-
-    real = types.float64
-    return real(real, real, real), emit
+        internals.supply(dispatcher, lambda types: _find(function, types))
+    return dispatcher
 
 
-@intrinsic
-def pointer(context: Any, address: Any, dtype: Any) -> Any:
-    """The values of type `dtype` that start at a memory address."""
-    result = types.CPointer(dtype.instance_type)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(result))
-
-    return result(address, dtype), emit
+def subroutine(function: Function) -> Function:
+    """A function that kernels call. It is compiled once, however many do."""
+    _helpers[function] = False
+    return register_jitable(**_OPTIONS)(function)
 
 
-@intrinsic
-def prefetch(context: Any, address: Any) -> Any:
-    """Start loading the cache line at an address, which need not be valid."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place, word = builder.inttoptr(args[0], ir.IntType(8).as_pointer()), ir.IntType(32)
-        call_llvm(builder, "prefetch.p0", ir.VoidType(), place, word(0), word(3), word(1))
-        return context.get_dummy_value()
-
-    return types.void(types.int64), emit
+def inlined(function: Function) -> Function:
+    """A function for inner loops. It is compiled again wherever it is called."""
+    _helpers[function] = True
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-@inlined
-def prefetch_row(array: Any, row: int) -> None:
-    """Start loading ``array[row]``. A loop over scattered rows asks for each a little early."""
-    start = np.int64(array.ctypes.data) + array.strides[0] * row
-    for address in range(start & -64, start + min(array.strides[0], 512), 64):
-        prefetch(address)
+def declared_types(function: Function) -> list[Types]:
+    """Each combination of argument types that a kernel's annotations allow."""
+
+    def choices(annotation: Any) -> list[Any]:
+        if get_origin(annotation) is Union:
+            return [choice for member in get_args(annotation) for choice in choices(member)]
+        if annotation in (bool, int, float):
+            return [numba.typeof(annotation())]
+        _, dtype, dimensions = get_args(annotation)
+        return [numba.types.Array(numba.from_dtype(dtype), dimensions, "C")]
+
+    return list(product(*(choices(p.annotation) for p in signature(function).parameters.values())))
+
+
+def file_name(function: Function, types: Types) -> str:
+    return cache.file_name(function.__module__, function.__name__, str(types), _TARGET)
+
+
+def _find(function: Function, types: Types) -> Any:
+    """A kernel's code, or None to leave it to Numba. Read-only arrays need no code of their own."""
+    with _or_public_numba():
+        from streamreg.kernels import internals
+
+        plain = (t.copy(readonly=False) if isinstance(t, numba.types.Array) else t for t in types)
+        return internals.accepting(_code(function, tuple(plain)), types)
+    return None
+
+
+@remembered
+def _code(function: Function, types: Types) -> Any:
+    from streamreg.kernels import internals
+
+    name = file_name(function, types)
+    if (data := cache.read(name)) is not None:
+        return internals.deserialise(data)
+    _log.debug("Compiling %s.%s for %s", function.__module__, function.__name__, types)
+    with _compiling():
+        code = _compiler().compile(function, types)
+    cache.write(name, internals.serialise(code))
+    return code
+
+
+@remembered
+def _compiler() -> Any:
+    from streamreg.kernels import internals
+
+    return internals.Compiler(_helpers)
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Explain a long wait. And a compiler's many objects would be collected again and again."""
+    global _waited
+    start, collecting = monotonic(), gc.isenabled()
+    notice = Timer(NOTICE_AFTER - _waited, _explain_wait)
+    notice.start()
+    gc.disable()
+    try:
+        yield
+    finally:
+        notice.cancel()
+        _waited += monotonic() - start
+        if collecting:
+            gc.enable()
+
+
+@remembered
+def _explain_wait() -> None:
+    _log.warning(
+        "Compiling for this processor, which takes a few seconds. "
+        "`streamreg compile` does it all ahead of time."
+    )
+
+
+@contextmanager
+def _or_public_numba() -> Iterator[None]:
+    """Carry on if Numba's private parts have changed. Its public compiler then does the work."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:
+        _log.debug("The quick way to compile failed", exc_info=True)
+        _explain_fallback()
+
+
+@remembered
+def _explain_fallback() -> None:
+    _log.warning(
+        "Compiling is slow with Numba %s, and is repeated in each run. Results are the same. "
+        "Upgrade streamreg, or install an earlier Numba.",
+        numba.__version__,
+    )

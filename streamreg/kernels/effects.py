@@ -2,24 +2,32 @@
 
 import numpy as np
 
-from streamreg.kernels.compiled import kernel, prefetch_row
+from streamreg.kernels.arrays import Floats2D, Floats3D, Ids, Ints, Ints2D
+from streamreg.kernels.compiled import kernel
 from streamreg.kernels.extended import add, multiply
+from streamreg.kernels.machine import prefetch_row
 
 
-@kernel
 def copy_sums(
     sums: np.ndarray, pairs: np.ndarray, levels: np.ndarray, columns: np.ndarray, out: np.ndarray
 ) -> None:
     """``out[levels[:, None], columns] = sums[:, pairs]``, where the column is not -1."""
-    for cell in range(len(sums)):
-        for slot in range(len(pairs)):
-            if columns[cell, slot] >= 0:
-                for part in range(sums.shape[2]):
-                    out[levels[cell], columns[cell, slot], part] = sums[cell, pairs[slot], part]
+    distinct = columns if columns.strides[0] else columns[:1]  # One row may be broadcast.
+    _copy_sums(sums, pairs, levels, np.ascontiguousarray(distinct), out)
 
 
 @kernel
-def subtract_rows(columns: np.ndarray, solution: np.ndarray, levels: np.ndarray) -> None:
+def _copy_sums(sums: Floats3D, pairs: Ints, levels: Ids, columns: Ints2D, out: Floats3D) -> None:
+    for cell in range(len(sums)):
+        for slot in range(len(pairs)):
+            column = columns[min(cell, len(columns) - 1), slot]
+            if column >= 0:
+                for part in range(sums.shape[2]):
+                    out[levels[cell], column, part] = sums[cell, pairs[slot], part]
+
+
+@kernel
+def subtract_rows(columns: Floats2D, solution: Floats2D, levels: Ids) -> None:
     """``columns -= solution[levels].T``"""
     for row in range(len(levels)):
         prefetch_row(solution, levels[min(row + 16, len(levels) - 1)])
@@ -29,12 +37,12 @@ def subtract_rows(columns: np.ndarray, solution: np.ndarray, levels: np.ndarray)
 
 @kernel
 def subtract_weighted(
-    total: np.ndarray,
-    rows: np.ndarray,
-    others: np.ndarray,
-    weights: np.ndarray,
+    total: Floats3D,
+    rows: Ids,
+    others: Ids,
+    weights: Floats3D,
     at: int,
-    solution: np.ndarray,
+    solution: Floats2D,
 ) -> None:
     """``total[rows] -= weights[:, at, None] * solution[others]`` in double-double."""
     for pair in range(len(rows)):
@@ -49,11 +57,19 @@ def subtract_weighted(
             total[row, column, 0], total[row, column, 1] = value
 
 
-@kernel
 def cross_products(solution: np.ndarray, sums: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """``solution.T @ (sums + residuals)`` as (2, columns, columns) double-doubles."""
     size = solution.shape[1]
-    total, right = np.zeros((2, size, size)), np.empty((2, size))
+    total = np.zeros((2, size, size))
+    _add_cross_products(solution, sums, residuals, np.empty((2, size)), total)
+    return total
+
+
+@kernel
+def _add_cross_products(
+    solution: Floats2D, sums: Floats3D, residuals: Floats2D, right: Floats2D, total: Floats3D
+) -> None:
+    size = solution.shape[1]
     for level in range(len(solution)):
         for j in range(size):
             value = sums[level, j, 0], sums[level, j, 1]
@@ -62,4 +78,3 @@ def cross_products(solution: np.ndarray, sums: np.ndarray, residuals: np.ndarray
             for j in range(size):
                 product = multiply((solution[level, i], 0.0), (right[0, j], right[1, j]))
                 total[0, i, j], total[1, i, j] = add((total[0, i, j], total[1, i, j]), product)
-    return total

@@ -6,15 +6,14 @@ Li and Bailey (2001), "Algorithms for quad-double precision floating point arith
 
 from typing import Any
 
-from numba.extending import register_jitable
-
-from streamreg.kernels.compiled import fma, subroutine
+from streamreg.kernels.compiled import inlined
+from streamreg.kernels.machine import fma
 
 #: High and low parts. Outside kernels, `two_sum` and `add` also take them as arrays.
 Extended = tuple[Any, Any]
 
 
-@register_jitable
+@inlined
 def two_sum(a: Any, b: Any) -> Extended:
     """``a + b`` exactly."""
     high = a + b
@@ -22,7 +21,7 @@ def two_sum(a: Any, b: Any) -> Extended:
     return high, (a - (high - part)) + (b - part)
 
 
-@register_jitable
+@inlined
 def add(a: Extended, b: Extended) -> Extended:
     """``a + b``, with an error near 1e-32 of ``|a| + |b|``."""
     high, low = two_sum(a[0], b[0])
@@ -31,13 +30,13 @@ def add(a: Extended, b: Extended) -> Extended:
     return total, low - (total - high)
 
 
-@subroutine
+@inlined
 def multiply(a: Extended, b: Extended) -> Extended:
     high = a[0] * b[0]
     return high, fma(a[0], b[1], fma(a[1], b[0], fma(a[0], b[0], -high)))
 
 
-@subroutine
+@inlined
 def divide(a: Extended, b: Extended) -> Extended:
     first = a[0] / b[0]
     rest = add(a, multiply((-first, 0.0), b))

@@ -5,12 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg.kernels.columns import TILE, Columns, Selection, load
+from streamreg.kernels.arrays import Ids, Ids2D, Ints, Ints2D, Pointer
+from streamreg.kernels.columns import EVERY_ROW, TILE, Columns, Selection, load_keys
 from streamreg.kernels.compiled import kernel, subroutine
 from streamreg.kernels.hashing import Numbering
+from streamreg.kernels.machine import stack
 
 #: Keys whose every possible combination fits in this many slots a row are not sorted.
 _SLOTS_PER_ROW = 4
+_INT64_MAX = 2**63 - 1
 
 
 class Cells(NamedTuple):
@@ -33,14 +36,15 @@ def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Cells:
     rows = rows or Selection(len(keys[0]))
     if not keys or not rows.size:
         return Cells(np.zeros(rows.size, np.int32), np.empty((len(keys), min(rows.size, 1)), "i8"))
-    columns = Columns(keys)
-    low, high = (ends.tolist() for ends in _extents(columns.table, *rows))
+    columns, extents = Columns.of_keys(keys), np.empty((2, len(keys)), np.int64)
+    _extents(columns.table, *rows, extents)
+    low, high = extents.tolist()
     widths = [(b - a).bit_length() for a, b in zip(low, high, strict=True)]
     bits, row_bits = sum(widths), rows.size.bit_length()
     dtype = np.int32 if max(-min(low), max(high)) < 2**31 else np.int64
     packing, ids = np.array([low, widths]), np.empty(rows.size, np.int32)
     if bits < 31 and 1 << bits <= _SLOTS_PER_ROW * rows.size + 1024:
-        slots, words = np.zeros(1 << bits, np.int32), np.empty(min(1 << bits, rows.size) + 1, "i4")
+        slots, words = np.zeros(1 << bits, np.int32), np.empty(min(1 << bits, rows.size) + 1, "i8")
         count = _number_by_slot(columns.table, rows.positions, packing, slots, ids, words)
     elif bits + row_bits < 64:
         words = np.empty(rows.size, np.int64)
@@ -56,18 +60,16 @@ def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Cells:
 
 
 @kernel
-def _extents(table: np.ndarray, size: int, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low, high = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
-    tile = np.empty(TILE, np.int64)
+def _extents(table: Ints2D, size: int, positions: Ids, extents: Ints2D) -> None:
+    tile = stack(TILE, np.int64)
     for key in range(len(table)):
-        least, most = np.iinfo(np.int64).max, np.iinfo(np.int64).min
+        least, most = _INT64_MAX, -_INT64_MAX - 1
         for start in range(0, size, TILE):
             count = min(TILE, size - start)
-            load(table, key, positions, start, count, 0, tile)
+            load_keys(table, key, positions, start, count, 0, tile)
             for row in range(count):
                 least, most = min(least, tile[row]), max(most, tile[row])
-        low[key], high[key] = least, most
-    return low, high
+        extents[0, key], extents[1, key] = least, most
 
 
 @subroutine
@@ -76,20 +78,21 @@ def _pack(
     positions: np.ndarray,
     packing: np.ndarray,
     start: int,
-    tile: np.ndarray,
-    words: np.ndarray,
+    count: int,
+    words: Pointer,
 ) -> None:
-    """Pack the rows from `start` on. `packing` has each key's least value, and its bits."""
-    load(table, 0, positions, start, len(words), packing[0, 0], words)
+    """Pack `count` rows from `start` on. `packing` has each key's least value, and its bits."""
+    load_keys(table, 0, positions, start, count, packing[0, 0], words)
+    tile = stack(TILE, np.int64)
     for key in range(1, len(table)):
-        load(table, key, positions, start, len(words), packing[0, key], tile)
+        load_keys(table, key, positions, start, count, packing[0, key], tile)
         width = packing[1, key]
-        for row in range(len(words)):
+        for row in range(count):
             words[row] = words[row] << width | tile[row]
 
 
 @kernel
-def _unpack(words: np.ndarray, packing: np.ndarray, cells: np.ndarray) -> None:
+def _unpack(words: Ints, packing: Ints2D, cells: Ids2D | Ints2D) -> None:
     shift = 0
     for key in range(len(cells) - 1, -1, -1):
         low, mask = packing[0, key], (1 << packing[1, key]) - 1
@@ -100,19 +103,19 @@ def _unpack(words: np.ndarray, packing: np.ndarray, cells: np.ndarray) -> None:
 
 @kernel
 def _number_by_slot(
-    table: np.ndarray,
-    positions: np.ndarray,
-    packing: np.ndarray,
-    slots: np.ndarray,
-    ids: np.ndarray,
-    used: np.ndarray,
+    table: Ints2D,
+    positions: Ids,
+    packing: Ints2D,
+    slots: Ids,
+    ids: Ids,
+    used: Ints,
 ) -> int:
-    tile, words = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
+    words = stack(TILE, np.int64)
     for start in range(0, len(ids), TILE):
-        part = ids[start : start + TILE]
-        _pack(table, positions, packing, start, tile, words[: len(part)])
-        for row in range(len(part)):
-            part[row] = words[row]
+        size = min(TILE, len(ids) - start)
+        _pack(table, positions, packing, start, size, words)
+        for row in range(size):
+            ids[np.uint64(start + row)] = words[row]
             slots[np.uint64(words[row])] = 1
     count = 0
     for slot in range(len(slots)):
@@ -124,19 +127,19 @@ def _number_by_slot(
 
 @kernel
 def _pack_with_rows(
-    table: np.ndarray, positions: np.ndarray, packing: np.ndarray, row_bits: int, words: np.ndarray
+    table: Ints2D, positions: Ids, packing: Ints2D, row_bits: int, words: Ints
 ) -> None:
     """Put each row's number under its keys, so that a plain sort does the work of an argsort."""
-    tile = np.empty(TILE, np.int64)
+    packed = stack(TILE, np.int64)
     for start in range(0, len(words), TILE):
-        part = words[start : start + TILE]
-        _pack(table, positions, packing, start, tile, part)
-        for row in range(len(part)):
-            part[row] = part[row] << row_bits | start + row
+        size = min(TILE, len(words) - start)
+        _pack(table, positions, packing, start, size, packed)
+        for row in range(size):
+            words[np.uint64(start + row)] = packed[row] << row_bits | start + row
 
 
 @kernel
-def _number_sorted(words: np.ndarray, row_bits: int, ids: np.ndarray) -> int:
+def _number_sorted(words: Ints, row_bits: int, ids: Ids) -> int:
     """Number the rows, and move the distinct words to the front."""
     cell, last = -1, -1
     for at in range(len(words)):
@@ -146,19 +149,19 @@ def _number_sorted(words: np.ndarray, row_bits: int, ids: np.ndarray) -> int:
     return cell + 1
 
 
+def take_codes(keys: np.ndarray, low: int, codes: np.ndarray) -> np.ndarray:
+    """``codes[keys - low]``, or -1 for a key out of range, as one in a null's place may be."""
+    columns, taken = Columns.of_keys([keys]), np.empty(len(keys), np.int32)
+    _take_codes(columns.table, EVERY_ROW, low, codes, taken)
+    return taken
+
+
 @kernel
-def take_codes(
-    table: np.ndarray,
-    size: int,
-    positions: np.ndarray,
-    low: int,
-    codes: np.ndarray,
-    taken: np.ndarray,
-) -> None:
-    tile = np.empty(TILE, np.int64)
-    for start in range(0, size, TILE):
-        count = min(TILE, size - start)
-        load(table, 0, positions, start, count, low, tile)
+def _take_codes(table: Ints2D, positions: Ids, low: int, codes: Ids, taken: Ids) -> None:
+    tile = stack(TILE, np.int64)
+    for start in range(0, len(taken), TILE):
+        count = min(TILE, len(taken) - start)
+        load_keys(table, 0, positions, start, count, low, tile)
         for row in range(count):
             at = np.uint64(tile[row])
-            taken[start + row] = codes[at] if at < len(codes) else -1
+            taken[np.uint64(start + row)] = codes[at] if at < len(codes) else -1

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.kernels.columns import TILE, Columns, Selection, load
-from streamreg.kernels.compiled import inlined, kernel, prefetch_row
+from streamreg.kernels.arrays import Ids, Ints, Ints2D
+from streamreg.kernels.columns import TILE, Columns, Selection, load_keys
+from streamreg.kernels.compiled import inlined, kernel
+from streamreg.kernels.machine import prefetch_row, stack
 
 _AHEAD = 24
 _DIRECT_KEYS = 1 << 25
@@ -25,9 +27,11 @@ class Numbering:
         self._counts = np.zeros(2, np.int64)
 
     def number(self, keys: Sequence[np.ndarray], rows: Selection) -> np.ndarray:
-        columns, ids, done = Columns(keys), np.empty(rows.size, np.int32), 0
+        """The `ids` for which ``self.cells[:, ids] == keys[:, rows]``."""
+        columns, ids, done = Columns.of_keys(keys), np.empty(rows.size, np.int32), 0
+        tile = np.empty((TILE, 1 + len(keys)), np.int64)
         while True:
-            tables = self._slots, self._direct, self._counts
+            tables = self._slots, self._direct, self._counts, tile
             done, self.size = _insert(columns.table, rows.positions, *tables, self.size, done, ids)
             if done == rows.size:
                 return ids
@@ -59,23 +63,22 @@ class Numbering:
 
 @kernel
 def _insert(
-    table: np.ndarray,
-    positions: np.ndarray,
-    slots: np.ndarray,
-    direct: np.ndarray,
-    counts: np.ndarray,
+    table: Ints2D,
+    positions: Ids,
+    slots: Ints2D,
+    direct: Ids,
+    counts: Ints,
+    tile: Ints2D,
     seen: int,
     done: int,
-    ids: np.ndarray,
+    ids: Ids,
 ) -> tuple[int, int]:
     """Number the rows from `done` on while there is room. Returns the new `done` and `seen`."""
-    tile = np.zeros((TILE, slots.shape[1]), np.int64)
-    keys, rows = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
-    homes = np.zeros(TILE + _AHEAD, np.int64)
+    keys, rows, homes = stack(TILE, np.int64), stack(TILE, np.int64), stack(TILE, np.int64)
     while done < len(ids) and 3 * (counts[0] + TILE) <= 2 * len(slots):
         count = min(TILE, len(ids) - done)
         for key in range(len(table)):
-            load(table, key, positions, done, count, 0, keys)
+            load_keys(table, key, positions, done, count, 0, keys)
             for row in range(count):
                 tile[row, 1 + key] = keys[row]
         hashed, largest = 0, counts[1]
@@ -91,7 +94,7 @@ def _insert(
                 hashed += 1
         counts[1] = largest
         for at in range(hashed):
-            prefetch_row(slots, homes[at + _AHEAD])
+            prefetch_row(slots, homes[min(at + _AHEAD, hashed - 1)])
             row = rows[at]
             slot = _probe(slots, homes[at], tile, row)
             if not slots[slot, 0]:
@@ -129,7 +132,7 @@ def _probe(slots: np.ndarray, home: int, entries: np.ndarray, entry: int) -> np.
 
 
 @kernel
-def _move(old: np.ndarray, slots: np.ndarray) -> None:
+def _move(old: Ints2D, slots: Ints2D) -> None:
     for entry in range(len(old)):
         if old[entry, 0]:
             slot = _probe(slots, _home(old, entry, len(slots)), old, entry)
@@ -138,9 +141,9 @@ def _move(old: np.ndarray, slots: np.ndarray) -> None:
 
 
 @kernel
-def _collect(slots: np.ndarray, direct: np.ndarray, cells: np.ndarray) -> None:
-    for key, number in enumerate(direct):
-        cells[0, np.uint32(number)] = key
+def _collect(slots: Ints2D, direct: Ids, cells: Ints2D) -> None:
+    for key in range(len(direct)):
+        cells[0, np.uint32(direct[key])] = key
     for slot in range(len(slots)):
         for key in range(len(cells)):
             cells[key, np.uint64(slots[slot, 0])] = slots[slot, 1 + key]

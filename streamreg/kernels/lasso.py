@@ -9,6 +9,7 @@ columns are nearly collinear.
 import numpy as np
 
 from streamreg.errors import StreamregError
+from streamreg.kernels.arrays import Floats, Floats2D, Ints
 from streamreg.kernels.compiled import kernel, subroutine
 
 #: A column stays out unless its gradient passes the penalty by this share of ‖column‖‖residual‖.
@@ -24,7 +25,9 @@ def lasso_path(system: np.ndarray, penalties: np.ndarray, start: np.ndarray) -> 
     `system` is ``[A b]`` for a square A, which may be singular. The search begins at `start`.
     """
     path, steps = np.zeros((len(penalties), len(start))), STEPS_PER_COLUMN * len(start) + 1
-    if not _follow(np.array(system, order="C"), penalties, start.copy(), steps, path):
+    scratch = np.zeros((5, len(start))), np.zeros(len(start), np.int64)
+    system, penalties = np.array(system, order="C"), np.ascontiguousarray(penalties)
+    if not _follow(system, penalties, start.copy(), steps, *scratch, path):
         raise StreamregError(
             f"The penalised fit did not converge in {steps:,} steps. "
             "Use a larger alpha, or leave out terms that repeat others."
@@ -34,11 +37,16 @@ def lasso_path(system: np.ndarray, penalties: np.ndarray, start: np.ndarray) -> 
 
 @kernel
 def _follow(
-    system: np.ndarray, penalties: np.ndarray, w: np.ndarray, steps: int, path: np.ndarray
+    system: Floats2D,
+    penalties: Floats,
+    w: Floats,
+    steps: int,
+    zeros: Floats2D,
+    active: Ints,
+    path: Floats2D,
 ) -> bool:
-    size = len(w)
-    norms, signs, active, count = np.zeros(size), np.zeros(size), np.zeros(size, np.int64), 0
-    target, residual = np.zeros(size), np.zeros(size)
+    size, count = len(w), 0
+    norms, signs, target, residual, gradient = zeros[0], zeros[1], zeros[2], zeros[3], zeros[4]
     for column in range(size):
         for row in range(size):
             norms[column] = np.hypot(norms[column], system[row, column])
@@ -59,7 +67,7 @@ def _follow(
                     active[row] = active[row + 1]
                     _make_pivot(system, row, active[row], norms[active[row]])
                 continue
-            column, sign = _most_wanted(system, residual, signs, norms, penalties[at])
+            column, sign = _most_wanted(system, residual, signs, norms, penalties[at], gradient)
             if column < 0:
                 break
             signs[column], active[count] = sign, column
@@ -131,10 +139,17 @@ def _advance(w: np.ndarray, target: np.ndarray, active: np.ndarray, signs: np.nd
 
 @subroutine
 def _most_wanted(
-    system: np.ndarray, residual: np.ndarray, signs: np.ndarray, norms: np.ndarray, penalty: float
+    system: np.ndarray,
+    residual: np.ndarray,
+    signs: np.ndarray,
+    norms: np.ndarray,
+    penalty: float,
+    gradient: np.ndarray,
 ) -> tuple[int, float]:
     """The inactive column that most lowers the objective, and its sign; or -1 at the optimum."""
-    gradient, length = np.zeros(len(signs)), 0.0
+    length = 0.0
+    for column in range(len(signs)):
+        gradient[column] = 0.0
     for row in range(len(system)):
         length = np.hypot(length, residual[row])
         for column in range(len(signs)):

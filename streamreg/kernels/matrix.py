@@ -1,20 +1,26 @@
-"""Products with a design matrix whose dummy columns are never built."""
+"""Products with a design matrix whose dummy columns are never built.
+
+With ``z = [1, *columns] - origin``, slot s of a row holds ``z[numerics[s]]``, and lies in column
+``grid[cell, s]`` of the matrix, or in none if that is -1. Without `cells`, all rows are in cell 0.
+"""
 
 import numpy as np
 
-from streamreg.kernels.columns import EVERY_ROW, TILE, load
-from streamreg.kernels.compiled import kernel, pointer
+from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D, Pointer
+from streamreg.kernels.columns import EVERY_ROW, TILE, Columns, Selection, load_shifted
+from streamreg.kernels.compiled import kernel, subroutine
 from streamreg.kernels.extended import add, multiply
+from streamreg.kernels.machine import pointer, row_of, stack, start_of, tally_product
 from streamreg.kernels.scatter import PLACES, add_columns, locate
-from streamreg.kernels.tiles import HIGH, complete, load_tile, weigh
+from streamreg.kernels.tiles import HIGH, complete, load_tile, weigh, workspace
 
+NO_CELLS = np.empty(0, np.int32)
 #: Rows of one column that are read together: enough for the processor to fetch ahead unasked.
 _STRETCH = 16 * TILE
 
 
-@kernel
 def add_slots(
-    table: np.ndarray,
+    columns: Columns,
     origin: np.ndarray,
     numerics: np.ndarray,
     coefficients: np.ndarray,
@@ -22,43 +28,75 @@ def add_slots(
     result: np.ndarray,
 ) -> None:
     """``result += (z[numerics].T * coefficients[cells]).sum(axis=1)``"""
-    tile = np.empty(_STRETCH)
-    for start in range(0, len(result), _STRETCH):
-        count = min(_STRETCH, len(result) - start)
-        part, own = result[start:], cells[start:]
-        for slot in range(len(numerics)):
-            number, coefficient = numerics[slot], coefficients[0, slot]
-            if number:
-                load(table, number - 1, EVERY_ROW, start, count, origin[number], tile)
-            else:
-                tile[:] = 1.0
-            if len(cells):
-                for row in range(count):
-                    part[row] += coefficients[np.uint64(own[row]), slot] * tile[row]
-            elif coefficient:
-                for row in range(count):
-                    part[row] += coefficient * tile[row]
+    stretch = np.empty(_STRETCH)
+    _add_slots(columns.table, origin, EVERY_ROW, numerics, coefficients, cells, stretch, result)
 
 
 @kernel
+def _add_slots(
+    table: Ints2D,
+    origin: Floats,
+    positions: Ids,
+    numerics: Ints,
+    coefficients: Floats2D,
+    cells: Ids,
+    stretch: Floats,
+    result: Floats,
+) -> None:
+    values = start_of(stretch)
+    for start in range(0, len(result), _STRETCH):
+        count = min(_STRETCH, len(result) - start)
+        for slot in range(len(numerics)):
+            coefficient = coefficients[0, slot]
+            load_shifted(table, origin, numerics[slot], positions, start, count, values)
+            if len(cells):
+                for row in range(count):
+                    at = np.uint64(start + row)
+                    result[at] += coefficients[np.uint64(cells[at]), slot] * values[row]
+            elif coefficient:
+                for row in range(count):
+                    result[np.uint64(start + row)] += coefficient * values[row]
+
+
 def scatter_slots(
-    table: np.ndarray,
+    columns: Columns,
     origin: np.ndarray,
-    positions: np.ndarray,
-    space: np.ndarray,
+    rows: Selection,
     numerics: np.ndarray,
     grid: np.ndarray,
     cells: np.ndarray,
     ids: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """``sums[ids[:, None], grid[cells]] += z[numerics].T * weights[:, None]``"""
-    tile, places = np.empty((3, space.shape[1]), np.int64), np.empty(PLACES, np.int64)
-    addresses = np.empty(len(numerics), np.int64)
+    """``np.add.at(sums, (ids[:, None], grid[cells]), (w * z[numerics])[:, rows].T)``
+
+    The last of `columns` is w.
+    """
+    scratch = *workspace(1, len(origin), TILE), np.empty(len(numerics), np.int64)
+    _scatter_slots(
+        columns.table, origin, rows.positions, numerics, grid, cells, ids, *scratch, sums
+    )
+
+
+@kernel
+def _scatter_slots(
+    table: Ints2D,
+    origin: Floats,
+    positions: Ids,
+    numerics: Ints,
+    grid: Ints2D,
+    cells: Ids,
+    ids: Ids,
+    space: Floats3D,
+    tile: Ints2D,
+    addresses: Ints,
+    sums: Floats2D,
+) -> None:
+    places = stack(PLACES, np.int64)
     for start in range(0, len(ids), TILE):
-        count, to, own = min(TILE, len(ids) - start), ids[start:], cells[start:]
+        count = min(TILE, len(ids) - start)
         load_tile(table, origin, positions, start, count, space, tile)
-        length = complete(space[0], count)
+        length = complete(space, 0, count)
         weigh(tile, length, len(origin), False)
         first = 0
         for slot in range(len(numerics)):
@@ -66,68 +104,87 @@ def scatter_slots(
             if len(cells):
                 values = pointer(addresses[slot], np.float64)
                 for row in range(count):
-                    column = grid[np.uint32(own[row]), slot]
+                    at = np.uint64(start + row)
+                    column = grid[np.uint32(cells[at]), slot]
                     if column >= 0:
-                        sums[np.uint32(to[row]), np.uint64(column)] += values[row]
+                        sums[np.uint32(ids[at]), np.uint64(column)] += values[row]
             elif slot + 1 == len(numerics) or grid[0, slot + 1] != grid[0, slot] + 1:
                 # Slots that lie side by side are added together.
-                locate(sums[:, grid[0, first] :], to, places)
+                corner = np.int64(sums.ctypes.data) + 8 * grid[0, first]
+                locate(corner, sums.strides[0], ids, start, places)
                 add_columns(addresses[first : slot + 1], length, places, slot + 1 - first, sums)
                 first = slot + 1
 
 
-@kernel
-def load_block(
-    table: np.ndarray,
+def add_slot_products(
+    columns: Columns,
     origin: np.ndarray,
+    rows: Selection,
     numerics: np.ndarray,
-    start: int,
-    count: int,
-    values: np.ndarray,
+    grid: np.ndarray,
+    cells: np.ndarray,
+    extras: np.ndarray,
+    crossed: np.ndarray,
 ) -> None:
-    """``values[:, :count] = z[numerics, start : start + count]``"""
-    for slot, number in enumerate(numerics):
-        if number:
-            load(table, number - 1, EVERY_ROW, start, count, origin[number], values[slot])
-        else:
-            values[slot] = 1.0
+    """``np.add.at(crossed, grid[cells, s], (z[numerics[s], rows] * extras).T)`` for each slot s.
+
+    There are four `extras`.
+    """
+    _add_slot_products(
+        columns.table, origin, rows.positions, numerics, grid, cells, extras, crossed
+    )
 
 
 @kernel
-def add_squares(
-    images: np.ndarray,
-    values: np.ndarray,
-    places: np.ndarray,
-    start: int,
-    v: np.ndarray,
-    square: np.ndarray,
-    out: np.ndarray,
+def _add_slot_products(
+    table: Ints2D,
+    origin: Floats,
+    positions: Ids,
+    numerics: Ints,
+    grid: Ints2D,
+    cells: Ids,
+    extras: Floats2D,
+    crossed: Floats2D,
 ) -> None:
-    """``out += ‖images + v @ b‖² + b @ square @ b``, where b has `values` at `places`."""
-    for a in range(len(values)):
-        own, value = places[a, start:], values[a]
-        for k in range(len(images)):
-            image, weights = images[k], v[k]
-            for row in range(len(out)):
-                image[row] += weights[own[row]] * value[row]
-        for b in range(a + 1):
-            other, partner, times = places[b, start:], values[b], 1.0 + (a != b)
-            for row in range(len(out)):
-                out[row] += times * square[own[row], other[row]] * value[row] * partner[row]
-    for image in images:
-        for row in range(len(out)):
-            out[row] += image[row] ** 2
+    values = stack(TILE, np.float64)
+    for start in range(0, extras.shape[1], TILE):
+        size = min(TILE, extras.shape[1] - start)
+        for slot in range(len(numerics)):
+            load_shifted(table, origin, numerics[slot], positions, start, size, values)
+            if len(cells):
+                for row in range(size):
+                    at = np.uint64(start + row)
+                    column, value = grid[np.uint64(cells[at]), slot], values[row]
+                    for extra in range(4):
+                        crossed[column, extra] += value * extras[extra, at]
+            else:
+                for extra in range(4):
+                    other = row_of(extras, extra, start)
+                    crossed[grid[0, slot], extra] += dot(values, other, size)
 
 
-@kernel
+@subroutine
+def dot(a: Pointer, b: Pointer, size: int) -> float:
+    total = 0.0
+    for row in range(size):
+        total = tally_product(total, a[row], b[row])
+    return total
+
+
 def sparse_products(
     bounds: np.ndarray, columns: np.ndarray, values: np.ndarray, size: int
 ) -> np.ndarray:
+    """``a.T @ a`` for ``a = csr_array((values, columns, bounds))``, in double-double."""
     meat = np.zeros((2, size, size))
+    _add_sparse_products(bounds, columns, values, meat)
+    return meat
+
+
+@kernel
+def _add_sparse_products(bounds: Ints, columns: Ints, values: Floats, meat: Floats3D) -> None:
     for row in range(len(bounds) - 1):
         for a in range(bounds[row], bounds[row + 1]):
             for b in range(bounds[row], bounds[row + 1]):
                 i, j = columns[a], columns[b]
                 product = multiply((values[a], 0.0), (values[b], 0.0))
                 meat[0, i, j], meat[1, i, j] = add((meat[0, i, j], meat[1, i, j]), product)
-    return meat

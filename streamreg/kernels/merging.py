@@ -2,20 +2,22 @@
 
 import numpy as np
 
-from streamreg.kernels.compiled import kernel, prefetch_row
+from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Floats4D, Ids, Ints, Ints2D
+from streamreg.kernels.compiled import kernel
 from streamreg.kernels.extended import add, multiply, two_sum
+from streamreg.kernels.machine import prefetch_row
 
 
 @kernel
 def add_shifted(
-    total: np.ndarray,
-    ids: np.ndarray,
-    sums: np.ndarray,
-    take: np.ndarray,
-    pairs: np.ndarray,
-    linear: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
+    total: Floats3D,
+    ids: Ids,
+    sums: Floats3D,
+    take: Ints,
+    pairs: Ints2D,
+    linear: Ints,
+    old: Floats,
+    new: Floats,
 ) -> None:
     """``total[ids] += sums[:, take]``, after moving the sums from the `old` origin to the `new`.
 
@@ -39,7 +41,7 @@ def add_shifted(
 
 
 @kernel
-def add_rows(total: np.ndarray, ids: np.ndarray, values: np.ndarray) -> None:
+def add_rows(total: Floats2D, ids: Ids, values: Floats2D) -> None:
     """``np.add.at(total, ids, values)`` for rows of float64."""
     for row in range(len(ids)):
         prefetch_row(total, ids[min(row + 16, len(ids) - 1)])
@@ -49,14 +51,17 @@ def add_rows(total: np.ndarray, ids: np.ndarray, values: np.ndarray) -> None:
 
 @kernel
 def place_products(
-    products: np.ndarray,
-    groups: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    sums: np.ndarray,
-    pairs: np.ndarray,
+    products: Floats4D,
+    groups: Ints,
+    left: Ints2D,
+    right: Ints2D,
+    sums: Floats3D,
+    pairs: Ints2D,
 ) -> None:
-    """Put each cell's ``sums[pairs]`` at `left` × `right` in its group, and in the mirror image."""
+    """``products[groups[c], :, left[c, a], right[c, b]] = sums[c, pairs[a, b]]``, and its mirror.
+
+    Columns of -1 are left out.
+    """
     for cell, g in enumerate(groups):
         for part in range(sums.shape[2]):
             for a in range(left.shape[1]):

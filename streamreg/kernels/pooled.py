@@ -6,9 +6,11 @@ Both are taken in float64, and kept if digits are safe once the cells' means are
 
 import numpy as np
 
-from streamreg.kernels.columns import TILE, Selection
-from streamreg.kernels.compiled import LANES, inlined, kernel, subroutine
+from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints2D
+from streamreg.kernels.columns import TILE, Columns, Selection
+from streamreg.kernels.compiled import inlined, kernel, subroutine
 from streamreg.kernels.extended import add
+from streamreg.kernels.machine import LANES, stack
 from streamreg.kernels.scatter import PLACES, add_columns, locate
 from streamreg.kernels.tiles import (
     HIGH,
@@ -28,31 +30,39 @@ _LEAST_SUMS = 128
 
 
 def sum_pooled(
-    table: np.ndarray, origin: np.ndarray, rows: Selection, ids: np.ndarray, cells: int
+    columns: Columns, origin: np.ndarray, rows: Selection, ids: np.ndarray, cells: int
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """All pairs i ≤ j in one cell and the pairs (0, j) in each, or None if digits are at risk."""
-    width, doublings = len(origin), (_LEAST_SUMS // cells).bit_length()
+    """``((w * z) @ z.T)[triu_indices]`` as one cell, and ``(w * z)[:, ids == c].sum(1)`` for each.
+
+    `z` and `w` are as in `products`. Returns None if digits are at risk.
+    """
+    table, width, doublings = columns.table, len(origin), (_LEAST_SUMS // cells).bit_length()
     dense, sums = np.zeros((1, width * (width + 1) // 2, 2)), np.zeros((cells, width, 2))
     recent = aligned_zeros(cells << doublings, -(-len(table) // LANES) * LANES)
-    space, factor = workspace(1, width, TILE), np.empty((width, width))
-    is_safe = _sum(
-        table, origin, rows.positions, ids, doublings, space, recent, factor, dense[0], sums
-    )
+    space, tile = workspace(1, width, TILE)
+    slots, counts = np.empty(TILE, np.int32), np.zeros(len(recent), np.int32)
+    factor, within = np.empty((width, width)), np.zeros_like(dense[0])
+    scratch = space, tile, recent, slots, counts, factor, within
+    is_safe = _sum(table, origin, rows.positions, ids, doublings, *scratch, dense[0], sums)
     return (dense, sums) if is_safe else None
 
 
 @kernel
 def _sum(
-    table: np.ndarray,
-    origin: np.ndarray,
-    positions: np.ndarray,
-    ids: np.ndarray,
+    table: Ints2D,
+    origin: Floats,
+    positions: Ids,
+    ids: Ids,
     doublings: int,
-    space: np.ndarray,
-    recent: np.ndarray,
-    factor: np.ndarray,
-    dense: np.ndarray,
-    sums: np.ndarray,
+    space: Floats3D,
+    tile: Ints2D,
+    recent: Floats2D,
+    slots: Ids,
+    counts: Ids,
+    factor: Floats2D,
+    within: Floats2D,
+    dense: Floats2D,
+    sums: Floats3D,
 ) -> bool:
     """`recent` has 2 ** `doublings` slots for each cell, with a float64 for each of `table`.
 
@@ -60,13 +70,11 @@ def _sum(
     """
     width, turn = len(origin), (1 << doublings) - 1
     skipped = width - len(table)
-    tile, places = np.empty((3, space.shape[1]), np.int64), np.empty(PLACES, np.int64)
-    slots, counts = np.empty(TILE, np.int32), np.zeros(len(recent), np.uint32)
+    places, summed = stack(PLACES, np.int64), tile[HIGH, skipped:width]
     for start in range(0, len(ids), TILE):
-        own = ids[start : start + TILE]
-        count = len(own)
+        count = min(TILE, len(ids) - start)
         load_tile(table, origin, positions, start, count, space, tile)
-        length = complete(space[0], count)
+        length = complete(space, 0, count)
         if not skipped:
             weigh(tile, length, width, False)
         add_plain(tile, length, width, dense, (table, next_row(positions, start + count)))
@@ -75,14 +83,14 @@ def _sum(
         if not (start // TILE + 1) % CARRY_EVERY:
             carry(dense)
         for row in range(count):
-            slots[row] = own[row] << doublings | row & turn
-        locate(recent, slots[:count], places)
-        add_columns(tile[HIGH, skipped:width], length, places, recent.shape[1], recent)
+            slots[row] = ids[np.uint64(start + row)] << doublings | row & turn
+        locate(np.int64(recent.ctypes.data), recent.strides[0], slots[:count], 0, places)
+        add_columns(summed, length, places, recent.shape[1], recent)
         for row in range(count):
             slot = np.uint32(slots[row])
             counts[slot] += 1
             if counts[slot] == _CELL_ROWS:
-                _carry_slot(recent, counts, slot, skipped, slot >> doublings, sums)
+                _carry_slot(recent, counts, np.int64(slot), skipped, slots[row] >> doublings, sums)
     carry(dense)
     for rest in range(len(recent)):
         _carry_slot(recent, counts, rest, skipped, rest >> doublings, sums)
@@ -92,25 +100,28 @@ def _sum(
         for cell in range(len(sums)):
             total = add(total, (sums[cell, j, 0], sums[cell, j, 1]))
         dense[j, 0], dense[j, 1] = total
-    return well_conditioned(_within(dense, sums), dense, factor)
+    _centre(dense, sums, within)
+    return well_conditioned(within, dense, factor)
 
 
-@inlined
+@subroutine
 def _carry_slot(
     recent: np.ndarray, counts: np.ndarray, slot: int, skipped: int, cell: int, sums: np.ndarray
 ) -> None:
     sums[cell, 0, 0], counts[slot] = sums[cell, 0, 0] + skipped * counts[slot], 0
     for j in range(skipped, sums.shape[1]):
-        own = np.uint64(j - skipped)
-        total = add((sums[cell, j, 0], sums[cell, j, 1]), (recent[slot, own], 0.0))
-        sums[cell, j, 0], sums[cell, j, 1], recent[slot, own] = total[0], total[1], 0.0
+        at = np.uint64(j - skipped)
+        total = add((sums[cell, j, 0], sums[cell, j, 1]), (recent[slot, at], 0.0))
+        sums[cell, j, 0], sums[cell, j, 1], recent[slot, at] = total[0], total[1], 0.0
 
 
-@subroutine
-def _within(dense: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """The products about each cell's means. The constant is left as it was, and apart."""
-    within, width = dense.copy(), sums.shape[1]
-    within[1:width] = 0.0
+@inlined
+def _centre(dense: np.ndarray, sums: np.ndarray, within: np.ndarray) -> None:
+    """Fill zeros `within` with the products about each cell's means, and the constant's apart."""
+    width = sums.shape[1]
+    for pair in range(len(dense)):
+        if not 0 < pair < width:
+            within[pair, 0], within[pair, 1] = dense[pair, 0], dense[pair, 1]
     for cell in range(len(sums)):
         pair = width
         for i in range(1, width if sums[cell, 0, 0] else 0):
@@ -118,4 +129,3 @@ def _within(dense: np.ndarray, sums: np.ndarray) -> np.ndarray:
             for j in range(i, width):
                 within[pair, 1] -= mean * sums[cell, j, 0]
                 pair += 1
-    return within

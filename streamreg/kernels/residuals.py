@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from streamreg.kernels.arrays import Floats, Floats2D
 from streamreg.kernels.bins import Bins, bin_of
-from streamreg.kernels.columns import TILE, load
-from streamreg.kernels.compiled import kernel, subroutine, tally, tally_product
+from streamreg.kernels.columns import TILE
+from streamreg.kernels.compiled import kernel
+from streamreg.kernels.machine import row_of, stack, start_of, tally
+from streamreg.kernels.matrix import dot
 from streamreg.kernels.tiles import GAP
 
 #: Bins of residuals, which reach a million σ̂, and those of each axis of the density plot.
@@ -12,9 +15,10 @@ FINE, COARSE = Bins(1.0, 8, 20), Bins(4.0, 6, 5)
 #: The extra columns of the auxiliary regressions, after weighting: the square and the cube of
 #: the standardised fitted value, a constant, the squared residual, and the residual.
 SQUARE, CUBE, CONSTANT, VARIANCE, RESIDUAL = range(5)
+#: After them in a tile come the roots of the weights, and the frequencies.
+_ROOTS, _REPEATS = 5, 6
 
 
-@kernel
 def summarise(
     fitted: np.ndarray,
     residuals: np.ndarray,
@@ -31,97 +35,91 @@ def summarise(
 ) -> float:
     """Fill `standardised` and `extras`, add to the sums after them, and return the steps.
 
-    `extras` are weighted once more, ready for their product with the unweighted matrix.
+    ``standardised = residuals * sqrt(weights) / sigma``, and the steps are the sum of
+    ``np.diff(standardised) ** 2``. With the five extra columns e, ``products += triu(counts * e @
+    e.T)``. `extras` are weighted once more, ready for their product with the unweighted matrix.
+    Empty `weights` or `counts` stand for ones.
     """
-    tile, weighted, steps = np.empty((5, TILE + GAP)), np.empty(TILE), 0.0
-    roots, repeats, levels = np.ones(TILE), np.ones(TILE), np.empty(TILE)
-    fine, coarse, cells = np.empty(TILE, np.uint32), np.empty(TILE, np.uint32), density.ravel()
-    tile[CONSTANT] = 1.0
+    rows, scales = (fitted, residuals, weights, counts), (centre, spread, sigma)
+    tile = np.ones((_REPEATS + 1, TILE + GAP))
+    return _summarise(*rows, *scales, tile, standardised, extras, products, histogram, density)
+
+
+@kernel
+def _summarise(
+    fitted: Floats,
+    residuals: Floats,
+    weights: Floats,
+    counts: Floats,
+    centre: float,
+    spread: float,
+    sigma: float,
+    tile: Floats2D,
+    standardised: Floats,
+    extras: Floats2D,
+    products: Floats2D,
+    histogram: Floats,
+    density: Floats2D,
+) -> float:
+    roots, repeats, errors = (
+        row_of(tile, _ROOTS, 0),
+        row_of(tile, _REPEATS, 0),
+        row_of(tile, RESIDUAL, 0),
+    )
+    levels, weighted = stack(TILE, np.float64), stack(TILE, np.float64)
+    fine, coarse, cells = stack(TILE, np.uint32), stack(TILE, np.uint32), start_of(density)
     for start in range(0, len(fitted), TILE):
         size = min(TILE, len(fitted) - start)
-        for row, weight in enumerate(weights[start : start + size]):
-            roots[row] = np.sqrt(weight)
-        for row, count in enumerate(counts[start : start + size]):
-            repeats[row] = count
-        own_fitted, own_residuals, own = fitted[start:], residuals[start:], standardised[start:]
         # Short loops over few arrays are the ones that the compiler vectorises.
+        for row in range(size if len(weights) else 0):
+            roots[row] = np.sqrt(weights[np.uint64(start + row)])
+        for row in range(size if len(counts) else 0):
+            repeats[row] = counts[np.uint64(start + row)]
         for row in range(size):
-            levels[row] = (own_fitted[row] - centre) * (1 / spread)
+            levels[row] = (fitted[np.uint64(start + row)] - centre) * (1 / spread)
         for row in range(size):
-            own[row] = tile[RESIDUAL, row] = own_residuals[row] * roots[row] * (1 / sigma)
+            at = np.uint64(start + row)
+            standardised[at] = errors[row] = residuals[at] * roots[row] * (1 / sigma)
         for row in range(size):
-            tile[SQUARE, row] = roots[row] * levels[row] ** 2
-            tile[CUBE, row] = roots[row] * levels[row] ** 3
-            tile[VARIANCE, row] = tile[RESIDUAL, row] ** 2
-        for i in range(5):
+            square = levels[row] * levels[row]
+            tile[SQUARE, row] = roots[row] * square
+            tile[CUBE, row] = roots[row] * (square * levels[row])
+            tile[VARIANCE, row] = errors[row] * errors[row]
+        for i in range(len(products)):
             for row in range(size):
                 weighted[row] = repeats[row] * tile[i, row]
-            for j in range(i, 5):
-                products[i, j] += _dot(weighted, tile[j], size)
+            for j in range(i, len(products)):
+                products[i, j] += dot(weighted, row_of(tile, j, 0), size)
             if i != RESIDUAL:
-                out = extras[i, start:]
+                out = row_of(extras, i, start)
                 for row in range(size):
                     out[row] = weighted[row] * roots[row]
         for row in range(size):
-            fine[row] = bin_of(FINE, own[row])
-            coarse[row] = bin_of(COARSE, levels[row]) * len(density) + bin_of(COARSE, own[row])
+            fine[row] = bin_of(FINE, errors[row])
+            coarse[row] = bin_of(COARSE, levels[row]) * len(density) + bin_of(COARSE, errors[row])
         for row in range(size):
             histogram[fine[row]] += repeats[row]
             cells[coarse[row]] += repeats[row]
+    steps = 0.0
     for row in range(len(fitted) - 1):
-        steps = tally(steps, (standardised[row + 1] - standardised[row]) ** 2)
+        step = standardised[row + 1] - standardised[row]
+        steps = tally(steps, step * step)
     return steps
 
 
-@kernel
-def add_slot_products(
-    table: np.ndarray,
-    origin: np.ndarray,
-    numerics: np.ndarray,
-    places: np.ndarray,
-    positions: np.ndarray,
-    cells: np.ndarray,
-    extras: np.ndarray,
-    crossed: np.ndarray,
-) -> None:
-    """``np.add.at(crossed, places[cells, slot], (z[numerics[slot]] * extras).T)`` for each slot."""
-    tile = np.empty(TILE)
-    for start in range(0, extras.shape[1], TILE):
-        size = min(TILE, extras.shape[1] - start)
-        own = cells[start:]
-        a, b, c, d = extras[0, start:], extras[1, start:], extras[2, start:], extras[3, start:]
-        for slot in range(len(numerics)):
-            number = numerics[slot]
-            if number:
-                load(table, number - 1, positions, start, size, origin[number], tile)
-            else:
-                tile[:] = 1.0
-            if len(cells):
-                for row in range(size):
-                    at, value = places[np.uint64(own[row]), slot], tile[row]
-                    crossed[at, 0] += value * a[row]
-                    crossed[at, 1] += value * b[row]
-                    crossed[at, 2] += value * c[row]
-                    crossed[at, 3] += value * d[row]
-            else:
-                for extra in range(len(extras)):
-                    crossed[places[0, slot], extra] += _dot(tile, extras[extra, start:], size)
-
-
-@subroutine
-def _dot(a: np.ndarray, b: np.ndarray, size: int) -> float:
-    total = 0.0
-    for row in range(size):
-        total = tally_product(total, a[row], b[row])
-    return total
-
-
-@kernel
 def cooks_distance(standardised: np.ndarray, leverage: np.ndarray, rank: int) -> np.ndarray:
-    """It is undefined for a row that alone decides a coefficient."""
+    """``standardised**2 * leverage / (rank * (1 - leverage)**2)``
+
+    It is NaN for a row that alone decides a coefficient.
+    """
     distance = np.empty(len(leverage))
+    _cooks_distance(standardised, leverage, rank, distance)
+    return distance
+
+
+@kernel
+def _cooks_distance(standardised: Floats, leverage: Floats, rank: int, distance: Floats) -> None:
     for row in range(len(leverage)):
         rest = 1 - leverage[row]
-        value = standardised[row] ** 2 * leverage[row] / (rank * rest**2)
+        value = standardised[row] * standardised[row] * leverage[row] / (rank * (rest * rest))
         distance[row] = value if rest > 1e-9 else np.nan
-    return distance

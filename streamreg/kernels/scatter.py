@@ -1,4 +1,4 @@
-"""Kernels that add each row straight to its cell's sums. Their arguments are as in `products`.
+"""Kernels that add each row straight to its cell's sums. `z` and `w` are as in `products`.
 
 A vector holds a few rows of one column. Once as many vectors are transposed, each holds a few
 columns of one row, which land on consecutive sums of its cell.
@@ -6,9 +6,11 @@ columns of one row, which land on consecutive sums of its cell.
 
 import numpy as np
 
-from streamreg.kernels.columns import TILE, Selection
-from streamreg.kernels.compiled import LANES, fma, inlined, kernel, prefetch, subroutine
+from streamreg.kernels.arrays import Floats, Floats3D, Ids, Ints2D, Pointer
+from streamreg.kernels.columns import TILE, Columns, Selection
+from streamreg.kernels.compiled import inlined, kernel, subroutine
 from streamreg.kernels.extended import add
+from streamreg.kernels.machine import LANES, fma, prefetch, stack
 from streamreg.kernels.tiles import HIGH, LOW, PLAIN, complete, load_tile, weigh, workspace
 from streamreg.kernels.vectors import (
     pushed,
@@ -27,26 +29,26 @@ _CACHED_BYTES, _AHEAD = 1 << 19, 16
 PLACES = TILE + _AHEAD + LANES
 
 
-@inlined
-def locate(sums: np.ndarray, ids: np.ndarray, places: np.ndarray) -> None:
-    """Put the address of ``sums[ids[row]]`` in `places`, and repeat the last to fill it."""
-    count = min(len(ids), len(places))
+@subroutine
+def locate(first: int, stride: int, ids: np.ndarray, start: int, places: Pointer) -> None:
+    """Fill `places` with the addresses ``first + stride * ids[start:]``, repeating the last."""
+    count = min(len(ids) - start, PLACES)
     for row in range(count):
-        places[row] = np.int64(sums.ctypes.data) + sums.strides[0] * ids[row]
-    for row in range(count, len(places)):
+        places[row] = first + stride * ids[np.uint64(start + row)]
+    for row in range(count, PLACES):
         places[row] = places[count - 1]
 
 
 @inlined
-def _fetch(sums: np.ndarray, places: np.ndarray, first: int, offset: int) -> None:
+def _fetch(sums: np.ndarray, places: Pointer, first: int, offset: int) -> None:
     if sums.size * 8 > _CACHED_BYTES:
         for row in range(LANES):
-            prefetch(places[np.uint64(first + _AHEAD + row)] + offset)
+            prefetch(places[first + _AHEAD + row] + offset)
 
 
 @subroutine
 def add_columns(
-    columns: np.ndarray, length: int, places: np.ndarray, size: int, sums: np.ndarray
+    columns: np.ndarray, length: int, places: Pointer, size: int, sums: np.ndarray
 ) -> None:
     """Add each row of a tile, in float64, to the `size` values of `sums` at its place.
 
@@ -61,47 +63,50 @@ def add_columns(
                 rows = pushed(rows, read(address + 8 * first))
             rows, left = transposed(rows), size - column
             for k in range(LANES):
-                to = places[np.uint64(first + k)] + 8 * column
+                to = places[first + k] + 8 * column
                 write_first(to, left, read_first(to, left) + rows[k])
         _fetch(sums, places, first, 0)
 
 
 def sum_scattered(
-    table: np.ndarray,
+    columns: Columns,
     origin: np.ndarray,
     rows: Selection,
     ids: np.ndarray,
     pairs: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """The pairs ``zip(*pairs)`` in double-double, for rows that fall into many cells `ids`."""
-    _scatter(table, origin, rows.positions, ids, pairs, workspace(1, len(origin), TILE), sums)
+    """``np.add.at(sums, ids, (w * z[pairs[0]] * z[pairs[1]]).T)``, for rows in many cells."""
+    space, tile = workspace(1, len(origin), TILE)
+    operands, pairs = np.empty((pairs.shape[1] + LANES, 3), np.int64), np.ascontiguousarray(pairs)
+    _scatter(columns.table, origin, rows.positions, ids, pairs, space, tile, operands, sums)
 
 
 @kernel
 def _scatter(
-    table: np.ndarray,
-    origin: np.ndarray,
-    positions: np.ndarray,
-    ids: np.ndarray,
-    pairs: np.ndarray,
-    space: np.ndarray,
-    sums: np.ndarray,
+    table: Ints2D,
+    origin: Floats,
+    positions: Ids,
+    ids: Ids,
+    pairs: Ints2D,
+    space: Floats3D,
+    tile: Ints2D,
+    operands: Ints2D,
+    sums: Floats3D,
 ) -> None:
     weighted, size = len(table) == len(origin), pairs.shape[1]
-    tile, places = np.empty((3, space.shape[1]), np.int64), np.empty(PLACES, np.int64)
-    operands = np.empty((size + LANES, 3), np.int64)
+    places = stack(PLACES, np.int64)
     for start in range(0, len(ids), TILE):
         count = min(TILE, len(ids) - start)
         load_tile(table, origin, positions, start, count, space, tile)
-        length = complete(space[0], count)
+        length = complete(space, 0, count)
         if weighted:
             weigh(tile, length, len(origin), True)
         for at in range(len(operands)):
             i, j = pairs[0, min(at, size - 1)], pairs[1, min(at, size - 1)]
             operands[at, HIGH], operands[at, LOW] = tile[HIGH, i], tile[LOW, i]
             operands[at, PLAIN] = tile[PLAIN, j]
-        locate(sums, ids[start:], places)
+        locate(np.int64(sums.ctypes.data), sums.strides[0], ids, start, places)
         for first in range(0, count, LANES):
             _fetch(sums, places, first, 16 * size - 1)
             for pair in range(0, size, LANES):
@@ -112,7 +117,7 @@ def _scatter(
 
 @inlined
 def _add_products(
-    operands: np.ndarray, pair: int, left: int, weighted: bool, first: int, places: np.ndarray
+    operands: np.ndarray, pair: int, left: int, weighted: bool, first: int, places: Pointer
 ) -> None:
     """Add the products of LANES pairs from `pair` on, or of those `left`, in LANES rows."""
     highs = lows = zero_square()
@@ -125,12 +130,12 @@ def _add_products(
         highs, lows = pushed(highs, a * b), pushed(lows, low)
     highs, lows = transposed(highs), transposed(lows)
     for k in range(LANES):
-        to = places[np.uint64(first + k)] + 16 * pair
+        to = places[first + k] + 16 * pair
         write_pairs(to, left, add(read_pairs(to, left), (highs[k], lows[k])))
 
 
 @kernel
-def count_rows(ids: np.ndarray, counts: np.ndarray) -> None:
+def count_rows(ids: Ids, counts: Floats) -> None:
     """``np.add.at(counts, ids, 1)``"""
     for cell in ids:
         counts[np.uint32(cell)] += 1

@@ -10,7 +10,8 @@ from math import prod
 import numpy as np
 
 from streamreg.kernels.columns import load
-from streamreg.kernels.compiled import LANES, fma, inlined, subroutine
+from streamreg.kernels.compiled import inlined, subroutine
+from streamreg.kernels.machine import LANES, fma, pointer
 from streamreg.kernels.vectors import read, write
 
 #: The rows of a tile's addresses: its columns, and their products with the weights as high and
@@ -25,8 +26,8 @@ _MOST_IN_PLACE = 64
 _thread = threading.local()
 
 
-def workspace(tiles: int, width: int, capacity: int) -> np.ndarray:
-    """Room for some tiles and the weighted products of one.
+def workspace(tiles: int, width: int, capacity: int) -> tuple[np.ndarray, np.ndarray]:
+    """Room for some tiles and the weighted products of one, and for that one's addresses.
 
     Each thread keeps its own, as fresh memory is slow to touch.
     """
@@ -34,7 +35,7 @@ def workspace(tiles: int, width: int, capacity: int) -> np.ndarray:
     size = prod(shape)
     if len(getattr(_thread, "space", ())) < size:
         _thread.space = aligned_zeros(size)
-    return _thread.space[:size].reshape(shape)
+    return _thread.space[:size].reshape(shape), np.empty((3, shape[1]), np.int64)
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
@@ -43,7 +44,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     return space[-space.ctypes.data % 64 // 8 :][: prod(shape)].reshape(shape)
 
 
-@inlined
+@subroutine
 def point(space: np.ndarray, which: int, weighted: bool, tile: np.ndarray) -> None:
     """Make `tile` stand for ``space[which]``."""
     for column in range(space.shape[1]):
@@ -72,7 +73,8 @@ def load_tile(
         shift = origin[column] if column < len(origin) else 0.0
         address, code = table[column - 1, 0] + 8 * start, table[column - 1, 1]
         if must_copy or code or shift or address % (8 * LANES):
-            load(table, column - 1, positions, start, count, shift, space[0, column])
+            out = pointer(tile[PLAIN, column], np.float64)
+            load(table, column - 1, positions, start, count, shift, out)
         else:
             tile[PLAIN, column] = address
             if not weighted:
@@ -85,19 +87,19 @@ def next_row(positions: np.ndarray, done: int) -> int:
     return positions[done - 1] + 1 if len(positions) else done
 
 
-@inlined
-def complete(columns: np.ndarray, count: int) -> int:
+@subroutine
+def complete(space: np.ndarray, which: int, count: int) -> int:
     """Add the constant to `count` rows, and zeros to fill a vector. Returns their bytes."""
     padded = -(-count // LANES) * LANES
     for row in range(count):
-        columns[0, row] = 1.0
+        space[which, 0, row] = 1.0
     for row in range(count, padded):
-        for column in range(len(columns)):
-            columns[column, row] = 0.0
+        for column in range(space.shape[1]):
+            space[which, column, row] = 0.0
     return 8 * padded
 
 
-@inlined
+@subroutine
 def weigh(tile: np.ndarray, length: int, width: int, exactly: bool) -> None:
     """Multiply `length` bytes of each column by the weights."""
     weights = tile[PLAIN, width]

@@ -2,16 +2,9 @@
 
 import numpy as np
 
-from streamreg.kernels.compiled import (
-    LANES,
-    REGISTERS,
-    fma,
-    inlined,
-    prefetch,
-    subroutine,
-    tally_product,
-)
+from streamreg.kernels.compiled import inlined, subroutine
 from streamreg.kernels.extended import add, two_sum
+from streamreg.kernels.machine import LANES, REGISTERS, fma, prefetch, tally_product
 from streamreg.kernels.tiles import HIGH, LOW, PLAIN
 from streamreg.kernels.vectors import Vector, filled, read, total
 
@@ -170,8 +163,8 @@ def add_extended(
                 remainder = fma(a, b, -rounded)
                 exact = exact + rounded
                 rest = rest + (fma(read(low + at), b, remainder) if weighted else remainder)
-            own = total(exact), total(rest)
-            sums[pair, 0], sums[pair, 1] = add((sums[pair, 0], sums[pair, 1]), own)
+            part = total(exact), total(rest)
+            sums[pair, 0], sums[pair, 1] = add((sums[pair, 0], sums[pair, 1]), part)
             pair += 1
 
 

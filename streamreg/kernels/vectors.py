@@ -10,10 +10,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from streamreg.kernels.compiled import LANES, call_llvm, intrinsic
+from streamreg.kernels.machine import LANES, call_llvm, intrinsic
 
 _REALS = ir.VectorType(ir.DoubleType(), LANES)
 _WORD = ir.IntType(32)
@@ -114,13 +113,19 @@ def _first(builder: Any, address: Any, count: Any, per_value: int) -> tuple[Any,
 def _load_first(builder: Any, address: Any, count: Any, per_value: int) -> Any:
     place, is_whole, mask = _first(builder, address, count, per_value)
     kind = ir.VectorType(ir.DoubleType(), per_value * LANES)
-    name, loaded = f"masked.load.v{kind.count}f64.p0", cgutils.alloca_once(builder, kind)
+    name = f"masked.load.v{kind.count}f64.p0"
     with builder.if_else(is_whole) as (whole, part):
         with whole:
-            builder.store(builder.load(place, align=8), loaded)
+            plain = builder.load(place, align=8), builder.block
         with part:
-            builder.store(call_llvm(builder, name, kind, place, _WORD(8), mask, kind(None)), loaded)
-    return builder.load(loaded)
+            masked = (
+                call_llvm(builder, name, kind, place, _WORD(8), mask, kind(None)),
+                builder.block,
+            )
+    loaded = builder.phi(kind)
+    loaded.add_incoming(*plain)
+    loaded.add_incoming(*masked)
+    return loaded
 
 
 def _store_first(builder: Any, address: Any, count: Any, values: Any) -> None:

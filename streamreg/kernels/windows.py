@@ -2,24 +2,29 @@
 
 import numpy as np
 
+from streamreg.kernels.arrays import Floats2D, Floats3D, Ints
 from streamreg.kernels.compiled import kernel, subroutine
 from streamreg.kernels.extended import add
 
 
-@kernel
 def window_sums(values: np.ndarray, places: np.ndarray, span: int) -> np.ndarray:
     """``values[g - min(places[g], span - 1) : g + 1].sum(axis=0)`` for each g, in double-double."""
     heads, tails = values.copy(), values.copy()
-    for g in range(1, len(values)):
+    _sum_windows(places, span, heads, tails)
+    return heads
+
+
+@kernel
+def _sum_windows(places: Ints, span: int, heads: Floats3D, tails: Floats3D) -> None:
+    for g in range(1, len(heads)):
         if places[g] % span:
             _add_group(heads, g, heads, g - 1)
-    for g in range(len(values) - 1, 0, -1):
+    for g in range(len(heads) - 1, 0, -1):
         if places[g] % span:
             _add_group(tails, g - 1, tails, g)
-    for g in range(len(values)):
+    for g in range(len(heads)):
         if places[g] >= span and (places[g] + 1) % span:
             _add_group(heads, g, tails, g + 1 - span)
-    return heads
 
 
 @subroutine
@@ -31,11 +36,14 @@ def _add_group(totals: np.ndarray, to: int, values: np.ndarray, group: int) -> N
 
 
 @kernel
-def moving_sums(series: np.ndarray, length: int, sums: np.ndarray) -> None:
+def moving_sums(series: Floats2D, length: int, sums: Floats2D) -> None:
     """``sums[:] = sliding_window_view(series, length, axis=1).sum(axis=2)``"""
     for column in range(len(sums)):
         leaving, entering, out = series[column], series[column, length:], sums[column]
-        out[0] = total = leaving[:length].sum()
+        total = 0.0
+        for row in range(length):
+            total += leaving[row]
+        out[0] = total
         for row in range(len(entering)):
             total += entering[row] - leaving[row]
             out[row + 1] = total

@@ -13,10 +13,7 @@ import numpy as np
 
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
-from streamreg.kernels.matrix import add_squares, load_block
-
-#: A block of rows holds about this many values, so that it stays in cache.
-_BLOCK_VALUES = 1 << 15
+from streamreg.kernels.quadratic import quadratic_forms
 
 
 class _Rotated(NamedTuple):
@@ -39,20 +36,15 @@ class QuadraticForm:
         for key, slots in placement.slots.items():
             if key:
                 cells, grid = matrix.cells(key), slots.grid
-                places += [(own % len(square)).astype(np.uint32).take(cells) for own in grid.T]
+                places += [(slot % len(square)).astype(np.int32).take(cells) for slot in grid.T]
                 numerics += slots.numerics.tolist()
-        stacked = np.array(places, np.uint32).reshape(-1, length)
-        columns, wanted = matrix.sample.columns, np.array(numerics, np.int64)
-        block = max(_BLOCK_VALUES // (len(wanted) + 1), 512) | 8  # No power of two, for the cache.
-        values, images = np.zeros((len(wanted), block)), np.empty((len(u), block))
-        result = np.zeros(length)
-        with np.errstate(all="ignore"):
-            for start in range(0, length, block):
-                out = result[start : start + block]
-                load_block(columns.table, placement.origin, wanted, start, len(out), values)
-                np.matmul(u, values[: len(shared)], out=images)
-                add_squares(images, values[len(shared) :], stacked, start, v, square, out)
-        return result
+        stacked, wanted = (
+            np.array(places, np.int32).reshape(-1, length),
+            np.array(numerics, np.int64),
+        )
+        return quadratic_forms(
+            matrix.sample.columns, placement.origin, wanted, stacked, u, v, square
+        )
 
     @cached_property
     def _rotations(self) -> dict[bytes, _Rotated]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamreg.kernels.columns import Columns, Selection
 from streamreg.kernels.grouping import group, take_codes
 
 _SLOTS_PER_LABEL = 16
@@ -41,7 +40,7 @@ def encode(labels: Labels, codes: dict[Hashable, int]) -> np.ndarray:
     """The code of each label. New labels are added to `codes`."""
     keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
     recode = [codes.setdefault(label, len(codes)) for label in vocabulary or ()]
-    return _translate(keys, 0, np.array(recode, np.int32))
+    return take_codes(keys, 0, np.array(recode, np.int32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +55,12 @@ class Index:
         if labels.vocabulary is not None or known.dtype == object:
             keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
             recode = [self._positions.get(label, -1) for label in vocabulary or ()]
-            return _translate(keys, 0, np.array(recode, np.int32))
+            return take_codes(keys, 0, np.array(recode, np.int32))
         if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + 4096:
-            return _translate(labels.keys, int(known[0]), self._slots)
+            return take_codes(labels.keys, int(known[0]), self._slots)
         ids, (distinct,) = group([labels.keys])
         found = np.searchsorted(known, distinct).clip(max=len(known) - 1).astype(np.int32)
-        return _translate(ids, 0, np.where(known[found] == distinct, found, -1))
+        return take_codes(ids, 0, np.where(known[found] == distinct, found, -1))
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
@@ -75,10 +74,3 @@ class Index:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, (self.known,)
-
-
-def _translate(keys: np.ndarray, low: int, codes: np.ndarray) -> np.ndarray:
-    """``codes[keys - low]``, or -1 for a key out of range, as one in a null's place may be."""
-    columns, taken = Columns([keys]), np.empty(len(keys), np.int32)
-    take_codes(columns.table, *Selection(len(keys)), low, codes, taken)
-    return taken

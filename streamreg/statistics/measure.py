@@ -42,11 +42,11 @@ class Sample:
 def measure(sample: Sample, layout: Layout) -> Moments:
     """The moments of at least one row, in `layout` or, where that is faster, a joint form."""
     rows, joint = sample.rows, layout.joint
-    origin = choose_origin(sample.columns.table, layout.width, *rows)
+    origin = choose_origin(sample.columns, layout.width, rows)
     ((key, pairs),) = joint.pairs.items()
     groups = _cells(sample, key)
     if layout.pooled and _suits_pooling(groups, layout.width):
-        found = sum_pooled(sample.columns.table, origin, rows, groups.ids, groups.size)
+        found = sum_pooled(sample.columns, origin, rows, groups.ids, groups.size)
         if found:
             tables = {(): Table((), found[0]), key: Table(_labels(sample, key, groups), found[1])}
             return Moments(layout.pooled, origin, tables)
@@ -98,7 +98,7 @@ def _table(
     if counts_only:
         count_rows(groups.ids, sums.ravel())
     elif pairs.shape[1] == comb(len(origin) + 1, 2) and _are_few(groups):
-        sum_dense(sample.columns.table, origin, sample.rows, groups.ids, may_round, sums)
+        sum_dense(sample.columns, origin, sample.rows, groups.ids, may_round, sums)
     else:
-        sum_scattered(sample.columns.table, origin, sample.rows, groups.ids, pairs, sums)
+        sum_scattered(sample.columns, origin, sample.rows, groups.ids, pairs, sums)
     return Table(_labels(sample, key, groups), sums)

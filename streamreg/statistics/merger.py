@@ -1,9 +1,9 @@
 """Merge a stream of parts in memory and time that follow the size of the result."""
 
-import ctypes
-import platform
 from collections.abc import Callable, Sequence
 from typing import Generic, Protocol, TypeVar
+
+from streamreg.kernels.memory import release_free_memory
 
 #: Small parts are merged once they are this many, and large ones once they outweigh the total.
 _MOST_PARTS = 64
@@ -37,6 +37,6 @@ class Merger(Generic[T]):
     def total(self) -> T:
         total, freed = self._merge(self._parts), self._bytes
         self._parts, self._bytes = [total], total.nbytes
-        if freed > 4 * _LEAST_BYTES and platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)  # glibc would keep the parts' memory to itself.
+        if freed > 4 * _LEAST_BYTES:
+            release_free_memory()
         return total

@@ -1,4 +1,4 @@
-"""Cross products of a design's columns, held without ever building a dummy column.
+"""Cross products of a design's columns, kept without ever building a dummy column.
 
 A column of a design is a numeric column times the indicator of some factors' levels. The product
 of two such columns is therefore a sum of ``z[i] * z[j]`` over the rows in one cell of their
@@ -113,7 +113,7 @@ class Moments:
 
 def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
     """The moments of all the parts' rows. Each has a joint form of this layout, or tables of it."""
-    # The origin nearest zero costs no part more than the rounding of its own values.
+    # The origin nearest zero costs no part more than the rounding of its places values.
     origins = np.array([part.origin for part in parts])
     origin = origins[np.abs(origins).argmin(axis=0), np.arange(layout.width)]
     ready = [part for part in parts if part.layout == layout]
@@ -139,21 +139,21 @@ def _combine(parts: Sequence[Moments], layout: Layout, origin: np.ndarray) -> Mo
 
 def _combine_table(parts: Sequence[Moments], layout: Layout, key: Key, origin: np.ndarray) -> Table:
     sources = [(part, key if key in part.tables else layout.factors) for part in parts]
-    ids, cells = _unite_cells([(part.tables[held], held) for part, held in sources], key)
+    ids, cells = _unite_cells([(part.tables[source], source) for part, source in sources], key)
     pairs = layout.pairs[key]
-    depth = max(part.tables[held].sums.shape[2] for part, held in sources)
+    depth = max(part.tables[source].sums.shape[2] for part, source in sources)
     total = np.zeros((len(cells[0].keys) if key else 1, pairs.shape[1], depth))
     start = 0
-    for part, held in sources:
-        sums = part.tables[held].sums
-        own, start = ids[start : start + len(sums)], start + len(sums)
+    for part, source in sources:
+        sums = part.tables[source].sums
+        places, start = ids[start : start + len(sums)], start + len(sums)
         if depth == 1:
-            add_rows(total.reshape(-1, 1), own, sums.reshape(-1, 1))
+            add_rows(total.reshape(-1, 1), places, sums.reshape(-1, 1))
             continue
         if sums.shape[2] == 1:
             sums = np.concatenate([sums, np.zeros_like(sums)], axis=2)
-        take, linear = _correspondence(part.layout, held, layout, key)
-        add_shifted(total, own, sums, take, pairs, linear, part.origin, origin)
+        take, linear = _correspondence(part.layout, source, layout, key)
+        add_shifted(total, places, sums, take, pairs, linear, part.origin, origin)
     return Table(cells, total)
 
 
@@ -161,13 +161,19 @@ def _unite_cells(
     tables: Sequence[tuple[Table, Key]], key: Key
 ) -> tuple[np.ndarray, tuple[Labels, ...]]:
     """The distinct cells of `key` in some tables, and which of them each of their cells is in."""
-    labels = [unite([table.cells[held.index(factor)] for table, held in tables]) for factor in key]
+    labels = [
+        unite([table.cells[source.index(factor)] for table, source in tables]) for factor in key
+    ]
     everything = Selection(sum(len(table.sums) for table, _ in tables))
     ids, cells = group([part.keys for part in labels], everything)
     return ids, tuple(Labels(k, part.vocabulary) for k, part in zip(cells, labels, strict=True))
 
 
 @lru_cache(maxsize=256)
-def _correspondence(source: Layout, held: Key, target: Layout, key: Key) -> tuple[np.ndarray, ...]:
+def _correspondence(
+    source: Layout, source_key: Key, target: Layout, key: Key
+) -> tuple[np.ndarray, ...]:
     """Where a source table holds each pair of a target table, and each pair (0, j)."""
-    return source.locate(held, *target.pairs[key]), source.locate(held, 0, np.arange(source.width))
+    return source.locate(source_key, *target.pairs[key]), source.locate(
+        source_key, 0, np.arange(source.width)
+    )

@@ -34,7 +34,7 @@ class Running:
         `check` is told how many cells each table has, before the new ones take any memory.
         """
         columns, rows = sample.columns, sample.rows
-        origin = choose_origin(columns.table, self._layout.width, *rows, self._origin)
+        origin = choose_origin(columns, self._layout.width, rows, self._origin)
         if self._origin is not None and not np.array_equal(origin, self._origin):
             self._closed, self._totals = self.close(), self._empty()
         self._origin = origin
@@ -45,7 +45,7 @@ class Running:
         check({key: len(totals) for key, totals in self._totals.items()})
         for key, totals in self._totals.items():
             sums = totals.sums.reshape(len(totals), -1, 2)
-            sum_scattered(columns.table, origin, rows, ids[key], self._layout.pairs[key], sums)
+            sum_scattered(columns, origin, rows, ids[key], self._layout.pairs[key], sums)
         others = [key for key in self._layout.pairs if key not in self._totals]
         return measure_apart(sample, self._layout, origin, others)
 

@@ -37,7 +37,7 @@ class Totals:
     def place(self, labels: Sequence[Labels], rows: Selection) -> np.ndarray:
         """The place in `sums` of each selected row's labels. New ones get a row of zeros."""
         used = len(self)
-        keys = [self._encoded(key, own) for key, own in enumerate(labels)]
+        keys = [self._encoded(key, part) for key, part in enumerate(labels)]
         ids = self._numbering.number(keys, rows)
         if len(self) > len(self._sums):
             old, width = self._sums, self._sums.shape[1]

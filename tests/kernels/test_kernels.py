@@ -49,7 +49,7 @@ def dense(arrays, origin, may_round, ids=None, rows=None):
     rows = rows or Selection(len(arrays[0]))
     ids = np.zeros(rows.size, "i4") if ids is None else np.asarray(ids, "i4")
     columns, sums = Columns(arrays), np.zeros((ids.max() + 1, math.comb(len(origin) + 1, 2), 2))
-    sum_dense(columns.table, origin, rows, ids, may_round, sums)
+    sum_dense(columns, origin, rows, ids, may_round, sums)
     return sums
 
 
@@ -104,10 +104,10 @@ def test_each_cell_gets_the_precision_that_it_needs(weighted, ordered):
     assert max(errors[1:]) < 1e-28
 
 
-@pytest.mark.parametrize(("own", "least", "most"), [(1, 1e-20, 1e-14), (1e-3, 0, 1e-28)])
-def test_float64_is_kept_only_for_a_well_conditioned_run(own, least, most):
+@pytest.mark.parametrize(("part", "least", "most"), [(1, 1e-20, 1e-14), (1e-3, 0, 1e-28)])
+def test_float64_is_kept_only_for_a_well_conditioned_run(part, least, most):
     z = np.random.default_rng(0).normal(size=(7, 700))
-    z[-1] = z[0] + own * z[-1]
+    z[-1] = z[0] + part * z[-1]
     origin = np.zeros(8)
     assert least <= error(dense(z, origin, True)[0], shifted(z, origin)) < most
 
@@ -133,7 +133,7 @@ def test_sum_scattered(weighted):
     columns, origin = Columns(arrays + [weights] * weighted), np.array([0, 0, 0, 3.0, -1])
     pairs = np.array([[0, 0, 1, 1, 3], [0, 4, 1, 2, 4]])
     sums = np.zeros((9, 5, 2))
-    sum_scattered(columns.table, origin, Selection(len(ids), positions), ids, pairs, sums)
+    sum_scattered(columns, origin, Selection(len(ids), positions), ids, pairs, sums)
     for cell in range(9):
         rows = positions[ids == cell]
         assert error(sums[cell], shifted(arrays, origin)[:, rows], weights[rows], pairs) < 1e-28
@@ -141,7 +141,7 @@ def test_sum_scattered(weighted):
 
 def pooled(arrays, origin, ids, rows=None):
     columns = Columns(arrays)
-    return sum_pooled(columns.table, origin, rows or Selection(len(ids)), ids, int(ids.max()) + 1)
+    return sum_pooled(columns, origin, rows or Selection(len(ids)), ids, int(ids.max()) + 1)
 
 
 @pytest.mark.parametrize(("count", "cells"), [(1, 1), (4, 3), (9, 150)])
@@ -153,7 +153,7 @@ def test_sum_pooled(count, cells, weighted, share):
     rows, origin = Selection.where(rng.random(3001) < share), np.r_[0.0, 2, np.zeros(count - 1)]
     ids = np.minimum(rng.integers(2 * cells, size=rows.size, dtype="i4"), cells - 1)
     whole, by_cell = pooled(arrays + [weights] * weighted, origin, ids, rows)
-    z, weights = np.array([rows.take(own) for own in shifted(arrays, origin)]), rows.take(weights)
+    z, weights = np.array([rows.take(part) for part in shifted(arrays, origin)]), rows.take(weights)
     assert error(whole[0], z, weights) < 1e-14
     linear = np.array([np.zeros(count + 1, int), np.arange(count + 1)])
     for cell in {0, cells - 1}:
@@ -164,12 +164,12 @@ def test_sum_pooled(count, cells, weighted, share):
 
 
 @pytest.mark.parametrize(
-    ("between", "own", "is_kept"), [(1, 1, True), (1e3, 1, False), (0, 1e-3, False)]
+    ("between", "part", "is_kept"), [(1, 1, True), (1e3, 1, False), (0, 1e-3, False)]
 )
-def test_pooled_sums_are_kept_only_if_digits_are_safe_within_cells(between, own, is_kept):
+def test_pooled_sums_are_kept_only_if_digits_are_safe_within_cells(between, part, is_kept):
     rng = np.random.default_rng(0)
     ids, (x, noise) = rng.integers(5, size=3000, dtype="i4"), rng.normal(size=(2, 3000))
-    found = pooled([x, between * ids + 2 * x + own * noise], np.zeros(3), ids)
+    found = pooled([x, between * ids + 2 * x + part * noise], np.zeros(3), ids)
     assert (found is not None) == is_kept
 
 
@@ -215,9 +215,9 @@ def test_an_origin_is_chosen_only_where_subtracting_it_is_exact():
     near = np.linspace(100, 199, 2000)
     late, gap = np.r_[near[:-1], 201], np.r_[near[:-1], np.nan]
     columns = Columns([near, -near, late, gap, near - 100])
-    assert choose_origin(columns.table, 6, *Selection(2000)).tolist() == [0, 100, -100, 0, 0, 0]
+    assert choose_origin(columns, 6, Selection(2000)).tolist() == [0, 100, -100, 0, 0, 0]
     rows = Selection.where(np.arange(2000) < 1999)
-    assert choose_origin(columns.table, 6, *rows).tolist() == [0, 100, -100, 100, 100, 0]
+    assert choose_origin(columns, 6, rows).tolist() == [0, 100, -100, 100, 100, 0]
 
 
 @given(st.floats(-1e100, 1e100), st.floats(-1e100, 1e100))

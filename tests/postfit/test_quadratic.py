@@ -25,7 +25,7 @@ def test_equals_the_dense_product(formula, rank):
 def test_bins_agree_with_their_edges():
     bins, rng = Bins(4.0, 6, 5), np.random.default_rng(0)
     values = np.append(rng.standard_cauchy(2000), [0.0, -1e300, 1e300])
-    found = [bin_of.py_func(bins, value) for value in values]
+    found = [bin_of(bins, value) for value in values]
     assert (
         found == (np.searchsorted(bins.edges, values, "right") - 1).clip(0, bins.size - 1).tolist()
     )

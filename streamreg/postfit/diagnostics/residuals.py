@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg.design.matrix import Matrix
 from streamreg.design.rows import Rows, select_rows
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.kernels import residuals as residual_sums
-from streamreg.kernels.columns import Columns
 from streamreg.kernels.residuals import COARSE, FINE, RESIDUAL
 from streamreg.sources.base import Batch, Request
 
@@ -135,7 +133,7 @@ class Examine:
         )
         total.extend(steps, (standardised[0], standardised[-1]))
         if not (estimate.effects or estimate.first_stages):
-            _add_crossed(matrix, extras, total.crossed)
+            matrix.add_crossed(extras, total.crossed)
             leverage = take(estimate.leverage(matrix))
             leverage = leverage * weights if len(weights) else leverage
             distance = residual_sums.cooks_distance(standardised, leverage, estimate.rank)
@@ -144,18 +142,6 @@ class Examine:
                 bar = getattr(best[-1], measure) if len(best) == MOST_ROWS else -np.inf
                 columns = fitted, residuals, leverage, distance
                 total.rank(measure, [_influence(rows, at, columns) for at in _top(values, bar)])
-
-
-def _add_crossed(matrix: Matrix, extras: np.ndarray, crossed: np.ndarray) -> None:
-    """``crossed[:-1] += matrix[kept].T @ extras.T``. Reference levels go to the spare last row."""
-    columns, kept = Columns(matrix.sample.numbers), matrix.sample.rows
-    for key, slots in matrix.placement.slots.items():
-        cells = kept.take(matrix.cells(key)) if key else np.empty(0, np.int32)
-        places = slots.grid
-        origin = matrix.placement.origin
-        residual_sums.add_slot_products(
-            columns.table, origin, slots.numerics, places, kept.positions, cells, extras, crossed
-        )
 
 
 def has_varying_fit(estimate: Estimate) -> bool:

@@ -1,0 +1,157 @@
+"""All use of Numba's private parts. If any of it fails, `compiled` does without this module.
+
+Left to itself, Numba optimises each function three times and makes machine code of it, and does
+all that again in every caller. Here a function is optimised once. An inlined one has no machine
+code of its own, and a subroutine is called where it lies, by its symbol. Nothing counts references.
+"""
+
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from inspect import isfunction, signature
+from types import FunctionType
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba.core import compiler
+from numba.core.caching import NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.runtime.nrt import rtsys
+from numba.core.serialize import dumps
+
+Function = Callable[..., Any]
+Types = tuple[Any, ...]
+#: Numba's record of a compiled function.
+Code = Any
+
+#: The subroutines whose machine code is in this process, by symbol.
+_loaded: dict[str, Any] = {}
+
+
+def supply(dispatcher: Any, find: Callable[[Types], Code | None]) -> None:
+    """Make a dispatcher ask `find` for code before it compiles any. Numba's lock is then held."""
+
+    class Supplier(NullCache):
+        def load_overload(self, types: Types, context: Any) -> Code | None:
+            return find(types)
+
+    dispatcher._cache = Supplier()
+
+
+def accepting(code: Code, types: Types) -> Code:
+    """The same code, for arguments that differ only in being read-only."""
+    return code._replace(signature=code.signature.return_type(*types))
+
+
+def serialise(code: Code) -> bytes:
+    subroutines = {s.name: s.serialize_using_object_code() for s in code.library.subroutines()}
+    return dumps((subroutines, code._replace(type_annotation=None)._reduce()))
+
+
+def deserialise(data: bytes) -> Code:
+    """Unlike Numba's own cache, this does not prepare the compiler, which takes 0.3 seconds."""
+    context, (subroutines, kernel) = cpu_target.target_context, pickle.loads(data)
+    for symbol, library in subroutines.items():
+        if symbol not in _loaded:
+            _loaded[symbol] = context.codegen().unserialize_library(library)
+    return compiler.CompileResult._rebuild(context, *kernel)
+
+
+class Compiler:
+    """Compiles kernels. `helpers` are the functions that they call, and whether each is inlined."""
+
+    def __init__(self, helpers: Mapping[Function, bool]) -> None:
+        self._helpers = helpers
+        self._helper = cache(self._compile_helper)
+        self._caller = cache(self._define_caller)
+
+    def compile(self, function: Function, types: Types) -> Code:
+        flags: Any = compiler.Flags()
+        flags.nrt, flags.error_model = False, "numpy"
+        flags.no_cfunc_wrapper = flags.release_gil = True
+        flags.no_cpython_wrapper = flags.no_compile = function in self._helpers
+        flags.forceinline = self._helpers.get(function, False)
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _Library(target.codegen(), function.__name__)
+        library.enable_object_caching()
+        return compiler.compile_extra(
+            typing, target, self._with_callers(function), types, None, flags, {}, library
+        )
+
+    def _compile_helper(self, function: Function, types: Types) -> Code:
+        code = self.compile(function, types)
+        if not self._helpers[function]:
+            code.library._name = code.fndesc.mangled_name
+            code.library.finalize()
+            _loaded[code.library.name] = code.library
+        return code
+
+    def _with_callers(self, function: Function) -> Function:
+        """A copy of a function, in which the name of each helper stands for `_caller`'s."""
+        names = {
+            name: self._caller(value) if isfunction(value) and value in self._helpers else value
+            for name, value in function.__globals__.items()
+        }
+        return FunctionType(function.__code__, names)
+
+    def _define_caller(self, function: Function) -> Any:
+        def caller(typing: Any, *types: Any) -> Any:
+            code = self._helper(function, tuple(map(numba.types.unliteral, types)))
+
+            def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+                library = context.active_code_library
+                (library.inlined if self._helpers[function] else library.called).append(
+                    code.library
+                )
+                return context.call_internal(builder, code.fndesc, code.signature, args)
+
+            return code.signature, emit
+
+        parameters = [
+            signature(caller).parameters["typing"],
+            *signature(function).parameters.values(),
+        ]
+        vars(caller)["__signature__"] = signature(caller).replace(parameters=parameters)
+        return numba.extending.intrinsic(caller)
+
+
+class _Library(JITCodeLibrary):
+    def __init__(self, codegen: Any, name: str) -> None:
+        super().__init__(codegen, name)
+        self.inlined: list[_Library] = []
+        self.called: list[_Library] = []
+
+    def _parts(self) -> Iterator["_Library"]:
+        yield self
+        for library in self.inlined:
+            yield from library._parts()
+
+    def subroutines(self) -> Iterator["_Library"]:
+        """All that this code needs, each after those that it calls."""
+        for library in dict.fromkeys(called for part in self._parts() for called in part.called):
+            yield from library.subroutines()
+            yield library
+
+    def add_linking_library(self, library: Any) -> None:
+        if library is not rtsys.library:
+            super().add_linking_library(library)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def finalize(self) -> None:
+        module = self._final_module
+        exported = {function.name for function in self.get_defined_functions()}
+        _, *parts = dict.fromkeys(self._parts())
+        for part in parts:
+            module.link_in(part._final_module, preserve=True)
+        for library in dict.fromkeys(x for part in [self, *parts] for x in part._linking_libraries):
+            module.link_in(library._get_module_for_linking(), preserve=True)
+        for function in self.get_defined_functions():
+            if function.name not in exported:
+                function.linkage = binding.Linkage.internal
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(module, builder)
+        self._finalize_final_module()
