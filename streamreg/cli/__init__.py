@@ -1,8 +1,10 @@
 """The ``streamreg`` command. Nothing heavy is imported until a command runs."""
 
 import argparse
+import errno
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -12,8 +14,16 @@ from streamreg.cli import fit, penalised, predict, saved
 from streamreg.errors import StreamregError, printable
 from streamreg.version import __version__
 
-#: The statuses that a shell reports for SIGINT and SIGPIPE.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+#: The statuses that a shell reports for SIGINT, SIGPIPE and SIGTERM.
+_INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which stops tasks and clears away unfinished output as Ctrl-C does."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -38,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         remedy = "Allow it more, or fit fewer terms, levels or groups."
         print("streamreg: The process ran out of memory.", remedy, file=sys.stderr)
         return 1
+    except _Terminated:
+        print("streamreg: terminated", file=sys.stderr)
+        return _TERMINATED
     except KeyboardInterrupt:
         print("streamreg: interrupted", file=sys.stderr)
         return _INTERRUPTED
@@ -50,13 +63,18 @@ def launch() -> None:
     gc.set_threshold(200_000)
     # A terminal that lacks a character, such as the ² of R², gets it spelled out.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         status = main()
         sys.stdout.flush()
-    except BrokenPipeError:  # The reader has seen enough, as `head` has.
+    except OSError as error:
+        # The reader has seen enough, as `head` has. Windows calls that an invalid argument.
+        if error.errno != errno.EPIPE and (sys.platform, error.errno) != ("win32", errno.EINVAL):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         status = _PIPE_CLOSED
-    if status == _INTERRUPTED:  # Python's own exit would wait for threads that are still at work.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if status in (_INTERRUPTED, _TERMINATED):  # Python's exit would wait for threads still at work.
         os._exit(status)
     gc.freeze()
     sys.exit(status)

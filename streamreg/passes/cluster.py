@@ -31,7 +31,10 @@ _POLL = 0.25
 
 
 @contextmanager
-def on_cluster(scheduler: Client | str, job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
+def on_cluster(
+    scheduler: Client | str, job: Job[T], progress: Progress, task_bytes: int
+) -> Iterator[Compute[T]]:
+    """The cluster's owner has chosen its threads, and Dask pauses a worker short of memory."""
     with _connected(scheduler) as client, _explained(client), _topic(client, progress) as topic:
         # As the result of a task the job reaches each worker once, and outlives them all.
         enter = entry_point(job, topic)

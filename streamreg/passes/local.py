@@ -1,16 +1,19 @@
 """Run a pass on this machine: in the calling thread, on threads, or in processes."""
 
+import os
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from multiprocessing import Pipe
 from threading import Thread
 from typing import Any
 
 from streamreg.errors import StreamregError
 from streamreg.passes.blas import single_threaded
 from streamreg.passes.job import Job, T
+from streamreg.passes.memory import available_memory
 from streamreg.passes.plan import Run, build_graph
 from streamreg.passes.progress import Progress
 
@@ -19,26 +22,30 @@ Compute = Callable[[Sequence[Run]], T]
 
 #: The seconds that Ctrl-C waits for a task which is in the middle of a download or a compilation.
 _GRACE = 1.0
+#: What a process takes for Python, the libraries and the compiled kernels.
+_PROCESS_BYTES = 256 << 20
 
 
 @contextmanager
-def in_turn(job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
+def in_turn(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
     yield partial(_compute, job, partial(_scan, job, progress), None)
 
 
 @contextmanager
-def on_threads(job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
-    with _threads(progress) as pool:
+def on_threads(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
+    with _threads(progress, _workers(task_bytes)) as pool:
         yield partial(_compute, job, partial(_scan, job, progress), pool)
 
 
 @contextmanager
-def in_processes(job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
+def in_processes(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
     """Dask's threads hand each scan to a process, so the job and each result travel only once."""
     # Unlike multiprocessing, loky does not run the user's script again in each process.
     from loky import ProcessPoolExecutor
 
-    processes = ProcessPoolExecutor(_cores(), initializer=_adopt, initargs=(job,))
+    workers = _workers(task_bytes + _PROCESS_BYTES)
+    lifeline, ours = Pipe(duplex=False)
+    processes = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(job, lifeline))
 
     def scan(run: Run, *frames: Any) -> T:
         try:
@@ -50,7 +57,7 @@ def in_processes(job: Job[T], progress: Progress) -> Iterator[Compute[T]]:
         progress.report(run.number, *totals)
         return result
 
-    with _threads(progress) as pool:
+    with lifeline, ours, _threads(progress, workers) as pool:
         try:
             yield partial(_compute, job, scan, pool)
         finally:
@@ -66,6 +73,12 @@ def _compute(
     import dask.threaded
 
     graph = build_graph(job, runs, lambda run: [partial(scan, run)], [partial(_merge, job)])
+    # The futures of a persisted frame, and the barriers of a shuffle between workers.
+    if any(type(task).__module__.startswith("distributed.") for task in graph.tasks.values()):
+        raise StreamregError(
+            "The Dask frame was persisted, or is merged or sorted, on a cluster, so only that "
+            "cluster can compute it. Give its client as scheduler, or leave scheduler out."
+        )
     if pool is None:
         return dask.local.get_sync(graph.tasks, graph.root)
     return dask.threaded.get(graph.tasks, graph.root, pool=pool)
@@ -82,16 +95,18 @@ def _merge(job: Job[T], *parts: T) -> T:
         return job.merge(parts)
 
 
-def _cores() -> int:
+def _workers(task_bytes: int) -> int:
+    """One for each core, if memory holds so many tasks. Their number never changes a result."""
     import dask.system
 
-    return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+    cores = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+    return min(cores, max(available_memory() // task_bytes, 1))
 
 
 @contextmanager
-def _threads(progress: Progress) -> Iterator[ThreadPoolExecutor]:
+def _threads(progress: Progress, count: int) -> Iterator[ThreadPoolExecutor]:
     """Threads that end with the pass, so that no task writes a file after it has failed."""
-    pool = ThreadPoolExecutor(_cores(), "streamreg")
+    pool = ThreadPoolExecutor(count, "streamreg")
     patience = None
     try:
         yield pool
@@ -109,10 +124,18 @@ def _threads(progress: Progress) -> Iterator[ThreadPoolExecutor]:
 _adopted: Job[Any]
 
 
-def _adopt(job: Job[Any]) -> None:
+def _adopt(job: Job[Any], lifeline: Any) -> None:
     global _adopted
     _adopted = job
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends us.
+    Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
+
+
+def _end_with_parent(lifeline: Any) -> None:
+    """Nothing is ever sent. The pipe closes when the parent ends, even if it is killed."""
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
+    os._exit(1)
 
 
 def _scan_adopted(run: Run, frames: Sequence[Any]) -> tuple[Any, list[int]]:

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 from streamreg.passes.blas import single_threaded
 from streamreg.passes.job import Job, T
 from streamreg.passes.local import Compute, in_turn, on_threads
+from streamreg.passes.memory import task_memory
 from streamreg.passes.plan import Run, cut, merge_in_turn
 from streamreg.passes.progress import Bar, Progress
 from streamreg.passes.schedulers import choose_scheduler
@@ -46,13 +47,13 @@ class Runner:
         fragments = self.source.fragments(job.request)
         with single_threaded(), closing(progress):
             if self.source.size is None:
-                with scheduler(job, progress) as compute:
+                with scheduler(job, progress, task_memory(job, [])) as compute:
                     each = map if scheduler is in_turn else _overlapped
                     return merge_in_turn(job, each(compute, _waves(job, fragments)))
             runs = cut(job, list(fragments))
             if len(runs) == 1 and scheduler is on_threads:
                 scheduler = in_turn
-            with scheduler(job, progress) as compute:
+            with scheduler(job, progress, task_memory(job, runs)) as compute:
                 return compute(runs) if runs else job.scan([])
 
 

@@ -1,5 +1,7 @@
 """What the `scheduler` option means."""
 
+import os
+import site
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -12,8 +14,9 @@ from streamreg.passes.job import Job
 from streamreg.passes.local import Compute, in_processes, in_turn, on_threads
 from streamreg.passes.progress import Progress
 
-#: Holds the workers of one pass. On leaving, it stops whatever they still have to do.
-Scheduler = Callable[[Job[Any], Progress], AbstractContextManager[Compute[Any]]]
+#: Holds the workers of one pass, given the bytes that each task needs. On leaving, it stops
+#: whatever they still have to do.
+Scheduler = Callable[[Job[Any], Progress, int], AbstractContextManager[Compute[Any]]]
 
 #: With the other names that Dask has for them.
 _LOCAL: dict[str, Scheduler] = {
@@ -47,12 +50,14 @@ def choose_scheduler(option: Any) -> Scheduler:
 
 
 def _default() -> Any:
-    """What Dask would use. Nothing is imported, as a library not yet loaded has nothing set up."""
+    """What Dask would use. It is slow to import, so that is done only if it may have settings."""
     if distributed := sys.modules.get("distributed"):
         with suppress(ValueError):
             distributed.get_worker()
             return "sync"  # This is somebody's task, which has been given one thread.
-    if dask := sys.modules.get("dask"):
+    if "dask" in sys.modules or _is_dask_configured():
+        import dask
+
         configured = dask.config.get("scheduler", None)
         if configured and configured not in ("dask.distributed", "distributed"):
             return configured
@@ -60,3 +65,10 @@ def _default() -> Any:
         with suppress(ValueError):
             return distributed.Client.current()
     return "threads"
+
+
+def _is_dask_configured() -> bool:
+    """Whether anything is in the places where `dask.config` looks as it is imported."""
+    folders = [f"{prefix}/etc/dask" for prefix in ("", sys.prefix, *site.PREFIXES)]
+    folders.append(os.path.expanduser("~/.config/dask"))
+    return any(name.startswith("DASK_") for name in os.environ) or any(map(os.path.isdir, folders))

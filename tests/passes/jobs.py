@@ -44,7 +44,7 @@ def bits(fit):
     return fit.params.to_numpy().tobytes(), fit.cov_params().to_numpy().tobytes(), fit.ssr, fit.nobs
 
 
-def own_process():
+def this_process():
     return [os.getpid()]
 
 

@@ -28,7 +28,7 @@ from tests.passes.jobs import (
     bits,
     blas_threads,
     interrupted_when,
-    own_process,
+    this_process,
     until,
 )
 from tests.s3 import SECRET, s3  # noqa: F401
@@ -95,12 +95,26 @@ def test_tables_streams_and_dask_frames_give_the_bits_of_threads(client, table, 
 
 
 def test_an_active_client_is_used_and_an_address_does_not_become_one(client, folder):
-    source, job = open_source(folder), Observe(own_process)
+    source, job = open_source(folder), Observe(this_process)
     with Client(client.scheduler.address):
         assert Runner(source).run(job) <= worker_processes(client)
         assert Runner(source, "threads").run(job) == {os.getpid()}
     assert Runner(source, client.scheduler.address).run(job) <= worker_processes(client)
     assert Runner(source).run(job) == {os.getpid()}
+
+
+@pytest.mark.parametrize("step", ["persist", "merge"])
+def test_a_frame_that_needs_its_cluster_is_fitted_there_or_refused(client, table, step):
+    frame = dd.from_pandas(table.to_pandas(), npartitions=3)
+    with Client(client.scheduler.address):
+        if step == "persist":
+            frame = frame.persist()
+        else:
+            frame = frame.drop(columns="y").merge(frame[["row", "y"]], on="row", broadcast=False)
+        for scheduler in ("threads", "sync"):
+            with pytest.raises(sr.StreamregError, match="only that cluster"):
+                sr.ols("y ~ a", frame, scheduler=scheduler)
+        assert sr.ols("y ~ a", frame).nobs == len(table)
 
 
 def test_accumulators_run_inside_the_users_own_tasks(client, folder):
@@ -120,7 +134,7 @@ def test_tasks_have_readable_names_and_leave_nothing_behind(client, folder):
 
 
 def test_a_large_job_is_sent_once_and_few_tasks_still_spread(client, folder, tmp_path, recwarn):
-    job = Gated(Observe(own_process, ballast=bytes(12 << 20)), tmp_path)
+    job = Gated(Observe(this_process, ballast=bytes(12 << 20)), tmp_path)
     source = open_source(sorted(folder.iterdir())[:2])
     with ThreadPoolExecutor() as pool:
         result = pool.submit(Runner(source, client).run, job)
@@ -181,7 +195,7 @@ def test_ctrl_c_cancels_the_tasks_that_have_not_started(client, folder, tmp_path
         Runner(open_source(folder), client).run(job)
     until(lambda: not client.cluster.scheduler.tasks)
     job.open()
-    assert Runner(open_source(folder), client).run(Observe(own_process))
+    assert Runner(open_source(folder), client).run(Observe(this_process))
     assert len(list(tmp_path.glob("done-*"))) <= 4
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import dask
+import psutil
 import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_limits
@@ -109,6 +111,19 @@ def test_dasks_configured_scheduler_is_the_default():
         assert Runner(Rows(4, 4)).run(job) == {threading.get_ident()}
 
 
+@pytest.mark.parametrize("place", ["variable", "file"])
+def test_dasks_settings_hold_before_it_is_imported(tmp_path, place):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("DASK_")}
+    environment |= {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
+    if place == "file":
+        (tmp_path / ".config/dask").mkdir(parents=True)
+        (tmp_path / ".config/dask/dask.yaml").write_text("scheduler: sync")
+    else:
+        environment["DASK_SCHEDULER"] = "sync"
+    script = "from streamreg.passes import schedulers as s; print(s.choose_scheduler(None))"
+    assert b"in_turn" in subprocess.check_output([sys.executable, "-c", script], env=environment)
+
+
 @pytest.mark.parametrize("scheduler", ["thread", "", 4])
 def test_an_unknown_scheduler_is_refused(folder, scheduler):
     with pytest.raises(sr.StreamregError, match=r"no scheduler .* 'threads'"):
@@ -146,6 +161,33 @@ for data, scheduler in [("data/00.parquet", None), ("data", None), ("data", "pro
 def test_the_command_line_runs_in_processes(folder):
     command = ["-m", "streamreg", "fit", FORMULA, folder, "--scheduler", "processes", "--json"]
     assert json.loads(subprocess.check_output([sys.executable, *command]))["nobs"] == 20_000
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no signals")
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
+def test_no_process_outlives_a_command(folder, tmp_path, name, status):
+    script = f"""
+import pathlib, streamreg.cli
+from streamreg.passes import Runner
+from streamreg.sources import open_source
+from tests.passes.jobs import Gated, Shape
+runner = Runner(open_source({str(folder)!r}), "processes")
+streamreg.cli.fit._fit = lambda _: runner.run(Gated(Shape(), pathlib.Path({str(tmp_path)!r})))
+streamreg.cli.launch()
+"""
+    with subprocess.Popen([sys.executable, "-c", script, "fit", "y", "d"], cwd=ROOT) as command:
+        until(Gated(Shape(), tmp_path).waiting)
+        children = psutil.Process(command.pid).children(recursive=True)
+        command.send_signal(getattr(signal, name))
+    assert (command.returncode, len(children) > 0) == (status, True)
+    until(lambda: all(map(has_ended, children)))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_a_failure_ends_the_other_tasks_before_it_is_raised():
