@@ -4,7 +4,8 @@ Accumulators and saved models share these rules:
 
 - The first data fixes what ``.`` stands for, and the first usable rows fix the kinds.
 - A column that has had only nulls takes its kind from later data.
-- A partition key is a number while its values in all the files are, and otherwise text.
+- A partition key is a number while its values in all the files are, and otherwise text. One whose
+  type is declared, or whose values are times, keeps its first kind.
 """
 
 from collections.abc import Mapping, Sequence
@@ -114,10 +115,6 @@ def common_design(
 
 
 def _partition_keys(columns: Sequence[str], source: Source) -> tuple[str, ...]:
-    """Those columns that the first file takes from its folders. One that it stores comes first."""
-    if not isinstance(source, FileSource):
-        return ()
-    first = source.files[0]
-    keys = [key for key, _ in first.partition if key in columns]
-    stored = source.subset([replace(first, partition=())]).schema().names if keys else ()
-    return tuple(key for key in keys if key not in stored)
+    """Those columns whose kind was guessed from the names of folders."""
+    keys = source.guessed_keys() if isinstance(source, FileSource) else ()
+    return tuple(key for key in keys if key in columns)

@@ -9,6 +9,9 @@ from streamreg.design.kinds import Kind
 from streamreg.design.pruning import may_match
 from streamreg.sources.base import Request
 
+#: The sorts that a source may come to deliver otherwise than it first did.
+_TYPED = ("text", "numeral", "date", "timestamp")
+
 
 def request_for(
     kinds: Mapping[str, Kind],
@@ -22,6 +25,7 @@ def request_for(
         columns=tuple(kinds),
         labels=frozenset({*labels, *identifiers, *text}),
         dictionaries=frozenset(text.difference(identifiers)),
+        types={name: kind.arrow_type for name, kind in kinds.items() if kind.sort in _TYPED},
         # Short enough that a pass may build a few matrices of a batch.
         batch_rows=min(max((1 << 20) // len(kinds), 1 << 14), 1 << 17),
         bounded=condition.columns if condition else (),

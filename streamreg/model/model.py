@@ -15,6 +15,7 @@ from streamreg.model.statistics import SavedStatistics, in_order
 from streamreg.model.updating import MissingFiles, update_files, update_rows
 from streamreg.passes import RunOptions
 from streamreg.sources.listing import PathLike
+from streamreg.sources.opening import followed_path, named_by_path
 from streamreg.sources.storage import is_url
 from streamreg.store.database import check_vacant, creating, transaction
 from streamreg.store.ledger import Ledger, read_head, read_history
@@ -100,7 +101,8 @@ class Model(IncrementalModel):
                     "restore and missing_files are for files. Leave them out here."
                 )
             return update_rows(ledger, data, name, options)
-        paths = [] if data is None else _paths(data)
+        given = [] if data is None else _paths(data)
+        paths = [followed_path(path, options.get("storage_options")) for path in given]
         if not paths and (restore or not (ledger.parts or ledger.head.sources)):
             purpose = "restore" if restore else "add, since the model has no sources yet"
             raise StreamregError(f"Name the files, folders or globs to {purpose}.")
@@ -153,10 +155,10 @@ def model_path(path: PathLike) -> Path:
 def _paths(data: Any) -> list[PathLike]:
     paths = []
     for item in data if isinstance(data, list | tuple | set | Iterator) else [data]:
-        if not isinstance(item, str | os.PathLike):
+        if not isinstance(path := named_by_path(item), str | os.PathLike):
             raise StreamregError(
                 "Rows from memory go by a name, so that giving them again cannot count them "
                 "twice, as in update(rows, name='2027-01-02') and remove('2027-01-02')."
             )
-        paths.append(item)
+        paths.append(path)
     return paths

@@ -9,6 +9,7 @@ from streamreg.errors import StreamregError
 from streamreg.sources import DataFile, Listing, list_roots
 from streamreg.sources.listing import PathLike, list_files
 from streamreg.sources.storage import Options, storage_for
+from streamreg.sources.table_schema import same_columns
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Part
 
@@ -29,10 +30,10 @@ class Survey:
     restored: set[str]
 
     def is_in_table(self, part: Part) -> bool:
-        """Whether a file lies in a Delta table, whose log decides what becomes of it."""
+        """Whether a file lies in a table, whose log decides what becomes of it."""
         source = self.listings.get(part.source)
-        own = source.delta_tables if source else ()
-        return part.source in own or any(part.name.startswith(f"{table}/") for table in own)
+        tables = source.tables if source else ()
+        return part.source in tables or any(part.name.startswith(f"{root}/") for root in tables)
 
     def silent_sources(self, vanished: Iterable[Part], options: Options) -> Iterator[str]:
         """The sources of vanished files that show nothing at all, like a disk not mounted."""
@@ -65,6 +66,7 @@ def survey(ledger: Ledger, paths: Sequence[PathLike], restore: bool, options: Op
 
     known = {part.name: part for part in ledger.parts if part.file}
     standing = [part for part in ledger.parts if not part.file]
+    columns = ledger.design.kinds if ledger.design else ()
     unread, outdated, seen, left_out = {}, {}, set(), 0
     for root, listing in listings.items():
         for file in listing.files:
@@ -77,14 +79,23 @@ def survey(ledger: Ledger, paths: Sequence[PathLike], restore: bool, options: Op
                     standing.append(part)
                     left_out += 1
                     continue
-            elif part and part.file == file:
-                is_current = part.source == root and part.status == "held"
-                standing.append(part if is_current else replace(part, source=root, status="held"))
+            elif part and part.file and _has_same_rows(part.file, file, columns):
+                is_current = (part.file, part.source, part.status) == (file, root, "held")
+                standing.append(
+                    part if is_current else replace(part, origin=file, source=root, status="held")
+                )
                 continue
             unread[file] = root
             if part:
                 outdated[file.path] = part
     return Survey(listings, standing, left_out, unread, outdated, list(known.values()), restored)
+
+
+def _has_same_rows(old: DataFile, new: DataFile, columns: Iterable[str]) -> bool:
+    """A file need not be read again when its table gains or renames some other column."""
+    return old == new or (
+        replace(old, schema=new.schema) == new and same_columns(old, new, columns)
+    )
 
 
 def missing_error(parts: Sequence[Part]) -> StreamregError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -32,6 +32,11 @@ class Request:
     labels: frozenset[str] = frozenset()
     #: Text columns with few distinct values, which are best delivered dictionary-encoded.
     dictionaries: frozenset[str] = frozenset()
+    #: The types in which the model first saw its columns of text and times. A partition key or a
+    #: table's column may have been given another since, and is delivered in this one if it can be.
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)
+    #: The levels of ordered categories. Data that declares a conflicting order is refused.
+    orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: The batch length to aim for. Shorter runs of rows are joined until they reach it.
     batch_rows: int = 32_768
     #: Whether one batch may hold rows of several files.
@@ -97,7 +102,10 @@ class Source(Protocol):
         """Whether `fragments` may be called again."""
 
     def schema(self, needed: Collection[str] = ()) -> pa.Schema:
-        """The first data's columns, looking further for the type of needed all-null ones."""
+        """The first data's columns, looking further for the type of needed all-null ones.
+
+        A needed column is spelt as it was asked for, and carries any categories that it declares.
+        """
 
     def fragments(self, request: Request) -> Iterator[Fragment]:
         """The fragments, in row order."""

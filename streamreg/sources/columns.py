@@ -14,12 +14,31 @@ INDEX = {b"streamreg": b"index"}
 
 def data_columns(schema: pa.Schema) -> list[str]:
     """The columns that a formula's ``.`` stands for."""
-    return [field.name for field in schema if field.metadata != INDEX]
+    return [field.name for field in schema if not is_index(field)]
 
 
-def positions(wanted: Iterable[str], present: Sequence[str], source: str) -> list[int]:
+def is_index(field: pa.Field) -> bool:
+    return INDEX.items() <= (field.metadata or {}).items()
+
+
+def respelled(present: Sequence[str], wanted: Iterable[str]) -> list[str]:
+    """The present names, each spelt as a wanted one if it alone matches that in all but case."""
+    names, wanted = list(present), dict.fromkeys(wanted)
+    if absent := wanted.keys() - set(names):
+        places: dict[str, list[int]] = {}
+        for at, name in enumerate(names):
+            places.setdefault(name.casefold(), []).append(at)
+        for name in filter(absent.__contains__, wanted):
+            found = places.get(name.casefold(), [])
+            if len(found) == 1 and names[found[0]] not in wanted:
+                names[found[0]] = name
+    return names
+
+
+def positions(wanted: Collection[str], present: Sequence[str], source: str) -> list[int]:
     """Where each wanted column is. One that is absent or stands twice is refused."""
     first: dict[str, int] = {}
+    present = respelled(present, wanted)
     repeated = {name for at, name in enumerate(present) if first.setdefault(name, at) != at}
     found = []
     for name in wanted:
@@ -34,16 +53,23 @@ def positions(wanted: Iterable[str], present: Sequence[str], source: str) -> lis
 def without_index(schema: pa.Schema) -> pa.Schema:
     """Drop the unnamed index columns that pandas stores, and mark the named ones."""
     index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return pa.schema(
-        field.with_metadata(INDEX) if field.name in index else field
+    fields = (
+        field.with_metadata({**(field.metadata or {}), **INDEX}) if field.name in index else field
         for field in schema
         if not field.name.startswith("__index_level_") and field.name != "__null_dask_index__"
     )
+    return pa.schema(fields, schema.metadata)
+
+
+def with_names(schema: pa.Schema, needed: Collection[str]) -> pa.Schema:
+    """A schema with the needed columns spelt as they were asked for."""
+    names = respelled(schema.names, needed)
+    return schema if names == schema.names else pa.schema(map(pa.Field.with_name, schema, names))
 
 
 def settled(schemas: Iterable[pa.Schema], needed: Collection[str]) -> pa.Schema:
     """The first schema, with the types of needed all-null columns taken from later ones."""
-    remaining = iter(schemas)
+    remaining = (with_names(schema, needed) for schema in schemas)
     fields = list(next(remaining, ()))
     while untyped := [
         at for at, field in enumerate(fields) if field.name in needed and field.type == pa.null()

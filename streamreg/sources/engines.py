@@ -10,21 +10,24 @@ import pyarrow as pa
 
 from streamreg.sources.base import Batch, Fragment, Request, Source
 from streamreg.sources.batching import joined, sliced
-from streamreg.sources.columns import settled
+from streamreg.sources.columns import respelled, settled
 from streamreg.sources.streams import QuerySource
 from streamreg.sources.tables import IN_MEMORY, arrow_table, is_a, pandas_table, polars_table
 
 _BATCH_ROWS = 1 << 16
+#: The one level of a Dask category whose levels are not known until it is computed.
+_UNKNOWN = "__UNKNOWN_CATEGORIES__"
 
 
 def as_lazy(data: Any) -> Source | None:
     """The source for a pyarrow dataset, Polars lazy frame, DuckDB relation or Dask frame."""
     if is_a(data, "pyarrow", "Dataset"):
-        return QuerySource(arrow_table(data.schema.empty_table()), lambda names: _scan(data, names))
+        empty = arrow_table(data.schema.empty_table())
+        return QuerySource(empty, lambda names: _scan(data, names), has_late_levels=True)
     if is_a(data, "polars", "LazyFrame"):
         return QuerySource(polars_table(data.clear().collect()), lambda names: _sink(data, names))
     if is_a(data, "duckdb", "DuckDBPyRelation"):
-        return QuerySource(arrow_table(pa.table(data.limit(0))), lambda names: _fetch(data, names))
+        return QuerySource(arrow_table(_empty(data)), lambda names: _fetch(data, names))
     if hasattr(type(data), "to_delayed") and hasattr(type(data), "columns"):
         return DaskSource(data)
     return None
@@ -56,6 +59,17 @@ def _sink(frame: Any, names: list[str]) -> Iterable[Any]:
     return frame.select(nth(*map(order.index, names))).collect_batches(chunk_size=_BATCH_ROWS)
 
 
+def _empty(relation: Any) -> pa.Table:
+    """A relation's columns. DuckDB ranks the values of an enum, but does not tell Arrow so."""
+    table = pa.table(relation.limit(0))
+    for at, kind in enumerate(relation.types):
+        if kind.id == "enum":
+            levels = pa.array(dict(kind.children)["values"], pa.string())
+            column = pa.DictionaryArray.from_arrays(pa.nulls(0, pa.int32()), levels, ordered=True)
+            table = table.set_column(at, table.field(at).name, column)
+    return table
+
+
 def _fetch(relation: Any, names: list[str]) -> Iterable[pa.RecordBatch]:
     quoted = ('"' + name.replace('"', '""') + '"' for name in names)
     return relation.project(", ".join(quoted)).to_arrow_reader(_BATCH_ROWS)
@@ -75,14 +89,20 @@ class DaskSource:
 
     def schema(self, needed: Collection[str] = ()) -> pa.Schema:
         def frames() -> Iterator[Any]:
-            yield self.frame._meta
-            # Only values reveal the type of a column of Python objects.
+            meta = self.frame._meta
+            names = respelled(list(map(str, meta.columns)), needed)
+            kinds = (kind for name, kind in zip(names, meta.dtypes, strict=True) if name in needed)
+            if not any(_UNKNOWN in getattr(kind, "categories", ()) for kind in kinds):
+                yield meta
+            # Only values reveal the type of a column of Python objects, or unknown categories.
             yield from (partition.compute() for partition in self.frame.partitions)
 
         return settled((pandas_table(frame).schema(needed) for frame in frames()), needed)
 
     def fragments(self, request: Request) -> Iterator[Fragment]:
-        used = [name for name in self.frame.columns if str(name) in request.columns]
+        columns = self.frame.columns
+        names = respelled(list(map(str, columns)), request.columns)
+        used = [key for key, name in zip(columns, names, strict=True) if name in request.columns]
         for number, partition in enumerate(self.frame[used].to_delayed()):
             yield DaskFragment(partition, number)
 
@@ -113,5 +133,6 @@ class _Partition:
     size = 1
 
     def read(self, request: Request) -> Iterator[Batch]:
-        batches = pandas_table(self.frame).select(request.columns).to_batches()
-        return joined(sliced(batches, f"partition {self.number}", 0, request), request)
+        source = f"partition {self.number}"
+        batches = pandas_table(self.frame).requested(request, source).to_batches()
+        return joined(sliced(batches, source, 0, request), request)

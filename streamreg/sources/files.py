@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from streamreg.sources import partitions
 from streamreg.sources.base import Batch, Request
 from streamreg.sources.batching import fragment_size, joined
-from streamreg.sources.columns import settled
+from streamreg.sources.categories import pandas_columns
+from streamreg.sources.columns import respelled, settled, without_index
+from streamreg.sources.deletions import without_deleted
 from streamreg.sources.formats import FORMATS
+from streamreg.sources.partitions import KeyTypes
 from streamreg.sources.storage import DataFile, Options, is_url, storage_for, unchanged, unreachable
+from streamreg.sources.table_schema import table_schema, widened
 
 _LEAST_BYTES, _MOST_BYTES = 1 << 22, 1 << 28
 #: Opening a file takes about as long as decoding this much.
@@ -30,7 +34,7 @@ class FileFragment:
 
     files: tuple[DataFile, ...]
     size: int
-    text_keys: frozenset[str] = frozenset()
+    key_types: KeyTypes = field(default_factory=dict)
     storage_options: Options = field(default=None, repr=False)
     part: int = 0
     parts: int = 1
@@ -45,21 +49,25 @@ class FileFragment:
             storage = storage_for(file.path, self.storage_options)
             batches = readers[file.format].read(file, storage, self.part, self.parts)
             if file.deleted:
-                from streamreg.sources.delta import without_deleted
+                batches = without_deleted(batches, file.deleted)
+            if file.partition or file.schema:
+                batches = self._completed(batches, file, request)
+            yield from batches
 
-                batches = without_deleted(batches, file)
-            for batch in batches:
-                yield self._with_partition(batch, file, request) if file.partition else batch
-
-    def _with_partition(self, batch: Batch, file: DataFile, request: Request) -> Batch:
-        """Add the requested keys. A column that the file stores outranks a key of its name."""
-        data, values = batch.data, dict(file.partition)
-        stored = data.schema.names
-        for at, name in enumerate(request.columns):
-            if name not in stored:
-                column = partitions.constant(values[name], data.num_rows)
-                data = data.add_column(at, partitions.partition_field(name, self.text_keys), column)
-        return Batch(data, batch.spans)
+    def _completed(
+        self, batches: Iterable[Batch], file: DataFile, request: Request
+    ) -> Iterator[Batch]:
+        """Add the columns that a file lacks. One that it stores outranks a key of its name."""
+        constants = partitions.constants(file, self.key_types, request)
+        for batch in batches:
+            data, stored = batch.data, set(batch.data.schema.names)
+            for at, name in enumerate(request.columns):
+                if name not in stored:
+                    constant = constants[name]
+                    data = data.add_column(at, constant.field, constant.column(data.num_rows))
+                elif file.schema and data.column(at).type != request.types.get(name):
+                    data = widened(data, at, constants[name].field.type)
+            yield Batch(data, batch.spans)
 
 
 class FileSource:
@@ -70,15 +78,15 @@ class FileSource:
     def __init__(self, files: Iterable[DataFile], storage_options: Options = None) -> None:
         self.files = tuple(files)
         self._options = storage_options
-        self._text_keys = partitions.text_keys(self.files)
+        self._key_types = partitions.key_types(self.files)
 
     def __repr__(self) -> str:
         return f"<FileSource of {len(self.files):,} files>"
 
     def subset(self, files: Iterable[DataFile]) -> FileSource:
-        """Some of the files, in any order. A key that is text among all of them stays text."""
+        """Some of the files, in any order. Each key keeps the type that it has among all."""
         source = FileSource(files, self._options)
-        source._text_keys |= self._text_keys
+        source._key_types = {**source._key_types, **self._key_types}
         return source
 
     @property
@@ -98,11 +106,25 @@ class FileSource:
         return settled((self._schema(file, needed) for file in self.files), needed)
 
     def _schema(self, file: DataFile, needed: Collection[str]) -> pa.Schema:
+        if (declared := table_schema(file)) is not None:
+            return without_index(declared)
         schema = self._stored_schema(file, needed)
+        pandas = pandas_columns(schema) if file.partition else {}
         for key, _ in file.partition:
             if key not in schema.names:
-                schema = schema.append(partitions.partition_field(key, self._text_keys))
+                column = partitions.key_field(key, self._key_types[key], pandas.get(key))
+                schema = schema.append(column)
         return schema
+
+    def guessed_keys(self) -> list[str]:
+        """The first file's keys that are numbers or text only because of their values so far."""
+        file = self.files[0]
+        if file.schema or not file.partition:
+            return []
+        schema = self._stored_schema(file)
+        declared = {*schema.names, *pandas_columns(schema)}
+        keys = (key for key, _ in file.partition if key not in declared)
+        return [key for key in keys if not pa.types.is_temporal(self._key_types[key])]
 
     def _stored_schema(self, file: DataFile, needed: Collection[str] = ()) -> pa.Schema:
         storage = storage_for(file.path, self._options)
@@ -120,20 +142,29 @@ class FileSource:
             parts = min(max(round(size / target), 1), _MOST_PARTS) if divisible else 1
             for part in range(parts):
                 share = size * (part + 1) // parts - size * part // parts
-                yield FileFragment(group, share, self._text_keys, self._options, part, parts)
+                yield FileFragment(group, share, self._key_types, self._options, part, parts)
 
     def _matching(self, request: Request) -> Sequence[DataFile]:
         """The files whose partition values the filter does not rule out."""
-        keys = {key for file in self.files for key, _ in file.partition if key in request.bounded}
-        if keys:
-            keys -= set(self._stored_schema(self.files[0]).names)
-        if not (keys and request.may_match):
+        bounded = set(request.bounded) & set(respelled(list(self._key_types), request.columns))
+        may_match = request.may_match
+        if not (bounded and may_match):
             return self.files
-        verdicts = {
-            values: request.may_match(partitions.partition_bounds(values, keys, self._text_keys))
-            for values in {file.partition for file in self.files}
-        }
-        return [file for file in self.files if verdicts[file.partition]]
+        # A table's log vouches for its partitions. A folder's name yields to a stored column.
+        loose = next((file for file in self.files if not file.schema), None)
+        stored = respelled(self._stored_schema(loose).names, request.columns) if loose else ()
+        asked = replace(request, columns=tuple(bounded))
+
+        def verdict(file: DataFile) -> bool:
+            keys = set(respelled([key for key, _ in file.partition], request.columns))
+            usable = keys if file.schema else keys.difference(stored)
+            found = partitions.constants(file, self._key_types, asked).items()
+            bounds = {k: b for k, value in found if k in usable and (b := value.bounds())}
+            return not bounds or may_match(bounds)
+
+        samples = {(file.partition, file.schema): file for file in self.files}
+        verdicts = {key: verdict(file) for key, file in samples.items()}
+        return [file for file in self.files if verdicts[file.partition, file.schema]]
 
 
 def _cost(file: DataFile) -> int:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from threading import Lock
 
 from streamreg.errors import StreamregError
 from streamreg.sources import names
+from streamreg.sources.logs import Log, Logs, commits, log_of, pinned_log
 from streamreg.sources.partitions import partition_of, trailing_partitions
 from streamreg.sources.storage import (
     DataFile,
@@ -33,8 +32,8 @@ class Listing:
     files: tuple[DataFile, ...] = ()
     #: False when the path, or the folder that a glob starts in, does not exist.
     found: bool = True
-    #: The Delta tables whose logs chose among the files.
-    delta_tables: tuple[str, ...] = ()
+    #: The folders of the tables whose logs chose among the files.
+    tables: tuple[str, ...] = ()
 
 
 def list_files(paths: Iterable[PathLike], storage_options: Options = None) -> tuple[DataFile, ...]:
@@ -44,7 +43,7 @@ def list_files(paths: Iterable[PathLike], storage_options: Options = None) -> tu
         if not listing.found:
             raise StreamregError(f"Nothing was found at {listing.root}. Check the path.")
         if not listing.files:
-            kind = "live file of its Delta table" if listing.delta_tables else "Parquet or CSV file"
+            kind = "live file of its table" if listing.tables else "Parquet or CSV file"
             raise StreamregError(f"{listing.root} matches no {kind}. Check the path.")
         for file in listing.files:
             files.setdefault(file.path, file)
@@ -53,11 +52,11 @@ def list_files(paths: Iterable[PathLike], storage_options: Options = None) -> tu
 
 def list_roots(paths: Iterable[PathLike], storage_options: Options = None) -> Iterator[Listing]:
     """List each path afresh. One that is there but cannot be listed is refused."""
-    tables = _Tables(storage_options)
+    logs = Logs(storage_options)
 
     def list_root(root: str) -> Listing:
         try:
-            return _list(root, storage_for(root, storage_options), tables)
+            return _list(root, storage_for(root, storage_options), logs)
         except OSError as error:
             raise unreachable(error.filename or root, error) from None
 
@@ -83,7 +82,7 @@ def absolute(path: str) -> str:
     return absolute(path).replace(os.sep, "/")
 
 
-def _list(root: str, storage: Storage, tables: _Tables) -> Listing:
+def _list(root: str, storage: Storage, logs: Logs) -> Listing:
     base, pattern = root, list[str]()
     while (entry := storage.entry(base)) is None and names.is_glob(base):
         base, last = os.path.split(base)
@@ -93,14 +92,19 @@ def _list(root: str, storage: Storage, tables: _Tables) -> Listing:
 
     folders = [path if entry.is_folder else os.path.dirname(path) for path in (entry.path, base)]
     above = [name for folder in folders for name in trailing_partitions(folder)]
-    walk = _Walk(storage, tables, tuple(pattern), above)
-    if table := tables.enclosing(folders[0], storage):
-        files = list(walk.live(table, entry.path, ()))
+    walk = _Walk(storage, logs, tuple(pattern), above)
+    log = pinned_log(entry.path) or logs.enclosing(folders[0], storage)
+    if log and log.format == "stream":
+        walk.streams.append(log)
+    if log and log.format != "stream":
+        files = list(walk.live(log, log.root if log.version else entry.path, ()))
     elif entry.is_folder:
         files = list(walk.folder(entry.path, ()))
     else:
         kind = names.format_of(os.path.basename(base), chosen=True) or "parquet"
         files = [DataFile(entry.path, entry.size, entry.stamp, partition_of(above), kind)]
+        files = files if logs.is_committed(entry.path, storage) else []
+    files = list(filter(walk.is_streamed, files))
 
     samples = {file.format == "parquet": file.path for file in files}
     if len(samples) > 1:
@@ -109,66 +113,7 @@ def _list(root: str, storage: Storage, tables: _Tables) -> Listing:
             "the same rows. Choose with a glob such as *.parquet, or give a glob for each."
         )
     unique = {file.path: file for file in files}
-    return Listing(root, tuple(unique.values()), delta_tables=tuple(walk.delta_tables))
-
-
-@dataclass
-class _Tables:
-    """Table formats, in whose folders not every file is live. Remembers what it has looked up."""
-
-    options: Options = field(repr=False)
-    _enclosing: dict[str, str | None] = field(default_factory=dict)
-    _live: dict[str, dict[str, DataFile]] = field(default_factory=dict)
-    #: By folder, so that roots listed side by side look up what they share only once.
-    _locks: dict[str, Lock] = field(default_factory=dict)
-
-    def is_delta(self, folder: str, children: Mapping[str, Entry], storage: Storage) -> bool:
-        """Whether a folder is a Delta table. Other table formats are refused."""
-        metadata = children.get("metadata")
-        if "_delta_log" in children:
-            return True
-        if ".hoodie" in children:
-            kind = "a Hudi"
-        elif (
-            metadata
-            and metadata.is_folder
-            and any(".metadata.json" in name for name in storage.children(metadata.path))
-        ):
-            kind = "an Iceberg"
-        else:
-            return False
-        raise StreamregError(
-            f"{folder} is {kind} table, whose files can hold deleted rows. Read it with a library "
-            "that follows its log, and pass the DuckDB relation, Polars lazy frame or Arrow stream."
-        )
-
-    def enclosing(self, folder: str, storage: Storage) -> str | None:
-        """The Delta table that a folder is, or lies in."""
-        with self._locks.setdefault(folder, Lock()):
-            if folder not in self._enclosing:
-                self._enclosing[folder] = self._look_up(folder, storage)
-        return self._enclosing[folder]
-
-    def _look_up(self, folder: str, storage: Storage) -> str | None:
-        with suppress(PermissionError):  # access is often granted to one prefix only
-            markers = {
-                name: entry
-                for name in ("_delta_log", ".hoodie", "metadata")
-                if (entry := storage.entry(f"{folder.rstrip('/')}/{name}"))
-            }
-            if self.is_delta(folder, markers, storage):
-                return folder
-        parent = os.path.dirname(folder)
-        is_top = parent == folder or is_url(parent) != is_url(folder)
-        return None if is_top else self.enclosing(parent, storage)
-
-    def live(self, table: str, storage: Storage) -> Mapping[str, DataFile]:
-        from streamreg.sources.delta import live_files
-
-        with self._locks.setdefault(table, Lock()):
-            if table not in self._live:
-                self._live[table] = live_files(table, storage, self.options)
-        return self._live[table]
+    return Listing(root, tuple(unique.values()), tables=tuple(walk.tables))
 
 
 @dataclass
@@ -176,10 +121,11 @@ class _Walk:
     """One descent from a folder. `parts` are the names on the way down from there."""
 
     storage: Storage
-    tables: _Tables
+    logs: Logs
     pattern: tuple[str, ...]
     above: list[str]
-    delta_tables: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
+    streams: list[Log] = field(default_factory=list)
     _visited: set[str] = field(default_factory=set)
 
     def folder(self, path: str, parts: tuple[str, ...]) -> Iterator[DataFile]:
@@ -187,34 +133,45 @@ class _Walk:
             return
         self._visited.add(path)
         children = self.storage.children(path)
-        if self.tables.is_delta(path, children, self.storage):
-            yield from self.live(path, path, parts)
-            return
+        if log := log_of(path, children, self.storage):
+            if log.format != "stream":
+                yield from self.live(log, path, parts)
+                return
+            self.streams.append(log)
+        dead = commits.uncommitted(children, self.storage)
         partition = partition_of([*self.above, *parts])
         wanted = {
             name: entry
             for name, entry in children.items()
-            if not names.is_litter(name)
+            if not (names.is_litter(name, entry.is_folder) or name in dead)
             and names.matches((*parts, name), self.pattern, entry.is_folder)
         }
         self.storage.list_ahead(path, [entry.path for entry in wanted.values() if entry.is_folder])
         for name in sorted(wanted, key=names.natural_key):
             entry, inner = wanted[name], (*parts, name)
+            commits.refuse_catalogued(name, entry.path)
             if entry.is_folder:
                 yield from self.folder(entry.path, inner)
             elif kind := self._format(entry, inner):
                 yield DataFile(entry.path, entry.size, entry.stamp, partition, kind)
 
-    def live(self, table: str, path: str, parts: tuple[str, ...]) -> Iterator[DataFile]:
-        """The live files of a Delta table that are at or under a path, and match the glob."""
-        self.delta_tables.append(table)
-        files = self.tables.live(table, self.storage)
+    def is_streamed(self, file: DataFile) -> bool:
+        """False for a file in the folder of a stream that has not committed it."""
+        streams = (log for log in self.streams if file.path.startswith(f"{log.root}/"))
+        return all(self.logs.is_streamed(file.path, log, self.storage) for log in streams)
+
+    def live(self, table: Log, path: str, parts: tuple[str, ...]) -> Iterator[DataFile]:
+        """The live files of a table that are at or under a path, and match the glob."""
+        self.tables.append(table.root)
+        files = self.logs.live(table, self.storage)
         if path in files:
             yield files[path]
             return
         for name, file in files.items():
             inner = (*parts, *name.removeprefix(f"{path}/").split("/"))
-            if name.startswith(f"{path}/") and names.matches(inner, self.pattern):
+            # An Iceberg table may also have files outside its folder.
+            is_under = path == table.root or name.startswith(f"{path}/")
+            if is_under and names.matches(inner, self.pattern):
                 yield file
 
     def _format(self, entry: Entry, parts: tuple[str, ...]) -> names.Format | None:

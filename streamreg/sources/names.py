@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from streamreg.errors import StreamregError
+
 Format = Literal["parquet", "text", "text.gz"]
 
 _LITTER = re.compile(
@@ -25,14 +27,38 @@ _DOCUMENT = re.compile(
 _NOTE_BYTES = 1 << 16
 _PARQUET = re.compile(r"\.(parquet|parq|pqt?)(\.(snappy|gzip|gz|zstd?|lz4|br))?$", re.IGNORECASE)
 _TEXT = re.compile(r"\.(csv|tsv|(?P<vague>txt|tab|psv))(?P<gzip>\.gz)?$", re.IGNORECASE)
+_PARTITION = re.compile(r"[^.=][^=]*=.*(?<!_\$folder\$)", re.DOTALL)
+#: ``ext=.bak`` is a value like any other, but ``day=2024-01-31.bak`` is more likely a copy.
+_COPIED_PARTITION = re.compile(
+    r"[^=]+=(\d.*\.(tmp|inprogress|_COPYING_)|.+\.(bak|old|orig)|.+~)", re.DOTALL
+)
+_UNREAD = {
+    "a Stata": "dta",
+    "an SPSS": "sav zsav por",
+    "a SAS": "sas7bdat xpt",
+    "an R": "rds rda rdata fst qs",
+    "a MATLAB": "mat",
+    "a spreadsheet": "xls xlsx xlsm xlsb ods numbers",
+    "an Arrow": "arrow arrows feather ipc",
+    "an ORC": "orc",
+    "an Avro": "avro",
+    "a JSON": "json jsonl ndjson",
+    "an HDF5": "h5 hdf hdf5",
+    "a NetCDF": "nc",
+    "a NumPy": "npy npz",
+    "a pickle": "pkl pickle",
+    "a database": "db dbf duckdb mdb accdb sqlite sqlite3",
+    "an archive or compressed": "zip tar tgz 7z rar bz2 xz",
+}
 
 
 def is_partition(folder: str) -> bool:
     return "=" in folder[1:]
 
 
-def is_litter(name: str) -> bool:
-    return _LITTER.fullmatch(name) is not None
+def is_litter(name: str, is_folder: bool = False) -> bool:
+    is_value = is_folder and _PARTITION.fullmatch(name)  # such as ext=.tmp
+    return not is_value and _LITTER.fullmatch(name) is not None
 
 
 def is_document(name: str, size: int) -> bool:
@@ -42,8 +68,21 @@ def is_document(name: str, size: int) -> bool:
 
 def is_set_aside(name: str) -> bool:
     """Whether some tools would read a file or folder of this name, and others would not."""
-    hidden = name.startswith("_") and not is_partition(name)
-    return hidden or name.endswith((".bak", ".old", ".orig", "~"))
+    if is_partition(name):
+        return _COPIED_PARTITION.fullmatch(name) is not None
+    return name.startswith("_") or name.endswith((".bak", ".old", ".orig", "~"))
+
+
+def unread_format(path: str) -> StreamregError | None:
+    """The refusal of a file whose name promises rows in a format that is not read."""
+    suffix = path.lower().removesuffix(".gz").rpartition(".")[2]
+    name = next((name for name, suffixes in _UNREAD.items() if suffix in suffixes.split()), None)
+    if name is None:
+        return None
+    return StreamregError(
+        f"{path} is named as {name} file, a format that streamreg does not read. "
+        "Save it as Parquet or CSV, or load it in Python and pass the table."
+    )
 
 
 def format_of(name: str, chosen: bool) -> Format | None:

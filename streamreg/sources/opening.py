@@ -14,16 +14,19 @@ from streamreg.errors import StreamregError
 from streamreg.sources.base import Source
 from streamreg.sources.engines import DaskSource, as_lazy
 from streamreg.sources.files import FileSource
-from streamreg.sources.listing import list_files
-from streamreg.sources.storage import Options
+from streamreg.sources.listing import PathLike, absolute, list_files
+from streamreg.sources.logs import iceberg_module, pinned_log
+from streamreg.sources.logs.snapshot import plain_path
+from streamreg.sources.storage import Options, storage_for, unreachable
 from streamreg.sources.streams import ChainSource, StreamSource
-from streamreg.sources.tables import as_table
+from streamreg.sources.tables import as_table, is_a
 
 
 def open_source(data: Any, storage_options: Options = None) -> Source:
     """The rows of paths, a table, a lazy query, a stream, or a list of these."""
     if hasattr(type(data), "fragments") and hasattr(type(data), "repeatable"):
         return data
+    data = named_by_path(data)
     if _is_path(data):
         return _listed([data], storage_options)
     if source := as_table(data) or as_lazy(data):
@@ -49,6 +52,32 @@ def file_paths(source: Source) -> tuple[str, ...]:
     return tuple(file.path for file in getattr(source, "files", ()))
 
 
+def named_by_path(data: Any) -> Any:
+    """A pyiceberg table as the path of its metadata file, which fixes its snapshot."""
+    return plain_path(data.metadata_location) if is_a(data, "pyiceberg", "Table") else data
+
+
+def followed_path(path: PathLike, storage_options: Options) -> PathLike:
+    """What a saved model lists again: for an Iceberg metadata file, the folder of its table."""
+    if pinned_log(os.fspath(path)) is None:
+        return path
+    location = absolute(os.fspath(path))
+    storage = storage_for(location, storage_options)
+    try:
+        entry = storage.entry(location)
+        if (log := entry and pinned_log(entry.path)) is None:
+            return path
+        newest = iceberg_module(log.root).newest_version(log.root, storage, storage_options)
+    except OSError as error:
+        raise unreachable(location, error) from None
+    if log.version != newest:
+        raise StreamregError(
+            f"A saved model follows the newest metadata file of an Iceberg table, {newest}, "
+            f"not {log.version}. Refresh the table object, or name the folder {log.root}."
+        )
+    return log.root
+
+
 def _is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
@@ -66,7 +95,7 @@ def _batches(stream: Any) -> Iterator[pa.Table | pa.RecordBatch]:
 def _listed(items: Iterable[Any], storage_options: Options) -> Source:
     parts: list[Source] = []
     seen: set[str] = set()
-    for are_paths, run in groupby(items, _is_path):
+    for are_paths, run in groupby(map(named_by_path, items), _is_path):
         if are_paths:
             files = [file for file in list_files(run, storage_options) if file.path not in seen]
             seen.update(file.path for file in files)

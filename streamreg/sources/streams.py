@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Fragment, Request, Source
-from streamreg.sources.columns import settled
+from streamreg.sources.columns import positions, settled
 from streamreg.sources.storage import DataFile
 from streamreg.sources.tables import IN_MEMORY, TableFragment, TableSource, as_table
 
@@ -53,16 +53,27 @@ class QuerySource:
 
     empty: TableSource
     run: Callable[[list[str]], Iterable[Any]]
+    #: Whether the levels of its categories come only with its rows.
+    has_late_levels: bool = False
     name = IN_MEMORY
     size = None
     repeatable = True
 
     def schema(self, needed: Collection[str] = ()) -> pa.Schema:
-        return self.empty.schema(needed)
+        schema = self.empty.schema(needed)
+        coded = [f.name for f in schema if f.name in needed and pa.types.is_dictionary(f.type)]
+        if not (coded and self.has_late_levels):
+            return schema
+        first = next((t for t in map(_table, self.run(self._stored(coded))) if t.size), self.empty)
+        fields = {field.name: field for field in first.schema(coded)}
+        return pa.schema(fields[f.name] if f.name in coded else f for f in schema)
+
+    def _stored(self, columns: Collection[str]) -> list[str]:
+        """The query's own spelling of some columns."""
+        return [self.empty.names[at] for at in positions(columns, self.empty.names, IN_MEMORY)]
 
     def fragments(self, request: Request) -> Iterator[Fragment]:
-        self.empty.select(request.columns)  # refuses an absent column in our words
-        tables = self.run(list(request.columns or self.empty.names[:1]))
+        tables = self.run(self._stored(request.columns) or list(self.empty.names[:1]))
         return _chunked(piece for table in tables for piece in _table(table).fragments(request))
 
 

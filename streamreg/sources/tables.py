@@ -12,7 +12,15 @@ import pyarrow as pa
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Request
 from streamreg.sources.batching import fragment_size, joined, sliced
-from streamreg.sources.columns import INDEX, positions, without_index
+from streamreg.sources.categories import (
+    Categories,
+    declaring,
+    from_dictionary,
+    pandas_categories,
+    pandas_columns,
+    require_order,
+)
+from streamreg.sources.columns import INDEX, is_index, positions, respelled, without_index
 
 #: What messages call rows that come from no file.
 IN_MEMORY = "the data"
@@ -65,28 +73,30 @@ class TableSource:
     column: Callable[[int], Any]
     size: int
     index: Collection[str] = ()
+    #: The columns whose dictionaries are in an order that was declared, though not as a ranking.
+    listed: Collection[str] = ()
     name = IN_MEMORY
     repeatable = True
 
     def schema(self, needed: Collection[str] = ()) -> pa.Schema:
-        return pa.schema(
-            pa.field(
-                name, self._type(at, name in needed), True, INDEX if name in self.index else None
-            )
-            for at, name in enumerate(self.names)
-        )
+        names = respelled(self.names, needed)
+        return pa.schema(self._field(at, name, name in needed) for at, name in enumerate(names))
 
-    def _type(self, at: int, needed: bool) -> pa.DataType:
-        column = self.column(at)
+    def _field(self, at: int, name: str, needed: bool) -> pa.Field:
+        column, metadata = self.column(at), INDEX if self.names[at] in self.index else None
         try:
-            kind = _arrow(column[:_SAMPLE_ROWS], self.names[at]).type
-            if kind == pa.null() and self.size > _SAMPLE_ROWS:
-                return _arrow(column, self.names[at]).type
+            sample = _arrow(column[:_SAMPLE_ROWS], name)
+            if sample.type == pa.null() and self.size > _SAMPLE_ROWS:
+                sample = _arrow(column, name)
         except StreamregError:
             if needed:
                 raise
-            return pa.string()  # an odd column is refused only once it is read
-        return kind
+            return pa.field(name, pa.string(), True, metadata)  # refused only once it is read
+        field = pa.field(name, sample.type, True, metadata)
+        is_listed = self.names[at] in self.listed or is_a(
+            getattr(column, "dtype", None), "pandas", "CategoricalDtype"
+        )
+        return declaring(field, next(_categories(sample, is_listed), None)) if needed else field
 
     def select(self, columns: Sequence[str]) -> pa.Table:
         found = positions(columns, self.names, IN_MEMORY)
@@ -94,8 +104,16 @@ class TableSource:
             return pa.table([pa.nulls(self.size)], [""]).select([])
         return pa.table([_arrow(self.column(at), self.names[at]) for at in found], list(columns))
 
-    def fragments(self, request: Request) -> Iterator[TableFragment]:
+    def requested(self, request: Request, source: str = IN_MEMORY) -> pa.Table:
+        """The requested columns, once their categories are known to agree with the model's."""
         table = self.select(request.columns)
+        for name in request.orders.keys() & request.columns:
+            for found in _categories(table.column(name), False):
+                require_order(name, found, request.orders[name], source)
+        return table
+
+    def fragments(self, request: Request) -> Iterator[TableFragment]:
+        table = self.requested(request)
         rows = fragment_size(self.size, _LEAST_ROWS, _MOST_ROWS)
         for start in range(0, self.size, rows):
             yield TableFragment(table.slice(start, min(rows, self.size - start)), start)
@@ -120,8 +138,11 @@ def arrow_table(table: pa.Table | pa.RecordBatch) -> TableSource:
     schema = without_index(table.schema)
     names = set(schema.names)
     kept = [at for at, name in enumerate(table.schema.names) if name in names]
-    index = [field.name for field in schema if field.metadata == INDEX]
-    return TableSource(schema.names, lambda at: table.column(kept[at]), table.num_rows, index)
+    index = [field.name for field in schema if is_index(field)]
+    listed = {name for name, notes in pandas_columns(schema).items() if pandas_categories(notes)}
+    return TableSource(
+        schema.names, lambda at: table.column(kept[at]), table.num_rows, index, listed
+    )
 
 
 def polars_table(frame: Any) -> TableSource:
@@ -157,7 +178,30 @@ def _mapping(data: Mapping[Any, Any]) -> TableSource:
     return TableSource(names, columns.__getitem__, len(columns[0]) if columns else 0)
 
 
+def _categories(column: pa.Array | pa.ChunkedArray, is_listed: bool) -> Iterator[Categories]:
+    """What each chunk declares. Any other dictionary is only an encoding, in no special order."""
+    if pa.types.is_dictionary(column.type) and (column.type.ordered or is_listed):
+        for chunk in getattr(column, "chunks", [column]):
+            yield from_dictionary(chunk.dictionary, column.type.ordered)
+
+
 def _arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
+    array = _converted(column, name)
+    values = array.type.value_type if pa.types.is_dictionary(array.type) else None
+    if getattr(values, "extension_name", "") != "pandas.interval":
+        return array
+    named = pa.dictionary(array.type.index_type, pa.string(), array.type.ordered)
+    return pa.chunked_array(map(_named_intervals, getattr(array, "chunks", [array])), named)
+
+
+def _named_intervals(array: pa.DictionaryArray) -> pa.DictionaryArray:
+    """The categories of ``pd.cut`` as pandas prints them, such as ``(0, 10]``."""
+    intervals = array.type.value_type.to_pandas_dtype().__from_arrow__(array.dictionary)
+    names = pa.array(map(str, intervals), pa.string())
+    return pa.DictionaryArray.from_arrays(array.indices, names, ordered=array.type.ordered)
+
+
+def _converted(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     if isinstance(column, np.ndarray) and not column.dtype.isnative:

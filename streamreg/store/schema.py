@@ -56,6 +56,7 @@ class FileRecord:
     partition: tuple[tuple[str, str | None], ...]
     format: Literal["parquet", "text", "text.gz"]
     deleted: bytes
+    schema: bytes = b""
 
 
 @dataclass

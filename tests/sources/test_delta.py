@@ -21,7 +21,7 @@ def table(tmp_path):
 def test_live_rows_with_partition_values_from_the_log(table, named):
     found = dict(zip(values(table / named, "x"), values(table / named, "g"), strict=True))
     assert found == {2: "a", 3: "b c/%20", 4: None, 5: "NULL"}
-    assert next(list_roots([table / named])).delta_tables == (str(table),)
+    assert next(list_roots([table / named])).tables == (str(table),)
 
 
 def test_a_partition_folder_or_its_files(table):

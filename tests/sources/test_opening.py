@@ -38,8 +38,8 @@ def test_every_kind_of_table(kind):
     assert open_source(source) is source
     assert file_paths(source) == ()
     assert source.schema().names == list(COLUMNS)
-    with pytest.raises(StreamregError, match="has no column 'X'"):
-        values((REPEATABLE | ONCE)[kind](), "X")
+    with pytest.raises(StreamregError, match="has no column 'xx'"):
+        values((REPEATABLE | ONCE)[kind](), "xx")
     found = batches(source, ODD, "x")
     assert [row for b in found for row in b.data.to_pylist()] == TABLE.drop(["n"]).to_pylist()
     assert row_numbers(found) == [0, 1, 2]

@@ -81,8 +81,8 @@ def test_small_files_are_joined_when_types_agree(tmp_path):
 
 def test_absent_and_repeated_columns(tmp_path):
     write(tmp_path / "a.parquet", x=[1])
-    write(tmp_path / "b.parquet", X=[1])
-    with pytest.raises(StreamregError, match=r"b\.parquet has no column 'x'\. Did you mean 'X'"):
+    write(tmp_path / "b.parquet", xx=[1])
+    with pytest.raises(StreamregError, match=r"b\.parquet has no column 'x'\. Did you mean 'xx'"):
         values(tmp_path, "x")
     write(tmp_path / "b.parquet", pa.table([[1], [2]], ["x", "x"]))
     with pytest.raises(StreamregError, match=r"b\.parquet has several columns named 'x'"):

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,9 +14,13 @@ import pyarrow.parquet as pq
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Bounds, Request
 from streamreg.sources.batching import sliced
-from streamreg.sources.columns import positions, without_index
-from streamreg.sources.formats.parquet_bounds import stored_bounds
+from streamreg.sources.categories import Categories, declaring, require_order
+from streamreg.sources.columns import positions, respelled, without_index
+from streamreg.sources.formats.parquet_bounds import is_trusted, stored_bounds
+from streamreg.sources.formats.parquet_categories import stored_categories
+from streamreg.sources.names import unread_format
 from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
+from streamreg.sources.table_schema import current_names, with_unstored
 
 #: A file up to this size is fetched with one read, which beats one read for each column.
 _WHOLE_BYTES = 1 << 20
@@ -38,15 +42,34 @@ def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:
     )
 
 
+class _Column(NamedTuple):
+    """One of a file's top-level columns."""
+
+    position: int
+    stored_name: str
+    leaves: list[int]
+    is_flat: bool
+
+
 @dataclass(frozen=True)
 class _Layout:
     """Where the requested columns lie in files of one schema."""
 
     schema: pq.ParquetSchema
-    keys: tuple[str, ...]
+    #: The file's partition keys and table schema, which have a say in what its columns are called.
+    context: tuple[tuple[str, ...], bytes]
     leaves: list[int]
+    #: The requested names of the columns that are read, if the file has others for them.
+    renamed: list[str] | None
     dictionaries: list[int]
-    bounded: dict[str, int]
+    #: By requested name.
+    bounded: dict[str, _Column]
+    ordered: dict[str, _Column]
+
+    def named(self, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
+        return (
+            (batch.rename_columns(self.renamed) for batch in batches) if self.renamed else batches
+        )
 
 
 class ParquetReader:
@@ -62,10 +85,12 @@ class ParquetReader:
         with _opened(file, storage) as handle:
             reader, layout = self._open(handle, file, parts)
             footer = reader.metadata
+            for name, found in _categories(reader, handle, file, layout.ordered).items():
+                require_order(name, found, request.orders[name], file.path)
             small = file.size <= _WHOLE_BYTES and footer.num_rows <= request.batch_rows
             if small and parts == 1 and not layout.bounded:
                 table = reader.read_all(layout.leaves, use_threads=False)
-                yield from sliced(table.to_batches(), file.path, 0, request)
+                yield from sliced(layout.named(table.to_batches()), file.path, 0, request)
                 return
             groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
             starts = [0, *accumulate(group.num_rows for group in groups)]
@@ -76,7 +101,7 @@ class ParquetReader:
                 if group.num_rows
                 and (starts[at] + starts[at + 1]) * parts // (2 * starts[-1]) == part
             ]
-            if request.may_match and layout.bounded:
+            if request.may_match and layout.bounded and is_trusted(footer):
                 schema = reader.schema_arrow
                 chosen = [
                     at for at in chosen if request.may_match(_bounds(groups[at], layout, schema))
@@ -89,20 +114,26 @@ class ParquetReader:
                 if remote:
                     handle.prefetch(ranges)
                 batches = reader.iter_batches(request.batch_rows, run, layout.leaves, dominant)
-                yield from sliced(batches, file.path, starts[run[0]], request)
+                yield from sliced(layout.named(batches), file.path, starts[run[0]], request)
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
         """A needed column without values has no type yet, since writers only guess at one."""
         with _opened(file, storage) as handle:
-            reader, wanted = _reader(handle, file), set(needed)
-            empty = {
-                name
-                for leaf, (name, *nested) in enumerate(reader.column_paths)
-                if name in wanted and not nested and _is_empty(reader.metadata, leaf)
-            }
-            fields = without_index(reader.schema_arrow)
-            return pa.schema(f.with_type(pa.null()) if f.name in empty else f for f in fields)
+            reader = _reader(handle, file)
+            schema = reader.schema_arrow
+            columns = _columns(reader, file, needed)
+            flat = {name: c for name, c in columns.items() if name in needed and c.is_flat}
+            categories, fields = _categories(reader, handle, file, flat), list(schema)
+            for name, column in flat.items():
+                field = fields[column.position]
+                is_empty = _is_empty(reader.metadata, column.leaves[0])
+                fields[column.position] = (
+                    field.with_type(pa.null())
+                    if is_empty
+                    else declaring(field, categories.get(name))
+                )
+            return without_index(pa.schema(fields, schema.metadata))
 
     @staticmethod
     def sample(file: DataFile, storage: Storage) -> bytes:
@@ -124,9 +155,9 @@ class ParquetReader:
             for old in list(_footers)[:-1]:
                 _footers.pop(old, None)
             _footers[file] = footer
-        keys = tuple(key for key, _ in file.partition)
-        if not (layout and layout.keys == keys and layout.schema.equals(_leaves(footer))):
-            layout = self._layout = _layout(reader, keys, self._request, file.path)
+        is_same = layout and layout.context == _context(file)
+        if not (layout and is_same and layout.schema.equals(_leaves(footer))):
+            layout = self._layout = _layout(reader, file, self._request)
         dictionaries = [leaf for leaf in layout.dictionaries if not _has_deltas(footer, leaf)]
         if dictionaries != assumed:
             reader = _reader(handle, file, footer, dictionaries)
@@ -171,29 +202,62 @@ def _reader(
     return reader
 
 
-def _layout(reader: Any, keys: tuple[str, ...], request: Request, path: str) -> _Layout:
-    names = reader.schema_arrow.names
-    positions(request.columns, names + [key for key in keys if key not in names], path)
+def _context(file: DataFile) -> tuple[tuple[str, ...], bytes]:
+    return tuple(key for key, _ in file.partition), file.schema
+
+
+def _columns(reader: Any, file: DataFile, wanted: Collection[str]) -> dict[str, _Column]:
+    """The wanted columns that a file stores, by the names that they are wanted under."""
+    stored = reader.schema_arrow
+    current = {at: name for at, name in enumerate(current_names(stored, file)) if name is not None}
+    names = respelled(with_unstored(list(current.values()), file), wanted)
+    places = dict(zip(names, current, strict=False))
     leaves: dict[str, list[int]] = {}
-    flat: dict[str, int] = {}
-    for leaf, (name, *nested) in enumerate(reader.column_paths):
-        leaves.setdefault(name, []).append(leaf)
-        if not nested:
-            flat[name] = leaf
+    paths, stored_names = reader.column_paths, stored.names
+    for leaf, path in enumerate(paths):
+        leaves.setdefault(path[0], []).append(leaf)
+    columns = {}
+    for name in filter(places.__contains__, wanted):
+        at = places[name]
+        found = leaves[stored_names[at]]
+        columns[name] = _Column(at, stored_names[at], found, len(paths[found[0]]) == 1)
+    return columns
+
+
+def _layout(reader: Any, file: DataFile, request: Request) -> _Layout:
+    names = [name for name in current_names(reader.schema_arrow, file) if name is not None]
+    positions(request.columns, with_unstored(names, file), file.path)
+    columns = _columns(reader, file, request.columns)
+    flat = {name: column for name, column in columns.items() if column.is_flat}
+    is_renamed = any(name != column.stored_name for name, column in columns.items())
     return _Layout(
         _leaves(reader.metadata),
-        keys,
-        leaves=[leaf for name in request.columns for leaf in leaves.get(name, ())],
-        dictionaries=[leaf for name, leaf in flat.items() if name in request.dictionaries],
+        _context(file),
+        leaves=[leaf for column in columns.values() for leaf in column.leaves],
+        renamed=list(columns) if is_renamed else None,
+        dictionaries=[c.leaves[0] for name, c in flat.items() if name in request.dictionaries],
         bounded={name: flat[name] for name in request.bounded if name in flat},
+        ordered={name: flat[name] for name in request.orders if name in flat},
     )
+
+
+def _categories(
+    reader: Any, handle: Any, file: DataFile, columns: Mapping[str, _Column]
+) -> dict[str, Categories]:
+    if not columns:
+        return {}
+    leaves = {column.stored_name: column.leaves[0] for column in columns.values()}
+    found = stored_categories(
+        reader, leaves, lambda leaf: _reader(handle, file, reader.metadata, [leaf])
+    )
+    return {name: found[c.leaves[0]] for name, c in columns.items() if c.leaves[0] in found}
 
 
 def _bounds(group: pq.RowGroupMetaData, layout: _Layout, schema: pa.Schema) -> dict[str, Bounds]:
     return {
         name: bounds
-        for name, leaf in layout.bounded.items()
-        if (bounds := stored_bounds(group.column(leaf), schema.field(name).type))
+        for name, c in layout.bounded.items()
+        if (bounds := stored_bounds(group.column(c.leaves[0]), schema.field(c.position).type))
     }
 
 
@@ -244,6 +308,8 @@ def _opened(file: DataFile, storage: Storage) -> Iterator[Any]:
 
 
 def _corrupt(file: DataFile, cause: str) -> StreamregError:
+    if refusal := unread_format(file.path):
+        return refusal
     return StreamregError(
         f"{file.path} is truncated, corrupt or not Parquet ({cause}). "
         "Write it again, or leave it out."

@@ -9,6 +9,15 @@ import pyarrow.parquet as pq
 
 from streamreg.sources.base import PER_SECOND, Bounds
 
+#: How the writers begin their names whose bounds are in the order that Parquet specifies.
+#: fastparquet's are not: for a category it records the first and the last level in use.
+_TRUSTED = ("parquet-cpp", "parquet-mr", "parquet-rs", "delta-rs", "DuckDB", "Polars", "impala")
+
+
+def is_trusted(footer: pq.FileMetaData) -> bool:
+    """Whether a file's statistics may decide that rows are skipped."""
+    return (footer.created_by or "").startswith(_TRUSTED)
+
 
 def stored_bounds(chunk: pq.ColumnChunkMetaData, kind: pa.DataType) -> Bounds | None:
     """Bounds on a column chunk's values, or None where they are absent or in doubt.

@@ -23,7 +23,8 @@ class Reader(Protocol):
     def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
         """The requested columns that a file stores, from one of its equal parts.
 
-        Each batch has one span. `parts` is 1 unless the format is divisible.
+        They have the requested names: see `columns.respelled`. Each batch has one span.
+        `parts` is 1 unless the format is divisible.
         """
 
     @staticmethod

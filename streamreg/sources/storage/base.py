@@ -26,8 +26,10 @@ class DataFile:
     stamp: str
     partition: Partition = ()
     format: Format = "parquet"
-    #: The rows that a Delta table has deleted from it, as a compressed bitmap.
+    #: The rows that its table has deleted from it, as a compressed bitmap.
     deleted: bytes = field(default=b"", repr=False)
+    #: The columns that its table declares, which `table_schema` decodes.
+    schema: bytes = field(default=b"", repr=False)
 
 
 class Entry(NamedTuple):
