@@ -16,7 +16,6 @@ from streamreg.design.binding import BoundDesign, IncompatibleDesigns, Origin, c
 from streamreg.design.coding import code_columns, require_rows
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
-from streamreg.estimation.compatibility import check_grouped
 from streamreg.passes import Runner, RunOptions
 from streamreg.sources import DataFile, FileSource, file_paths
 from streamreg.sources.storage import Options
@@ -111,7 +110,6 @@ class Accumulator(IncrementalModel, Versioned):
             if isinstance(source, FileSource):  # A key that is text in earlier files stays text.
                 everything = FileSource([*before.listed, *listed], storage)
                 runner = replace(runner, source=everything.subset(listed))
-        check_grouped(bound.design, self._method)
         return replace(added, bound=bound, state=runner.run(Summarise(bound.design)))
 
     def __add__(self, other: "Accumulator") -> "Accumulator":

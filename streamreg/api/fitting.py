@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from streamreg.api.options import FitOptions, check_options, open_runner, specify
+from streamreg.api.options import FitOptions, check_options
 from streamreg.api.result import Result, result_of, results_of
-from streamreg.api.statistics import Statistics, hold
+from streamreg.api.statistics import Statistics, first_pass
+from streamreg.design.compatibility import Feature
+from streamreg.design.definition import column_names
 from streamreg.errors import StreamregError
 
 if TYPE_CHECKING:
@@ -31,14 +33,14 @@ def ols(formula: str | None = None, data: Any = None, **options: Unpack[FitOptio
     Raises:
         StreamregError: For any input that cannot be used, with the cause and the remedy.
     """
-    return result_of(first_pass(formula, data, options, grouped=False), None, {})
+    return result_of(single_call(formula, data, options, Feature.ONE_RESULT), None, {})
 
 
 def ols_many(
     formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]
 ) -> dict[str, Result]:
     """Like `ols`, for each response of a formula such as ``y1 + y2 ~ x``, on the same rows."""
-    return results_of(first_pass(formula, data, options, grouped=False), None, {})
+    return results_of(single_call(formula, data, options), None, {})
 
 
 def ols_by(
@@ -47,19 +49,14 @@ def ols_by(
     """Like `ols`, for each group of rows that share their values of the columns `by`."""
     from streamreg.api.grouped import grouped_result
 
-    return grouped_result(first_pass(formula, data, options, grouped=True))
+    return grouped_result(single_call(formula, data, options, Feature.GROUPS))
 
 
-def first_pass(
-    formula: str | None, data: Any, options: Mapping[str, Any], grouped: bool
+def single_call(
+    formula: str | None, data: Any, options: Mapping[str, Any], *uses: Feature
 ) -> Statistics:
+    """The statistics for least squares, by group only if that is among the `uses`."""
     check_options(options, FitOptions)
-    definition, method = specify(formula, options)
-    if grouped != bool(definition.by):
+    if (Feature.GROUPS in uses) != bool(column_names("by", options.get("by"))):
         raise StreamregError("One fit for each group takes ols_by, with by naming the columns.")
-    if definition.folds is not None:
-        raise StreamregError(
-            "folds serve to cross-validate a penalty, and this fit has none. Leave them out, or "
-            "give them to ridge, lasso, elastic_net, an accumulator or a saved model."
-        )
-    return hold(definition, method, open_runner(data, options))
+    return first_pass(formula, data, options, Feature.SINGLE_CALL, *uses)

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamreg.api.attributes import Forwarded
 from streamreg.api.statistics import Statistics
 from streamreg.design.coding import code_columns
+from streamreg.design.compatibility import Feature
 from streamreg.errors import StreamregError
-from streamreg.estimation.compatibility import check_grouped
 from streamreg.estimation.groups import STATUSES, GroupFits, Groups, fit_groups, sorted_groups
 from streamreg.estimation.inference import TTests
 from streamreg.estimation.windows import windows
@@ -24,32 +25,22 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class _PerGroup:
-    """An attribute that the result's fits have under the same name, with one number a group."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, result: GroupedResult | None, owner: type) -> pd.Series:
-        return self if result is None else result._labelled(getattr(result._fits, self._name))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupedResult(Shown):
     """Attributes are those of `Result`, with a row for each group in ascending order."""
 
-    held: Statistics
-    groups: Groups
+    _statistics: Statistics
+    _groups: Groups
     #: The windows in words, if groups have been merged into such.
-    window: str | None = None
+    _window: str | None = None
 
-    nobs = _PerGroup()
-    df_model = _PerGroup()
-    df_resid = _PerGroup()
-    ssr = _PerGroup()
-    scale = _PerGroup()
-    rsquared = _PerGroup()
-    rsquared_adj = _PerGroup()
+    nobs = Forwarded["pd.Series"]()
+    df_model = Forwarded["pd.Series"]()
+    df_resid = Forwarded["pd.Series"]()
+    ssr = Forwarded["pd.Series"]()
+    scale = Forwarded["pd.Series"]()
+    rsquared = Forwarded["pd.Series"]()
+    rsquared_adj = Forwarded["pd.Series"]()
 
     @property
     def params(self) -> pd.DataFrame:
@@ -79,16 +70,16 @@ class GroupedResult(Shown):
         """The tidy table: a row for each group and term, indexed by both."""
         import pandas as pd
 
-        t, terms = self._tests, len(self.groups.names)
+        t, terms = self._tests, len(self._groups.names)
         lower, upper = np.moveaxis(t.intervals(alpha), -1, 0)
         by_term = {"params": t.values, "bse": t.errors, "tvalues": t.tvalues, "pvalues": t.pvalues}
         by_term |= {"ci_lower": lower, "ci_upper": upper}
         columns = {name: values.ravel() for name, values in by_term.items()}
         for name in ("nobs", "rsquared", "status"):
             columns[name] = getattr(self, name).array.repeat(terms)
-        keys = self.groups.keys
+        keys = self._groups.keys
         index = pd.MultiIndex(
-            [*(key.values for key in keys), self.groups.names],
+            [*(key.values for key in keys), self._groups.names],
             [*(key.codes.repeat(terms) for key in keys), np.tile(np.arange(terms), len(self))],
             names=[*(key.name for key in keys), "term"],
         )
@@ -107,23 +98,28 @@ class GroupedResult(Shown):
         return self._windows(None, "expanding")
 
     def summary(self) -> Summary:
-        return summarise_groups(self.groups, self._fits, self.held.state, self.window)
+        return summarise_groups(self._groups, self._fits, self._statistics.state, self._window)
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes by name, as lists with an entry for each of "groups"."""
-        return groups_as_dict(self.groups, self._fits, self._tests, self.held.state, self.window)
+        return groups_as_dict(
+            self._groups, self._fits, self._tests, self._statistics.state, self._window
+        )
 
     def __len__(self) -> int:
-        return len(self.groups.nobs)
+        return len(self._groups.nobs)
+
+    def _attribute(self, name: str) -> pd.Series:
+        return self._labelled(getattr(self._fits, name))
 
     def _windows(self, length: int | None, description: str) -> GroupedResult:
-        if self.window:
+        if self._window:
             raise StreamregError("These are windows already. Take new ones from the fit by group.")
-        return GroupedResult(self.held, windows(self.groups, length), description)
+        return GroupedResult(self._statistics, windows(self._groups, length), description)
 
     @cached_property
     def _fits(self) -> GroupFits:
-        return fit_groups(self.groups)
+        return fit_groups(self._groups)
 
     @property
     def _tests(self) -> TTests:
@@ -133,7 +129,7 @@ class GroupedResult(Shown):
     def _index(self) -> pd.Index:
         import pandas as pd
 
-        names, values, codes = zip(*self.groups.keys, strict=True)
+        names, values, codes = zip(*self._groups.keys, strict=True)
         if len(names) == 1:  # The groups are then that key's values, in their order.
             return pd.Index(values[0], name=names[0])
         return pd.MultiIndex(values, codes, names=names)
@@ -143,7 +139,7 @@ class GroupedResult(Shown):
 
         if values.ndim == 1:
             return pd.Series(values, self._index, copy=True)
-        return pd.DataFrame(values, self._index, self.groups.names, copy=True)
+        return pd.DataFrame(values, self._index, self._groups.names, copy=True)
 
 
 def checked_length(n: object) -> int:
@@ -152,8 +148,11 @@ def checked_length(n: object) -> int:
     return int(n)
 
 
-def grouped_result(held: Statistics) -> GroupedResult:
-    if not held.design.definition.by:
+def grouped_result(statistics: Statistics) -> GroupedResult:
+    if not statistics.design.definition.by:
         raise StreamregError("The model has no groups. Define it with by, naming their columns.")
-    check_grouped(held.design, held.method)
-    return GroupedResult(held, sorted_groups(code_columns(held.design, held.state), held.state))
+    statistics.require(Feature.GROUPS)
+    return GroupedResult(
+        statistics,
+        sorted_groups(code_columns(statistics.design, statistics.state), statistics.state),
+    )

@@ -8,8 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamreg.estimation.covariance import Method
+from streamreg.errors import StreamregError
+from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest, TTests
+from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.restrictions import Restrictions
 from streamreg.presentation.fit import coefficient_table
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary, number, probability
@@ -29,6 +34,13 @@ class TTestResult(Shown):
     effect: np.ndarray
     gaps: TTests
     method: Method
+
+    @classmethod
+    def of(
+        cls, restrictions: Restrictions, estimate: Estimate, covariance: Covariance
+    ) -> TTestResult:
+        gaps = restrictions.t_tests(estimate, covariance)
+        return cls(restrictions.labels, restrictions.values(estimate), gaps, covariance.method)
 
     @property
     def sd(self) -> np.ndarray:
@@ -61,7 +73,7 @@ class TTestResult(Shown):
         # The limits are those of the effect, while t and p measure its gap.
         effects = TTests(self.effect, self.sd, self.df_denom)
         tables = (coefficient_table(self.restrictions, t, alpha) for t in (effects, self.gaps))
-        table = [[*own[:3], *gap[3:5], *own[5:]] for own, gap in zip(*tables, strict=True)]
+        table = [[*row[:3], *gap[3:5], *row[5:]] for row, gap in zip(*tables, strict=True)]
         title = f"t tests with {self.df_denom:,} degrees of freedom"
         return Summary(title, table=table, notes=[f"Standard errors: {self.method}."])
 
@@ -86,6 +98,14 @@ class FTestResult(Shown):
     #: The test of each alone.
     t_tests: TTestResult
 
+    @classmethod
+    def of(
+        cls, restrictions: Restrictions, estimate: Estimate, covariance: Covariance
+    ) -> FTestResult:
+        f = restrictions.f_test(estimate, covariance)
+        each = TTestResult.of(restrictions, estimate, covariance)
+        return cls(f.fvalue, f.pvalue, f.df_num, f.df_denom, each)
+
     def summary(self) -> Summary:
         each = self.t_tests.summary()
         notes = list(each.notes)
@@ -105,10 +125,19 @@ class FTestResult(Shown):
 @dataclass(frozen=True, eq=False, repr=False)
 class Anova(Shown):
     typ: int
-    sources: Sequence[AnovaTerm]
+    terms: Sequence[AnovaTerm]
     ssr: float
     df_resid: int
     method: Method
+
+    @classmethod
+    def of(cls, estimate: LeastSquares, covariance: Covariance, gram: Gram, typ: int) -> Anova:
+        from streamreg.estimation.anova import analyse  # SciPy's algebra is slow to import.
+
+        if typ not in (1, 2):
+            raise StreamregError(f"typ is 1 or 2, not {typ!r}.")
+        terms = analyse(estimate, covariance, gram, typ)
+        return cls(int(typ), terms, estimate.measures.ssr, estimate.df_resid, covariance.method)
 
     def to_frame(self) -> pd.DataFrame:
         """The table, with the columns of statsmodels' ``anova_lm``."""
@@ -133,10 +162,10 @@ class Anova(Shown):
         return Summary(f"Analysis of variance, type {'I' * self.typ}", table=table, notes=notes)
 
     def to_dict(self) -> dict[str, Any]:
-        *terms, (_, *residual) = self._rows
+        *rows, (_, *residual) = self._rows
         return {
             "typ": self.typ,
-            "terms": {name: dict(zip(_COLUMNS, row, strict=True)) for name, *row in terms},
+            "terms": {name: dict(zip(_COLUMNS, row, strict=True)) for name, *row in rows},
             "residual": dict(zip(_COLUMNS[:3], residual[:3], strict=True)),
         }
 
@@ -145,7 +174,7 @@ class Anova(Shown):
         residual = "Residual", self.ssr, FTest(np.nan, self.df_resid, self.df_resid)
         return [
             (name, f.df_num, squares, squares / (f.df_num or np.nan), f.fvalue, f.pvalue)
-            for name, squares, f in [*self.sources, residual]
+            for name, squares, f in [*self.terms, residual]
         ]
 
 

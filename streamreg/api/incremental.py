@@ -1,4 +1,4 @@
-"""Everything that can be solved from held statistics, for accumulators and saved models alike."""
+"""Everything that can be solved from kept statistics, for accumulators and saved models alike."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -1,8 +1,9 @@
 """The keyword arguments that the entry points share, sorted by the layer that acts on them."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
+from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.definition import Definition, ModelOptions, define
 from streamreg.errors import StreamregError, suggestion
 from streamreg.estimation.covariance import CovarianceOptions, Method, choose_method
@@ -23,10 +24,26 @@ class FitOptions(SpecificationOptions, RunOptions, total=False):
     """Everything about a fit in one call."""
 
 
+class RowOptions(RunOptions, total=False):
+    """Which rows of new data to use, and how to read them."""
+
+    filter: str | None
+
+
+class PredictionOptions(RowOptions, total=False):
+    """What a table of predictions holds besides the fitted values."""
+
+    keep: str | Sequence[str] | None
+    residuals: bool
+    interval: Literal["confidence", "prediction", "both"] | None
+    alpha: float
+
+
 def check_options(options: Mapping[str, Any], allowed: type) -> None:
     """Refuse an option that is not a key of the TypedDict `allowed`."""
     known = allowed.__annotations__
-    for name in sorted(options.keys() - known.keys()):
+    if unknown := options.keys() - known.keys():
+        name = min(unknown)
         raise StreamregError(f"There is no option {name!r} here. {suggestion(name, known)}")
     if options.get("scheduler") is not None:  # A result may make no pass, or make one much later.
         choose_scheduler(options["scheduler"])
@@ -37,11 +54,14 @@ def only(options: Mapping[str, Any], kind: type) -> Any:
     return {name: value for name, value in options.items() if name in kind.__annotations__}
 
 
-def specify(formula: str | None, options: Mapping[str, Any]) -> tuple[Definition, Method]:
-    return (
-        define(formula, **only(options, ModelOptions)),
-        choose_method(**only(options, CovarianceOptions)),
-    )
+def specify(
+    formula: str | None, options: Mapping[str, Any], *uses: Feature
+) -> tuple[Definition, Method]:
+    """A model and its covariance, once sure that they combine with each other and with `uses`."""
+    definition = define(formula, **only(options, ModelOptions))
+    method = choose_method(**only(options, CovarianceOptions))
+    require_compatible(model_features(definition) | method.features, *uses)
+    return definition, method
 
 
 def open_runner(data: Any, options: Mapping[str, Any]) -> Runner:

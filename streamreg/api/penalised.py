@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
-from streamreg.api.options import check_options, only, open_runner, specify
-from streamreg.api.result import Result
-from streamreg.api.statistics import Statistics
+from streamreg.api import predictions
+from streamreg.api.options import RowOptions, check_options, only
+from streamreg.api.statistics import Statistics, first_pass
+from streamreg.design.compatibility import Feature
 from streamreg.design.definition import ModelOptions
-from streamreg.design.design import bind
-from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
-from streamreg.estimation.compatibility import check_penalised
-from streamreg.estimation.covariance import Covariance, CovarianceOptions
+from streamreg.estimation.covariance import CovarianceOptions
+from streamreg.estimation.gram import gram_of
 from streamreg.estimation.penalties.path import Path, fit_path
 from streamreg.estimation.penalties.penalty import Penalty, checked_alpha, checked_ratio
 from streamreg.passes import RunOptions
+from streamreg.postfit.predictions.predictor import Predictor
 from streamreg.presentation.penalised import path_as_dict, summarise_path
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from streamreg.api.evaluation import Evaluation
-    from streamreg.postfit.predictions.tables import RowOptions
 
 DEFAULT_FOLDS, DEFAULT_ALPHAS, MAX_ALPHAS = 5, 100, 10_000
 
@@ -53,70 +52,70 @@ class PenalisedFitOptions(ModelOptions, PenaltyOptions, RunOptions, total=False)
 class PenalisedResult(Shown):
     """The fits along a path of alphas, and among them the one given or cross-validated."""
 
-    held: Statistics
-    fits: Path
+    _statistics: Statistics
+    _path: Path
 
     @property
     def alpha(self) -> float:
-        return float(self.fits.alphas[self._chosen])
+        return float(self._path.alphas[self._chosen])
 
     @property
     def params(self) -> pd.Series:
         import pandas as pd
 
-        return pd.Series(self.fits.params[self._chosen], self.fits.names)
+        return pd.Series(self._path.params[self._chosen], self._path.names)
 
     @property
     def ssr(self) -> float:
-        return float(self.fits.ssr[self._chosen])
+        return float(self._path.ssr[self._chosen])
 
     @property
     def rsquared(self) -> float:
-        return float(self.fits.rsquared[self._chosen])
+        return float(self._path.rsquared[self._chosen])
 
     @property
     def nobs(self) -> int:
-        return self.held.state.nobs
+        return self._statistics.state.nobs
 
     @property
     def alphas(self) -> np.ndarray:
         """All the alphas that were fitted, in descending order."""
-        return self.fits.alphas.copy()
+        return self._path.alphas.copy()
 
     @property
     def path(self) -> pd.DataFrame:
         """The coefficients, with a row for each alpha."""
-        return self._by_alpha(self.fits.params, self.fits.names)
+        return self._by_alpha(self._path.params, self._path.names)
 
     @property
     def mse_path(self) -> pd.DataFrame:
         """The mean squared error in each fold of the fit to the others, for each alpha."""
-        if not (errors := self.fits.errors):
+        if not (errors := self._path.errors):
             raise StreamregError("Nothing was cross-validated. Define the model with folds.")
         return self._by_alpha(np.column_stack(list(errors.values())), list(errors))
 
     def at(self, alpha: float) -> PenalisedResult:
         """The fit at any other alpha, from the same statistics."""
-        return _solve(self.held, self.fits.penalty, np.array([checked_alpha(alpha)]))
+        return _solve(self._statistics, self._path.penalty, np.array([checked_alpha(alpha)]))
 
     def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
         """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
-        return self._predicting.predict(data, **options)
+        return predictions.predict(self._predictor, data, options)
 
     def evaluate(self, data: Any, **options: Unpack[RowOptions]) -> Evaluation:
         """The error and R² on other rows, under the model's weights and, by default, its filter."""
-        return self._predicting.evaluate(data, **options)
+        return predictions.evaluate(self._predictor, data, options)
 
     def summary(self) -> Summary:
-        return summarise_path(self.fits, self.held.state)
+        return summarise_path(self._path, self._statistics.state)
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes by name, in Python's own types."""
-        return path_as_dict(self.fits, self.held.state)
+        return path_as_dict(self._path, self._statistics.state)
 
     @property
     def _chosen(self) -> int:
-        if (chosen := self.fits.chosen) is None:
+        if (chosen := self._path.chosen) is None:
             raise StreamregError(
                 "No alpha is chosen, as the model has no folds. Take one with at(alpha), read all "
                 "from path, or define the model with folds=5."
@@ -124,9 +123,9 @@ class PenalisedResult(Shown):
         return chosen
 
     @cached_property
-    def _predicting(self) -> Result:
-        estimate = self.fits.estimate(self._chosen, self.held.state)
-        return Result(self.held, estimate, Covariance.plain(estimate))
+    def _predictor(self) -> Predictor:
+        gram = gram_of(self._path.coding, self._statistics.state).pooled()
+        return Predictor.of(self._path.coefficients(self._chosen), gram)
 
     def _by_alpha(self, values: np.ndarray, columns: list[Any]) -> pd.DataFrame:
         import pandas as pd
@@ -171,32 +170,30 @@ def fit_penalised(
     kind: str, formula: str | None, data: Any, options: Mapping[str, Any]
 ) -> PenalisedResult:
     """Check all that can be checked, and only then make the pass."""
-    for name in only(options, CovarianceOptions):
+    if name := next(iter(only(options, CovarianceOptions)), None):
         raise StreamregError(f"A penalised fit has no standard errors, so it takes no {name}.")
     check_options(options, PenalisedFitOptions)
     penalty, alphas = _penalty(kind, options), _alphas(options)
     folds = DEFAULT_FOLDS if options.get("alpha") is None else None
-    definition, method = specify(formula, {"folds": folds, **options})
-    runner = open_runner(data, options)
-    design = bind(definition, runner.source)
-    check_penalised(design, method, penalty.standardize)
-    held = Statistics(
-        design, runner.run(Summarise(design)), method, "a penalised fit does not keep them"
-    )
-    return _solve(held, penalty, alphas)
+    statistics = first_pass(formula, data, {"folds": folds, **options}, Feature.PENALTY)
+    return _solve(replace(statistics, rows="a penalised fit does not keep them"), penalty, alphas)
 
 
-def penalised_result(kind: str, held: Statistics, options: Mapping[str, Any]) -> PenalisedResult:
-    for name in only(options, ModelOptions):
+def penalised_result(
+    kind: str, statistics: Statistics, options: Mapping[str, Any]
+) -> PenalisedResult:
+    if name := next(iter(only(options, ModelOptions)), None):
         raise StreamregError(f"{name} shapes the statistics, so give it when defining the model.")
     check_options(options, PenaltyOptions)
     penalty = _penalty(kind, options)
-    check_penalised(held.design, held.method, penalty.standardize)
-    return _solve(held, penalty, _alphas(options))
+    statistics.require(Feature.PENALTY)
+    return _solve(statistics, penalty, _alphas(options))
 
 
-def _solve(held: Statistics, penalty: Penalty, alphas: np.ndarray | int) -> PenalisedResult:
-    return PenalisedResult(held, fit_path(held.design, held.state, penalty, alphas))
+def _solve(statistics: Statistics, penalty: Penalty, alphas: np.ndarray | int) -> PenalisedResult:
+    return PenalisedResult(
+        statistics, fit_path(statistics.design, statistics.state, penalty, alphas)
+    )
 
 
 def _penalty(kind: str, options: Mapping[str, Any]) -> Penalty:

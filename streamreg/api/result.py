@@ -1,68 +1,85 @@
-"""A fitted model. Attributes have statsmodels' names and meanings."""
+"""A least-squares fit, with all that can be done with it.
+
+What tests, checks, predicts or draws is imported on use, so that a plain fit does not wait for it.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from streamreg.api.options import ResultOptions, check_options, only
+from streamreg.api.attributes import Forwarded
+from streamreg.api.hypotheses import Anova, FTestResult, TTestResult
+from streamreg.api.options import PredictionOptions, ResultOptions, RowOptions, check_options, only
 from streamreg.api.statistics import Statistics
-from streamreg.api.uses import Uses
-from streamreg.errors import StreamregError, listed
-from streamreg.estimation import inference
+from streamreg.design.compatibility import Feature, require_compatible, several
+from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
-from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.inference import FTest, TTests
+from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.restrictions import parse_restrictions
 from streamreg.estimation.solve import solve
-from streamreg.presentation.fit import fit_as_dict, summarise_fit
+from streamreg.presentation.fit import row_notes, summarise_fit
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-T = TypeVar("T")
+    from streamreg.api.diagnostics import Diagnostics
+    from streamreg.api.evaluation import Evaluation
+    from streamreg.api.inspection import Inspection
+    from streamreg.postfit.predictions.predictor import Predictor
+    from streamreg.postfit.predictions.tables import Uncertainty
+    from streamreg.presentation.charts import Record
 
-
-class _FromEstimate(Generic[T]):
-    """An attribute that the result's estimate has under the same name."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, result: Result | None, owner: type) -> T:
-        return self if result is None else getattr(result.estimate, self._name)  # type: ignore[return-value]
+_MEASURES = (
+    *("nobs", "df_model", "df_resid", "scale", "ssr", "ess", "centered_tss", "uncentered_tss"),
+    *("rsquared", "rsquared_adj", "llf", "aic", "bic", "fvalue", "f_pvalue"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Uses, Shown):
-    held: Statistics
-    estimate: Estimate
-    covariance: Covariance
+class Result(Shown):
+    """A fitted model, from `ols`, an `Accumulator` or a saved `Model`. It never changes.
 
-    nobs = _FromEstimate[int]()
-    df_model = _FromEstimate[int]()
-    df_resid = _FromEstimate[int]()
-    scale = _FromEstimate[float]()
-    ssr = _FromEstimate[float]()
-    ess = _FromEstimate[float]()
-    centered_tss = _FromEstimate[float]()
-    uncentered_tss = _FromEstimate[float]()
-    rsquared = _FromEstimate[float]()
-    rsquared_adj = _FromEstimate[float]()
-    rsquared_within = _FromEstimate[float]()
-    llf = _FromEstimate[float]()
-    aic = _FromEstimate[float]()
-    bic = _FromEstimate[float]()
-    not_estimable = _FromEstimate[list[str]]()
+    Attributes have statsmodels' names and meanings, and labelled values are pandas objects.
+    Tests, ANOVA and sub-models need no rows. Diagnostics, plots of residuals and robust
+    covariances read the rows again, and predictions read the rows that they are given.
+    """
+
+    _statistics: Statistics
+    _estimate: LeastSquares
+    _covariance: Covariance
+
+    nobs = Forwarded[int]("The rows in the fit, each as often as its frequency says.")
+    df_model = Forwarded[int]("The estimable coefficients, apart from the constant.")
+    df_resid = Forwarded[int]("The rows, less the estimable coefficients and absorbed effects.")
+    scale = Forwarded[float]("The estimate of the noise's variance.")
+    ssr = Forwarded[float]("The residual sum of squares.")
+    ess = Forwarded[float]("The explained sum of squares.")
+    centered_tss = Forwarded[float]("The response's sum of squares about its mean.")
+    uncentered_tss = Forwarded[float]("The response's sum of squares.")
+    rsquared = Forwarded[float]("R², which is centred if the model spans a constant.")
+    rsquared_adj = Forwarded[float]("R², adjusted for the degrees of freedom.")
+    rsquared_within = Forwarded[float]("The share explained of what absorbed effects leave.")
+    llf = Forwarded[float]("The Gaussian log-likelihood.")
+    aic = Forwarded[float]("Akaike's information criterion.")
+    bic = Forwarded[float]("The Bayesian information criterion.")
+    not_estimable = Forwarded[list[str]]("The coefficients that are constant or collinear.")
 
     @property
     def params(self) -> pd.Series:
         """The coefficients, with NaN for those that are not estimable."""
-        return self._named(self.estimate.params)
+        return self._named(self._estimate.params)
 
     @property
     def bse(self) -> pd.Series:
@@ -81,7 +98,7 @@ class Result(Uses, Shown):
         return self._named(self._tests.intervals(alpha))
 
     def cov_params(self) -> pd.DataFrame:
-        return self._named(self.covariance.matrix(self.estimate), self.estimate.names)
+        return self._named(self._estimate.covariance_matrix(self._covariance), self._estimate.names)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The table of coefficients."""
@@ -91,38 +108,69 @@ class Result(Uses, Shown):
 
     @property
     def fvalue(self) -> float:
-        return inference.overall_test(self.estimate, self.covariance).fvalue
+        """The F statistic of all terms but the constant."""
+        return self._overall_test.fvalue
 
     @property
     def f_pvalue(self) -> float:
-        return inference.overall_test(self.estimate, self.covariance).pvalue
+        return self._overall_test.pvalue
 
     @property
     def cov_type(self) -> str:
-        return self.covariance.method.cov_type
+        return self._covariance.method.cov_type
 
     @property
     def n_missing(self) -> int:
         """How many rows were left out for a missing value."""
-        return self.held.state.incomplete
+        return self._statistics.state.incomplete
 
     @property
     def missing(self) -> dict[str, int]:
         """How many of those lack each column."""
-        return dict(self.held.state.missing)
+        return dict(sorted(self._statistics.state.missing.items()))
 
     @property
     def first_stage_f(self) -> dict[str, float]:
         """For each endogenous term, the F statistic of its instruments."""
-        tests = inference.first_stage_tests(self.estimate, self.covariance)
-        stages = zip(self.estimate.first_stages, tests, strict=True)
-        return {stage.response_name: test.fvalue for stage, test in stages}
+        return self._estimate.extras(self._covariance).get("first_stage_f", {})
 
     def fixef(self) -> dict[str, pd.Series]:
         """The absorbed effects, by level."""
-        if self.estimate.effects is None:
-            raise StreamregError("The model absorbs no effects. Name them after |: 'y ~ x | firm'.")
-        return self.estimate.effects.by_level(self.estimate)
+        return self._estimate.effects.by_level(self._estimate.residual)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The fit as a table, for a terminal or a notebook."""
+        estimate, statistics = self._estimate, self._statistics
+        notes = estimate.notes(self._covariance)
+        notes += row_notes(statistics.design.definition, statistics.state)
+        return summarise_fit(estimate, self._tests, self._overall_test, notes, alpha)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes by name, in Python's own types."""
+        estimate, covariance, tests = self._estimate, self._covariance, self._tests
+
+        def named(values: np.ndarray) -> dict[str, Any]:
+            return dict(zip(estimate.names, values.tolist(), strict=True))
+
+        rows = zip(estimate.names, estimate.covariance_matrix(covariance), strict=True)
+        clusters = dict(zip(covariance.method.cluster, covariance.clusters, strict=True))
+        return {
+            "formula": estimate.coding.design.definition.formula,
+            "response": estimate.response_name,
+            "params": named(tests.values),
+            "bse": named(tests.errors),
+            "tvalues": named(tests.tvalues),
+            "pvalues": named(tests.pvalues),
+            "conf_int": named(tests.intervals()),
+            **{name: getattr(self, name) for name in _MEASURES},
+            **{
+                name: getattr(self, name)
+                for name in ("cov_type", "not_estimable", "n_missing", "missing")
+            },
+            "cov_params": {name: named(row) for name, row in rows},
+            **({"n_clusters": clusters} if clusters else {}),
+            **estimate.extras(covariance),
+        }
 
     def get_robustcov_results(
         self, kind: str | None = None, /, **options: Unpack[ResultOptions]
@@ -134,66 +182,171 @@ class Result(Uses, Shown):
             raise StreamregError(f"Name one covariance, not both {kind!r} and {named!r}.")
         kind = kind or named or (None if options.get("cluster") else "HC1")
         method = choose_method(**only(options, CovarianceOptions) | {"cov_type": kind})
-        held = self.held.running(options)
-        return Result(held, self.estimate, held.covariance(self.estimate, method))
+        statistics = self._statistics.running(options)
+        return Result(statistics, self._estimate, statistics.covariance(self._estimate, method))
 
     def submodel(self, formula: str) -> Result:
         """The fit of some of this model's terms, to the same rows, from the same statistics."""
-        estimate = _only(_estimates(self.held, formula))
-        return Result(self.held, estimate, self.held.covariance(estimate, self.covariance.method))
+        estimate = _only(_estimates(self._statistics, formula))
+        return Result(
+            self._statistics,
+            estimate,
+            self._statistics.covariance(estimate, self._covariance.method),
+        )
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        return summarise_fit(self.estimate, self.covariance, self.held.state, alpha)
+    def t_test(self, hypothesis: str | Sequence[str]) -> TTestResult:
+        """Test each of some linear restrictions, such as ``"a = b, 2 * c = 1"``, on its own."""
+        restrictions = parse_restrictions(hypothesis, self._estimate)
+        return TTestResult.of(restrictions, self._estimate, self._covariance)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes by name, in Python's own types."""
-        return fit_as_dict(self.estimate, self.covariance, self.held.state)
+    def f_test(self, hypothesis: str | Sequence[str]) -> FTestResult:
+        """Test that some linear restrictions, such as ``"a = b, 2 * c = 1"``, all hold."""
+        restrictions = parse_restrictions(hypothesis, self._estimate)
+        return FTestResult.of(restrictions, self._estimate, self._covariance)
+
+    def anova(self, typ: int = 1) -> Anova:
+        """Test each term after those before it (1), or after all that do not contain it (2)."""
+        return Anova.of(self._estimate, self._covariance, self._gram, typ)
+
+    def diagnostics(self) -> Diagnostics:
+        """Check the five assumptions and find the most influential rows, in one more pass."""
+        return self._inspection.diagnostics()
+
+    def report(
+        self, out: str | os.PathLike[str], overwrite: bool = False, history: Sequence[Record] = ()
+    ) -> None:
+        """Write one self-contained HTML page. `history` is that of a saved model."""
+        self._inspection.report(self.summary(), out, overwrite, history)
+
+    def plot(
+        self, kind: str = "coefficients", ax: Axes | None = None, history: Sequence[Record] = ()
+    ) -> Figure:
+        """One of the report's plots as a Matplotlib figure, drawn on `ax` if that is given.
+
+        `kind` is ``"coefficients"``, ``"variance"``, ``"residuals"``, ``"qq"``, or ``"history"``
+        with the `history` of a saved model.
+        """
+        return self._inspection.plot(kind, ax, history)
+
+    def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
+        """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
+        from streamreg.api.predictions import predict
+
+        return predict(self._predictor, data, options)
+
+    def predict_frame(self, data: Any, **options: Unpack[PredictionOptions]) -> pd.DataFrame:
+        """A row of predictions for each row of the data, under its index if it has one.
+
+        Args:
+            keep: Columns of the data to carry along, such as its keys.
+            residuals: Whether to add observed less fitted values.
+            interval: ``"confidence"`` for the mean, ``"prediction"`` for a new row, or ``"both"``.
+            alpha: One less the intervals' level.
+            filter: A condition. Rows that fail it keep their places, with no prediction.
+        """
+        from streamreg.api.predictions import predict_frame
+
+        return predict_frame(self._predictor, data, options, self._uncertainty(options))
+
+    def write_predictions(
+        self,
+        data: Any,
+        out: str | os.PathLike[str],
+        overwrite: bool = False,
+        **options: Unpack[PredictionOptions],
+    ) -> int:
+        """Stream the table of `predict_frame` to a new folder of Parquet files; count its rows."""
+        from streamreg.api.predictions import write_predictions
+
+        uncertainty = self._uncertainty(options)
+        return write_predictions(self._predictor, data, out, overwrite, options, uncertainty)
+
+    def evaluate(self, data: Any, **options: Unpack[RowOptions]) -> Evaluation:
+        """The error and R² on other rows, under the model's weights and, by default, its filter."""
+        from streamreg.api.predictions import evaluate
+
+        return evaluate(self._predictor, data, options)
 
     @cached_property
-    def _tests(self) -> inference.TTests:
-        return inference.coefficient_tests(self.estimate, self.covariance)
+    def _tests(self) -> TTests:
+        return self._estimate.t_tests(self._covariance)
+
+    @cached_property
+    def _overall_test(self) -> FTest:
+        return self._estimate.overall_test(self._covariance)
+
+    @cached_property
+    def _gram(self) -> Gram:
+        return gram_of(self._estimate.coding, self._statistics.state).pooled()
+
+    @cached_property
+    def _inspection(self) -> Inspection:
+        from streamreg.api.inspection import Inspection
+
+        return Inspection(self._statistics, self._estimate, self._covariance, self._gram)
+
+    @property
+    def _predictor(self) -> Predictor:
+        from streamreg.postfit.predictions.predictor import Predictor
+
+        return Predictor.of(self._estimate, self._gram)
+
+    def _uncertainty(self, options: Mapping[str, Any]) -> Uncertainty | None:
+        from streamreg.postfit.predictions.tables import Uncertainty
+
+        if not options.get("interval"):
+            return None
+        return Uncertainty.of(self._estimate, self._covariance, options.get("alpha", 0.05))
+
+    def _attribute(self, name: str) -> Any:
+        value = getattr(
+            self._estimate if hasattr(self._estimate, name) else self._estimate.measures, name
+        )
+        return float(value) if isinstance(value, np.floating) else value
 
     def _named(self, values: np.ndarray, columns: Sequence[str] | None = None) -> Any:
         import pandas as pd
 
         if values.ndim == 1:
-            return pd.Series(values, self.estimate.names, copy=True)
-        return pd.DataFrame(values, self.estimate.names, columns)
+            return pd.Series(values, self._estimate.names, copy=True)
+        return pd.DataFrame(values, self._estimate.names, columns)
 
 
 def results_of(
-    held: Statistics, formula: str | None, options: Mapping[str, Any]
+    statistics: Statistics, formula: str | None, options: Mapping[str, Any]
 ) -> dict[str, Result]:
     """The result for each response of a model, or of its sub-model `formula`."""
-    method = _method(held, options)
+    method = _method(statistics, options)
     return {
-        estimate.response_name: Result(held, estimate, held.covariance(estimate, method))
-        for estimate in _estimates(held, formula)
+        estimate.response_name: Result(
+            statistics, estimate, statistics.covariance(estimate, method)
+        )
+        for estimate in _estimates(statistics, formula)
     }
 
 
-def result_of(held: Statistics, formula: str | None, options: Mapping[str, Any]) -> Result:
-    estimate = _only(_estimates(held, formula))
-    return Result(held, estimate, held.covariance(estimate, _method(held, options)))
+def result_of(statistics: Statistics, formula: str | None, options: Mapping[str, Any]) -> Result:
+    estimate = _only(_estimates(statistics, formula))
+    return Result(
+        statistics, estimate, statistics.covariance(estimate, _method(statistics, options))
+    )
 
 
-def _method(held: Statistics, options: Mapping[str, Any]) -> Method:
+def _method(statistics: Statistics, options: Mapping[str, Any]) -> Method:
     given = only(options, CovarianceOptions)
-    return choose_method(**given) if any(v is not None for v in given.values()) else held.method
+    return (
+        choose_method(**given) if any(v is not None for v in given.values()) else statistics.method
+    )
 
 
-def _estimates(held: Statistics, formula: str | None) -> list[Estimate]:
+def _estimates(statistics: Statistics, formula: str | None) -> list[LeastSquares]:
     if formula is None:
-        return solve(held.design, held.state)
+        return solve(statistics.design, statistics.state)
     from streamreg.design.submodel import submodel_blocks
 
-    return solve(held.design, held.state, submodel_blocks(held.design, formula))
+    return solve(statistics.design, statistics.state, submodel_blocks(statistics.design, formula))
 
 
-def _only(estimates: list[Estimate]) -> Estimate:
-    if len(estimates) > 1:
-        raise StreamregError(
-            f"The formula has several responses: {listed(e.response_name for e in estimates)}. "
-            "Use ols_many() or results() for a fit of each, or I(a + b) for their sum."
-        )
+def _only(estimates: list[LeastSquares]) -> LeastSquares:
+    require_compatible(several([e.response_name for e in estimates]), Feature.ONE_RESULT)
     return estimates[0]

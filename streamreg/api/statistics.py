@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamreg.design.definition import Definition
+from streamreg.api.options import open_runner, specify
+from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
-from streamreg.estimation.compatibility import check_grouped
 from streamreg.estimation.covariance import Covariance, Method
-from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.least_squares import LeastSquares
 from streamreg.passes import Runner
 from streamreg.statistics.state import State
 
@@ -26,6 +26,11 @@ class Statistics:
     #: The same rows for further passes, or the reason why they cannot be read again.
     rows: Runner | str
 
+    def require(self, *uses: Feature) -> None:
+        """Refuse uses that do not go with the model."""
+        features = model_features(self.design.definition, self.design.formula)
+        require_compatible(features | self.method.features, *uses)
+
     def reread(self, purpose: str) -> Runner:
         if isinstance(self.rows, str):
             raise StreamregError(
@@ -34,9 +39,10 @@ class Statistics:
             )
         return self.rows
 
-    def covariance(self, estimate: Estimate, method: Method) -> Covariance:
+    def covariance(self, estimate: LeastSquares, method: Method) -> Covariance:
         if not method.is_robust:
-            return Covariance.plain(estimate)
+            return estimate.plain_covariance()
+        require_compatible(estimate.features | method.features)
         from streamreg.postfit.covariances.robust import robust_covariance
 
         return robust_covariance(estimate, method, self.reread(f"The covariance ({method})"))
@@ -55,11 +61,15 @@ class Statistics:
         return replace(self, rows=replace(self.rows, **given))
 
 
-def hold(definition: Definition, method: Method, runner: Runner) -> Statistics:
-    """Make the first pass."""
+def first_pass(
+    formula: str | None, data: Any, options: Mapping[str, Any], *uses: Feature
+) -> Statistics:
+    """Read the data, once nothing that can be known without it stands in the way of `uses`."""
+    definition, method = specify(formula, options, *uses)
+    runner = open_runner(data, options)
     design = bind(definition, runner.source)
-    check_grouped(design, method)
-    held = Statistics(design, State(), method, runner if runner.source.repeatable else ONE_SHOT)
-    if method.is_robust:  # Refuse before a stream is spent.
-        held.reread(f"The covariance ({method})")
-    return replace(held, state=runner.run(Summarise(design)))
+    empty = Statistics(design, State(), method, runner if runner.source.repeatable else ONE_SHOT)
+    empty.require(*uses)
+    if method.is_robust:
+        empty.reread(f"The covariance ({method})")
+    return replace(empty, state=runner.run(Summarise(design)))

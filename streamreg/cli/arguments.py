@@ -49,6 +49,15 @@ def add_running(parser: ArgumentParser) -> None:
     )
 
 
+def add_submodel(parser: ArgumentParser) -> None:
+    parser.add_argument("--submodel", metavar="FORMULA", help="use the fit of some of the terms")
+
+
+def add_out(parser: ArgumentParser, kind: str) -> None:
+    parser.add_argument("--out", metavar=kind, required=True, help="where to write")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier output there")
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 

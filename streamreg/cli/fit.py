@@ -24,8 +24,9 @@ def register(commands: arguments.Commands) -> None:
 
 
 def _fit(args: Namespace) -> None:
-    from streamreg.api.fitting import first_pass
+    from streamreg.api.fitting import single_call
     from streamreg.api.options import FitOptions
+    from streamreg.design.compatibility import Feature
 
     formula, data = arguments.formula_and_data(args)
     if args.overwrite and args.save is None:
@@ -35,4 +36,5 @@ def _fit(args: Namespace) -> None:
 
         show(fit_and_save(formula, data, args), args)
     else:
-        show(first_pass(formula, data, arguments.given(args, FitOptions), bool(args.by)), args)
+        uses = (Feature.GROUPS,) if args.by else ()
+        show(single_call(formula, data, arguments.given(args, FitOptions), *uses), args)

@@ -30,21 +30,25 @@ def add_output(parser: ArgumentParser) -> None:
     )
 
 
-def show(held: "Statistics", args: Namespace, extras: Mapping[str, Showable] | None = None) -> None:
+def show(
+    statistics: "Statistics", args: Namespace, extras: Mapping[str, Showable] | None = None
+) -> None:
     """Print the results of some statistics, followed by `extras`."""
     from streamreg.api.result import results_of
     from streamreg.estimation.covariance import CovarianceOptions
 
     options = given(args, CovarianceOptions)
-    if held.design.definition.by:
+    if statistics.design.definition.by:
         from streamreg.api.grouped import grouped_result
 
         for flag in ("submodel", "test", "anova", "diagnostics", *options):
             if getattr(args, flag) is not None:
                 raise StreamregError(f"--{flag.replace('_', '-')} does not go with a fit by group.")
-        fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {"": (grouped_result(held), {})}
+        fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {
+            "": (grouped_result(statistics), {})
+        }
     else:
-        results = results_of(held, args.submodel, options)
+        results = results_of(statistics, args.submodel, options)
         fits = {name: (result, _further(result, args)) for name, result in results.items()}
     extras = extras or {}
     if args.json:

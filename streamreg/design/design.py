@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from itertools import product
 
 from streamreg.design.checks import check_terms, check_weights, infer_kind
+from streamreg.design.compatibility import model_features, require_compatible
 from streamreg.design.contrasts import Block, Subterm, code_terms
 from streamreg.design.definition import Definition
 from streamreg.design.expression import (
@@ -210,10 +211,7 @@ class Design:
     def check(self) -> None:
         """Refuse terms and options that do not suit their columns."""
         check_terms(self.formula, self.kind)
-        if self.formula.absorbed and self.groups:
-            raise StreamregError(
-                "Absorbed effects do not go with by or folds. Write them as terms, as in C(firm)."
-            )
+        require_compatible(model_features(self.definition, self.formula))
         check_weights(self.definition, self.kinds)
         if self.filter is not None:
             infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import null_space
 
+from streamreg.design.compatibility import Feature, require_compatible
 from streamreg.design.terms import term_name
-from streamreg.errors import StreamregError
-from streamreg.estimation.collinearity import dependencies, elimination, terms_of
+from streamreg.estimation.collinearity import dependencies, elimination
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
@@ -28,26 +28,22 @@ class AnovaTerm(NamedTuple):
 
 def analyse(estimate: Estimate, covariance: Covariance, gram: Gram, typ: int) -> list[AnovaTerm]:
     """Type 1 adjusts a term for those before it, and type 2 for all that do not contain it."""
-    if estimate.first_stages:
-        raise StreamregError(
-            "ANOVA is not valid with instruments, as their sums of squares do not add up. "
-            "Test terms with an F test, such as 'a = 0, b = 0'."
-        )
-    kept, terms = ~np.isnan(estimate.params), terms_of(estimate)
+    require_compatible(estimate.features, Feature.ANOVA)
+    kept, terms = ~np.isnan(estimate.params), estimate.terms
     solved = elimination(estimate, gram)
     response = (solved.rows[0, 0, :-1, -1] * solved.scales[0])[kept]
     relations = dependencies(estimate, solved)
 
-    def beyond_others(own: np.ndarray) -> np.ndarray:
-        """A basis of the directions that only the columns `own` reach."""
+    def beyond_others(mask: np.ndarray) -> np.ndarray:
+        """A basis of the directions that only the columns `mask` reach."""
         # Shifted columns are far better conditioned, and reach the same directions unless the
         # shift of some other column falls on these.
-        moved = {a for c in estimate.columns[~own] if gram.shift[c] for a in gram.intercepts[c]}
-        if kept.all() and moved.isdisjoint(estimate.columns[own]):
-            return np.linalg.qr(estimate.whitener[:, estimate.columns[own]]).Q
-        directions = estimate.root[:, own & kept]
+        moved = {a for c in estimate.columns[~mask] if gram.shift[c] for a in gram.intercepts[c]}
+        if kept.all() and moved.isdisjoint(estimate.columns[mask]):
+            return np.linalg.qr(estimate.whitener[:, estimate.columns[mask]]).Q
+        directions = estimate.root[:, mask & kept]
         # A column that was left out may stand in for some of these once they are gone.
-        ties = relations[~own[~kept]][:, own & kept]
+        ties = relations[~mask[~kept]][:, mask & kept]
         if ties.any():
             ties = ties[ties.any(axis=1)]
             sizes = np.where(ties.any(axis=0), np.abs(ties).max(axis=0), 1.0)
@@ -56,22 +52,22 @@ def analyse(estimate: Estimate, covariance: Covariance, gram: Gram, typ: int) ->
             directions = (directions / sizes) @ free
         return np.linalg.qr(directions).Q
 
-    sources = []
+    lines = []
     identity = np.eye(len(response))
-    for term, own in terms.items():
+    for term, mask in terms.items():
         if not term:
             continue
         if typ == 1:
-            basis = identity[:, own[kept]]
+            basis = identity[:, mask[kept]]
         else:
-            above = np.zeros_like(own)
+            above = np.zeros_like(mask)
             for other in terms:
                 if len(other) > len(term) and set(term) <= set(other):
                     above |= terms[other]
-            whole, taken = beyond_others(own | above), beyond_others(above)
+            whole, taken = beyond_others(mask | above), beyond_others(above)
             basis = whole @ np.linalg.qr(whole.T @ taken, mode="complete").Q[:, taken.shape[1] :]
         parts = response @ basis
-        sources.append(
+        lines.append(
             AnovaTerm(term_name(term), float(parts @ parts), wald_test(covariance, basis, parts))
         )
-    return sources
+    return lines

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from streamreg.design.terms import Term, term_name
+from streamreg.design.terms import term_name
 from streamreg.estimation.elimination import Elimination, eliminate
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
@@ -21,15 +21,15 @@ class Collinearity:
     #: Of the design as it is, and with its columns centred and brought to one length.
     condition_number: float
     scaled_condition_number: float
-    #: For each coefficient that is not estimable, the terms whose columns add up to its own.
+    #: For each coefficient that is not estimable, the terms whose columns add up to it.
     explained_by: dict[str, list[str]]
 
 
 def collinearity(estimate: Estimate, gram: Gram) -> Collinearity:
     kept = ~np.isnan(estimate.params)
-    terms = terms_of(estimate)
+    terms = estimate.terms
     explained_by = {
-        name: [term_name(term) for term, own in terms.items() if (weights[own] != 0).any()]
+        name: [term_name(term) for term, mask in terms.items() if (weights[mask] != 0).any()]
         for name, weights in zip(
             estimate.not_estimable, dependencies(estimate, elimination(estimate, gram)), strict=True
         )
@@ -51,9 +51,9 @@ def collinearity(estimate: Estimate, gram: Gram) -> Collinearity:
     lengths = np.linalg.norm(columns, axis=1)
     vif = (lengths * np.linalg.norm(root, axis=0)) ** 2
     term_vif = {
-        term_name(term): float((_mean_length(columns[own].T) * _mean_length(root[:, own])) ** 2)
+        term_name(term): float((_mean_length(columns[mask].T) * _mean_length(root[:, mask])) ** 2)
         for term, whole in terms.items()
-        if (own := whole & varying).any()
+        if (mask := whole & varying).any()
     }
     scaled = columns[varying] / lengths[varying, None]
     return Collinearity(
@@ -74,20 +74,10 @@ def _mean_length(vectors: np.ndarray) -> float:
     return float(np.exp(np.log(np.abs(np.diagonal(np.linalg.qr(vectors, "r")))).mean()))
 
 
-def terms_of(estimate: Estimate) -> dict[Term, np.ndarray]:
-    """Each term, in order, with the mask of its coefficients."""
-    numbers: dict[Term, int] = {}
-    columns = estimate.coding.columns
-    own = np.array([numbers.setdefault(columns[c].term, len(numbers)) for c in estimate.columns])
-    return {term: own == number for term, number in numbers.items()}
-
-
 def elimination(estimate: Estimate, gram: Gram) -> Elimination:
     """The solve behind an estimate without instruments: its columns, then its response."""
     order, count = np.append(estimate.columns, estimate.response), len(estimate.columns)
-    if estimate.effects:
-        return estimate.effects.eliminate(order, count)
-    return eliminate(gram.take(order), count)
+    return eliminate(estimate.effects.within(gram).take(order), count)
 
 
 def dependencies(estimate: Estimate, solved: Elimination) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import TypedDict
 
 import numpy as np
 
+from streamreg.design.compatibility import Feature
 from streamreg.design.definition import column_names
 from streamreg.errors import StreamregError, suggestion
-from streamreg.estimation.estimate import Estimate
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 MAX_LAGS = 10_000
@@ -33,6 +33,13 @@ class Method:
     @property
     def is_robust(self) -> bool:
         return self.cov_type != "nonrobust"
+
+    @property
+    def features(self) -> dict[Feature, str]:
+        features = {Feature.ROBUST: f"{Feature.ROBUST} ({self})"} if self.is_robust else {}
+        if self.cov_type in ("HC2", "HC3"):
+            features[Feature.LEVERAGE_ERRORS] = self.cov_type
+        return features
 
     def __str__(self) -> str:
         if self.cluster:
@@ -85,19 +92,16 @@ class Covariance:
     clusters: tuple[int, ...] = ()
     #: Whether negative eigenvalues were raised to zero.
     repaired: bool = False
-    #: The same kind of covariance for each of the estimate's first stages.
-    first_stages: tuple["Covariance", ...] = ()
+    #: The same kind of covariance for each of the estimate's auxiliary regressions.
+    auxiliary: tuple["Covariance", ...] = ()
 
-    @classmethod
-    def plain(cls, estimate: Estimate) -> "Covariance":
-        stages = tuple(map(cls.plain, estimate.first_stages))
-        return cls(Method(), np.array(estimate.scale), estimate.df_resid, first_stages=stages)
-
-    def matrix(self, estimate: Estimate) -> np.ndarray:
-        """The covariance of the coefficients, with NaN for those that are not estimable."""
-        lost = np.isnan(estimate.params)
-        matrix = self.between(estimate.root)
-        return np.where(lost | lost[:, None], np.nan, (matrix + matrix.T) / 2)
+    @property
+    def notes(self) -> list[str]:
+        counts = " and ".join(f"{count:,}" for count in self.clusters)
+        notes = [f"Standard errors: {self.method}{f' ({counts} clusters)' if counts else ''}."]
+        if self.repaired:
+            notes.append("The covariance had negative eigenvalues, which were raised to zero.")
+        return notes
 
     def between(self, directions: np.ndarray) -> np.ndarray:
         """The covariance matrix of the combinations whose images under `root` are the columns."""

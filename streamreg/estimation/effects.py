@@ -1,40 +1,26 @@
-"""Absorbed fixed effects, by the Frisch-Waugh-Lovell theorem, from the state alone.
-
-With D the indicators of all the effects, each column a of the design has its own effects α, which
-solve DᵀD α = Dᵀa. The left side is counts of pairs of levels and the right is sums by level.
-Least squares on the columns a - Dα then gives the coefficients.
-"""
+"""The fixed effects that a fit absorbs, and how they are taken out of rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
-from math import prod
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from streamreg.design.coding import Coding, require_rows
+from streamreg.design.coding import Coding
 from streamreg.design.expression import column
 from streamreg.design.levels import label_values
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
 from streamreg.design.terms import Term, term_name
-from streamreg.errors import StreamregError
-from streamreg.estimation.elimination import Elimination, eliminate
+from streamreg.errors import StreamregError, listed
+from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.level_equations import Crossing, LevelEquations
-from streamreg.kernels.effects import copy_sums, cross_products, subtract_rows
-from streamreg.kernels.extended import add
+from streamreg.kernels.effects import subtract_rows
 from streamreg.statistics.labels import Index, Labels
-from streamreg.statistics.moments import Key, Moments
-from streamreg.statistics.state import State
+from streamreg.statistics.moments import Key
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from streamreg.estimation.estimate import Estimate
-
-_MOST_REFINEMENTS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,33 +53,52 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class Effects:
+    """Without `terms` it absorbs nothing, and leaves products and rows as they are."""
+
     coding: Coding
-    terms: Sequence[Effect]
+    terms: Sequence[Effect] = ()
     #: For each term, the (levels, columns) effects in every shifted column of the design.
-    solution: Sequence[np.ndarray]
+    solution: Sequence[np.ndarray] = ()
     #: The products of the columns less their effects.
-    within: Gram
+    remainder: Gram | None = None
     #: The number of cells in each of the state's tables, and its `rounding`.
-    cells: Mapping[Key, int]
-    rounding: Mapping[str, float]
+    cells: Mapping[Key, int] = field(default_factory=dict)
+    rounding: Mapping[str, float] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.terms)
 
     @property
     def sizes(self) -> dict[str, int]:
         return {term_name(effect.term): effect.size for effect in self.terms}
 
     @property
-    def degrees_of_freedom(self) -> int:
+    def rank(self) -> int:
         """As in fixest: every level, less one reference for each effect after the first."""
-        return sum(effect.size - 1 for effect in self.terms) + 1
+        return sum(effect.size - 1 for effect in self.terms) + bool(self)
 
-    def eliminate(self, order: Sequence[int] | np.ndarray, pivots: int) -> Elimination:
-        return eliminate(self.within.take(order), pivots)
+    def within(self, gram: Gram) -> Gram:
+        """What the effects leave of the design's products."""
+        return self.remainder or gram
 
     def within_squares(self, column: int) -> float:
-        return float(self.within.products[0, 0, column, column])
+        """What the effects leave of a column's sum of squares, or NaN if there are none."""
+        return float(self.remainder.products[0, 0, column, column]) if self.remainder else np.nan
 
-    def absorbs(self, column: int) -> bool:
-        return not self.eliminate([column], 1).independent[0, 0]
+    def absorbed(self, columns: np.ndarray) -> list[str]:
+        """The names of those columns that the effects span."""
+        if (gram := self.remainder) is None:
+            return []
+        return self.coding.names(
+            [c for c in columns if not eliminate(gram.take([c]), 1).independent[0, 0]]
+        )
+
+    def notes(self, columns: np.ndarray) -> list[str]:
+        levels = ", ".join(f"{name} ({count:,} levels)" for name, count in self.sizes.items())
+        notes = [f"Absorbed effects: {levels}."] if self else []
+        if absorbed := self.absorbed(columns):
+            notes.append(f"Not estimable, being absorbed by the effects: {listed(absorbed)}.")
+        return notes
 
     def is_nested(self, effect: int, name: str) -> bool | None:
         """Whether each level has one value of a column, or None if the state does not show it."""
@@ -107,8 +112,16 @@ class Effects:
         """Each row's level of each effect, or -1."""
         return [effect.level([matrix.levels(f) for f in effect.key]) for effect in self.terms]
 
+    @property
+    def placement(self) -> Placement:
+        """The placement of what `remove` returns."""
+        placement = self.coding.placement
+        return Placement.dense(placement.size) if self else replace(placement, grouped=())
+
     def remove(self, matrix: Matrix) -> Matrix:
         """A batch's matrix less its effects."""
+        if not self:
+            return matrix
         columns = matrix.dense()
         for levels, solution in zip(self.levels(matrix), self.solution, strict=True):
             subtract_rows(columns, solution, levels)
@@ -121,101 +134,48 @@ class Effects:
         The constant's solution keeps its random start in every direction that the data leaves
         free. So it still adds up to 1 in just these rows.
         """
+        if not self:
+            return np.ones(matrix.length, bool)
         levels = self.levels(matrix)
-        total = sum(solution[own, -1] for own, solution in zip(levels, self.solution, strict=True))
+        total = sum(solution[at, -1] for at, solution in zip(levels, self.solution, strict=True))
         return (np.min(levels, axis=0) >= 0) & (np.abs(total - 1) < 1e-5)
 
-    def by_level(self, estimate: "Estimate") -> dict[str, "pd.Series"]:
-        """The effects in a fit. The first holds the constant, and the others start at zero."""
+    def by_level(self, residual: np.ndarray) -> dict[str, "pd.Series"]:
+        """The effects in a fit's `residual`. The first has the constant, and others start at 0."""
         import pandas as pd
 
-        values = [solution @ estimate.residual for solution in self.solution]
-        shifts = self.within.shift * estimate.residual
+        if self.remainder is None:
+            raise StreamregError("The model absorbs no effects. Name them after |: 'y ~ x | firm'.")
+        values = [solution @ residual for solution in self.solution]
+        shifts = self.remainder.shift * residual
         for number in np.flatnonzero(shifts):
             if self.coding.intercepts[number] == []:
                 self._add_to_cell(values, dict(self.coding.columns[number].cell), shifts[number])
-        values[0] += sum(own[0] for own in values[1:])
-        series, design = dict[str, pd.Series](), self.coding.design
-        for effect, own in zip(self.terms, values, strict=True):
-            positions, indexes = dict(zip(effect.key, effect.positions, strict=True)), []
-            for variable in effect.term:
-                factor = design.factor(variable)
-                labels = label_values(design, variable, self.coding.levels[factor], self.rounding)
-                indexes.append(pd.Index(labels, name=variable.name)[positions[factor]])
-            index = indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_arrays(indexes)
-            series[term_name(effect.term)] = pd.Series(own - own[0] if series else own, index)
-        return series
+        for later in values[1:]:
+            values[0] += later[0]
+            later -= later[0]
+        return {
+            term_name(effect.term): pd.Series(effects, self._index(effect))
+            for effect, effects in zip(self.terms, values, strict=True)
+        }
+
+    def _index(self, effect: Effect) -> "pd.Index":
+        """The labels of an effect's levels."""
+        import pandas as pd
+
+        design, indexes = self.coding.design, []
+        positions = dict(zip(effect.key, effect.positions, strict=True))
+        for variable in effect.term:
+            factor = design.factor(variable)
+            labels = label_values(design, variable, self.coding.levels[factor], self.rounding)
+            indexes.append(pd.Index(labels, name=variable.name)[positions[factor]])
+        return indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_arrays(indexes)
 
     def _add_to_cell(self, values: list[np.ndarray], cell: dict[int, int], amount: float) -> None:
         """Add to the rows of a cell, through the first effect whose levels tell them apart."""
-        effect, own = next(
-            (e, v) for e, v in zip(self.terms, values, strict=True) if cell.keys() <= set(e.key)
-        )
+        at = next(at for at, effect in enumerate(self.terms) if cell.keys() <= set(effect.key))
+        effect = self.terms[at]
         inside = np.ones(effect.size, bool)
         for factor, positions in zip(effect.key, effect.positions, strict=True):
             inside &= positions == cell.get(factor, positions)
-        own[inside] += amount
-
-
-def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
-    moments = require_rows(state).about(coding.placement.origin)
-    terms = [_effect(coding, moments, term) for term in coding.design.formula.absorbed]
-    size = len(coding.columns)
-    sums = [_level_sums(coding, moments, effect) for effect in terms]
-    crossings = []
-    for (a, first), (b, second) in combinations(enumerate(terms), 2):
-        held = tuple(sorted({*first.key, *second.key}))
-        ours, theirs = (_cell_levels(coding, moments, held, effect) for effect in (first, second))
-        crossings.append(Crossing(a, b, ours, theirs, moments.tables[held].sums))
-    equations = LevelEquations(sums, crossings)
-
-    random = np.random.default_rng(0)
-    solution = [np.zeros((effect.size, size)) for effect in terms]
-    for own in solution:
-        own[:, -1] = random.standard_normal(len(own))
-    residuals = equations.rough_residuals(solution)
-    for _ in range(_MOST_REFINEMENTS):
-        was_easy = equations.improve(solution, residuals)
-        residuals = equations.residuals(solution)
-        # This is (A - Dα)ᵀ(A - Dα), whose error is of second order in that of α.
-        products = gram.products[0, 0], gram.products[0, 1]
-        for own, right, residual in zip(solution, sums, residuals, strict=True):
-            half = cross_products(own, right, residual) / -2
-            products = add(add(products, (half[0], half[1])), (half[0].T, half[1].T))
-        within = replace(gram, products=np.stack(products)[None])
-        remainders = eliminate(within, size - 1).remainders[0, 0]
-        if was_easy and (remainders > 1e-6 * gram.squares[0])[:-1].all():
-            break
-    cells = {key: len(table.sums) for key, table in moments.tables.items()}
-    return Effects(coding, terms, solution, within, cells, state.rounding)
-
-
-def _effect(coding: Coding, moments: Moments, term: Term) -> Effect:
-    key = coding.design.key(term)
-    grid = tuple(len(coding.levels[factor]) for factor in key)
-    if len(key) == 1:
-        return Effect(term, key, grid)
-    if prod(grid) >= 2**62:
-        raise StreamregError(f"{term_name(term)!r} joins too many levels. Store it as one column.")
-    places = np.ravel_multi_index(coding.placement.positions(moments, key, key), grid)
-    return Effect(term, key, grid, Index(np.sort(places)))
-
-
-def _cell_levels(coding: Coding, moments: Moments, held: Key, effect: Effect) -> np.ndarray:
-    """An effect's level in each cell of a table."""
-    return effect.level(coding.placement.positions(moments, held, effect.key))
-
-
-def _level_sums(coding: Coding, moments: Moments, effect: Effect) -> np.ndarray:
-    """DᵀWA for one effect, as (levels, columns, 2) double-doubles."""
-    placement = coding.placement
-    sums = np.zeros((effect.size, placement.size, 2))
-    for key, slots in placement.slots.items():
-        held = tuple(sorted({*effect.key, *key}))
-        levels, columns = (
-            _cell_levels(coding, moments, held, effect),
-            placement.columns(moments, held, key),
-        )
-        pairs = moments.layout.locate(held, 0, slots.numerics)
-        copy_sums(moments.tables[held].sums, pairs, levels, columns, sums)
-    return sums
+        values[at][inside] += amount

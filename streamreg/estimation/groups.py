@@ -9,8 +9,8 @@ from streamreg.design.coding import Coding, require_rows
 from streamreg.design.levels import label_values
 from streamreg.design.terms import Variable
 from streamreg.estimation.elimination import Elimination, eliminate
-from streamreg.estimation.estimate import total_squares
 from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.measures import FitMeasures
 from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Moments
 from streamreg.statistics.state import State
@@ -115,29 +115,25 @@ def _fit(coding: Coding, gram: Gram, nobs: np.ndarray, complete: np.ndarray) -> 
     response = count = len(coding.having("regressor"))  # The response follows the regressors.
     solved = eliminate(gram, count)
     kept, has_constant = solved.independent[:, :count], ~solved.independent[:, -1]
-    rank = kept.sum(axis=1)
-    df_model, df_resid = rank - has_constant, nobs - rank
-    fitted = complete & (df_resid > 0)
+    measures = FitMeasures.of(
+        gram, response, solved.remainders[:, :, response], has_constant, nobs, kept.sum(axis=1)
+    )
+    fitted = complete & (measures.df_resid > 0)
     known = fitted[:, None] & kept & ~_confounded(coding, solved)
-
-    left = solved.remainders[:, :, response]
-    total = np.where(has_constant[:, None], *total_squares(gram, response))
-    tss = np.where(total[:, 0] > 0, total[:, 0], np.nan)
-    ssr = np.where(fitted, left[:, 0].clip(min=0), np.nan)
-    ess = np.where(fitted, (total - left).sum(axis=1).clip(min=0), np.nan)
-    scale = ssr / df_resid
+    ssr, ess = np.where(fitted, [measures.ssr, measures.ess], np.nan)
+    measures = replace(measures, ssr=ssr, ess=ess)
     root = solved.scales[:, :, None] * solved.unshifted[:, :count, :count]
-    variances = scale[:, None] * np.einsum("gij,gij->gj", root, root)
+    variances = measures.scale[:, None] * np.einsum("gij,gij->gj", root, root)
     return GroupFits(
         params=np.where(known, 0.0 - solved.unshifted[:, response, :count], np.nan),
         bse=np.where(known, np.sqrt(variances), np.nan),
         nobs=nobs,
-        df_model=df_model,
-        df_resid=df_resid,
+        df_model=measures.rank - has_constant,
+        df_resid=measures.df_resid,
         ssr=ssr,
-        scale=scale,
-        rsquared=ess / tss,
-        rsquared_adj=(ess - df_model * scale) / tss,
+        scale=measures.scale,
+        rsquared=measures.rsquared,
+        rsquared_adj=measures.rsquared_adj,
         status=np.select([~complete, ~fitted, ~known.all(axis=1)], [3, 2, 1]),
     )
 

@@ -7,7 +7,6 @@ from scipy import special
 
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +38,6 @@ def critical_value(df: int | np.ndarray, alpha: float) -> np.ndarray:
     return -special.stdtrit(df, alpha / 2)
 
 
-def coefficient_tests(estimate: Estimate, covariance: Covariance) -> TTests:
-    errors = np.sqrt(covariance.variances(estimate.root))
-    return TTests(
-        estimate.params, np.where(np.isnan(estimate.params), np.nan, errors), covariance.df
-    )
-
-
 @dataclass(frozen=True)
 class FTest:
     fvalue: float
@@ -72,39 +64,15 @@ def wald_test(covariance: Covariance, directions: np.ndarray, gaps: np.ndarray) 
     basis, triangle = np.linalg.qr(directions)
     distances = np.linalg.solve(triangle.T, gaps)
     if covariance.core.ndim == 0:
-        return _f_ratio(float(distances @ distances), count, covariance)
+        return f_ratio(float(distances @ distances), count, covariance)
     variances, axes = np.linalg.eigh(covariance.between(basis))
     if variances[0] <= 1e-12 * variances[-1]:
         return FTest(np.nan, count, covariance.df)
     return FTest(float(((distances @ axes) ** 2 / variances).mean()), count, covariance.df)
 
 
-def overall_test(estimate: Estimate, covariance: Covariance) -> FTest:
-    """Test that the terms explain nothing beyond a constant or the absorbed effects."""
-    if covariance.core.ndim == 0 and not (estimate.effects or estimate.first_stages):
-        return _f_ratio(estimate.ess, estimate.df_model, covariance)
-    kept = ~np.isnan(estimate.params)
-    restrictions = np.eye(len(estimate.root))
-    if estimate.constant is not None:
-        # All that is left when the coefficients may move along the ones that make the constant.
-        constant = estimate.constant[kept]
-        pivot = np.abs(constant).argmax()
-        restrictions[:, pivot] -= constant / constant[pivot]
-        restrictions = np.delete(restrictions, pivot, axis=0)
-    directions = estimate.root[:, kept] @ restrictions.T
-    return wald_test(covariance, directions, restrictions @ estimate.params[kept])
-
-
-def first_stage_tests(estimate: Estimate, covariance: Covariance) -> list[FTest]:
-    """For each endogenous term, the test that the instruments add nothing to the other terms."""
-    tests = []
-    for stage, own in zip(estimate.first_stages, covariance.first_stages, strict=True):
-        tested = np.isin(stage.columns, stage.coding.having("instrument")) & ~np.isnan(stage.params)
-        tests.append(wald_test(own, stage.root[:, tested], stage.params[tested]))
-    return tests
-
-
-def _f_ratio(squares: float, count: int, covariance: Covariance) -> FTest:
+def f_ratio(squares: float, count: int, covariance: Covariance) -> FTest:
+    """The F test of a sum of squares with `count` degrees of freedom, under plain errors."""
     with np.errstate(divide="ignore", invalid="ignore"):
         fvalue = float(squares / (count * covariance.core)) if count else np.nan
     return FTest(fvalue, count, covariance.df)

@@ -20,7 +20,7 @@ from streamreg.kernels.effects import subtract_weighted
 TOLERANCE = 1e-12
 #: A solve that takes more iterations than this is ill-conditioned enough to be worth repeating.
 _FEW_ITERATIONS = 200
-#: An effect of at most this many levels is held dense, if that takes little more room.
+#: An effect of at most this many levels is kept dense, if that takes little more room.
 _FEW_LEVELS = 64
 
 
@@ -45,9 +45,9 @@ class LevelEquations:
     def residuals(self, solution: Sequence[np.ndarray]) -> list[np.ndarray]:
         """B - DᵀD α, rounded only at the end."""
         residuals = []
-        for effect, (sums, own) in enumerate(zip(self.sums, solution, strict=True)):
+        for effect, (sums, values) in enumerate(zip(self.sums, solution, strict=True)):
             total, every = sums.copy(), np.arange(len(sums), dtype=np.int32)
-            subtract_weighted(total, every, every, sums, sums.shape[1] - 1, own)
+            subtract_weighted(total, every, every, sums, sums.shape[1] - 1, values)
             for c in self.crossings:
                 if effect == c.a:
                     subtract_weighted(total, c.a_levels, c.b_levels, c.weights, 0, solution[c.b])
@@ -61,16 +61,16 @@ class LevelEquations:
         residuals = [sums[:, :, 0].copy() for sums in self.sums]
         for a, residual in enumerate(residuals):
             residual[:, -1] -= sum(
-                self._blocks[a, b] @ own[:, -1] for b, own in enumerate(solution)
+                self._blocks[a, b] @ values[:, -1] for b, values in enumerate(solution)
             )
         return residuals
 
     def improve(self, solution: Sequence[np.ndarray], residuals: Sequence[np.ndarray]) -> bool:
         """Add to a solution what its residuals call for, and say whether that was easy."""
         largest, rest = self._largest, self._rest
-        own, iterations = residuals[largest] * self._inverse, 0
+        direct, iterations = residuals[largest] * self._inverse, 0
         if rest:
-            right = np.vstack([residuals[a] - self._blocks[a, largest] @ own for a in rest])
+            right = np.vstack([residuals[a] - self._blocks[a, largest] @ direct for a in rest])
             sizes = np.sqrt(sum(np.einsum("ij,ij->j", part, part) for part in residuals))
             sizes[sizes == 0] = 1
             steps, iterations = self._solve(right / sizes)
@@ -78,8 +78,8 @@ class LevelEquations:
                 solution[a][...] += step
                 pull = self._blocks[largest, a] @ step
                 pull *= self._inverse
-                own -= pull
-        solution[largest][...] += own
+                direct -= pull
+        solution[largest][...] += direct
         return iterations <= _FEW_ITERATIONS
 
     @cached_property

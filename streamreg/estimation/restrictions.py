@@ -67,10 +67,10 @@ class Restrictions:
         used = used / np.abs(used).max(axis=0)
         fresh = np.zeros(len(used))
         fresh[: min(used.shape)] = np.abs(np.diagonal(np.linalg.qr(used.T, "r")))
-        for at in np.flatnonzero(fresh <= 1e-12 * np.linalg.norm(used, axis=1))[:1]:
+        if (repeated := fresh <= 1e-12 * np.linalg.norm(used, axis=1)).any():
             raise StreamregError(
-                f"The restriction {self.labels[at]!r} follows from those before it, or "
-                "contradicts them. Leave it out."
+                f"The restriction {self.labels[repeated.argmax()]!r} follows from those before "
+                "it, or contradicts them. Leave it out."
             )
 
 

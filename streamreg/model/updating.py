@@ -11,7 +11,6 @@ from streamreg.api.options import open_runner
 from streamreg.design.binding import BoundDesign
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
-from streamreg.estimation.compatibility import check_grouped
 from streamreg.model.changes import Changes, commit
 from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
 from streamreg.model.reading import digests, read_waves
@@ -64,9 +63,7 @@ def _bind(ledger: Ledger, staying: Sequence[Part], source: Source) -> BoundDesig
     counted = [part for part in staying if part.status != "removed"]
     if ledger.bound and counted:
         return ledger.bound.for_data(source, has_rows=any(part.nobs for part in counted))
-    bound = BoundDesign.first(ledger.head.definition, source)
-    check_grouped(bound.design, ledger.head.method)
-    return bound
+    return BoundDesign.first(ledger.head.definition, source)
 
 
 @dataclass

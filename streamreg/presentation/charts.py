@@ -11,10 +11,9 @@ from scipy import special
 
 from streamreg.errors import printable
 from streamreg.estimation.anova import AnovaTerm
-from streamreg.estimation.collinearity import terms_of
-from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import TTests
+from streamreg.estimation.least_squares import LeastSquares
 from streamreg.kernels.bins import quantiles
 from streamreg.kernels.residuals import COARSE, FINE
 from streamreg.postfit.diagnostics.residuals import Examine, Residuals
@@ -101,16 +100,18 @@ def _segment(x: Sequence[float], y: Sequence[float]) -> Marks:
     return Marks("line", np.array(x), np.array(y), "muted")
 
 
-def coefficient_chart(estimate: Estimate, tests: TTests, gram: Gram) -> Chart | str:
+def coefficient_chart(estimate: LeastSquares, tests: TTests, gram: Gram) -> Chart | str:
     """Numeric terms are scaled by their spread, so that all share the unit of the response."""
     columns = [estimate.coding.columns[number] for number in estimate.columns]
     is_term = np.array([bool(column.term) for column in columns], bool)
     shown = np.flatnonzero(is_term & ~np.isnan(tests.values))
     if not len(shown):
         return "The model has no coefficient besides its intercept."
-    own = estimate.columns[shown]
-    weights = gram.weights[0, own]
-    variances = gram.squares[0, own] / weights - (gram.products[0, 0, own, -1] / weights) ** 2
+    numbers = estimate.columns[shown]
+    weights = gram.weights[0, numbers]
+    variances = (
+        gram.squares[0, numbers] / weights - (gram.products[0, 0, numbers, -1] / weights) ** 2
+    )
     is_numeric = np.array([columns[at].numeric for at in shown], bool) & (variances > 0)
     scales = np.sqrt(np.where(is_numeric, variances, 1.0))
     values, limits = tests.values[shown] * scales, tests.intervals()[shown] * scales[:, None]
@@ -135,24 +136,25 @@ def coefficient_chart(estimate: Estimate, tests: TTests, gram: Gram) -> Chart | 
     )
 
 
-def variance_chart(estimate: Estimate, sources: Sequence[AnovaTerm]) -> Chart | str:
-    if not estimate.tss:
+def variance_chart(estimate: LeastSquares, lines: Sequence[AnovaTerm]) -> Chart | str:
+    measures = estimate.measures
+    if not measures.tss:
         return "The response does not vary."
-    parts = [(source.term, source.sum_sq) for source in sources]
-    if estimate.constant is not None and () not in terms_of(estimate):
-        parts = [("Explained", estimate.ess)]  # Some term holds the mean too.
+    parts = [(line.term, line.sum_sq) for line in lines]
+    if estimate.constant is not None and () not in estimate.terms:
+        parts = [("Explained", measures.ess)]  # Some term holds the mean too.
     if len(parts) > MOST_TERMS:
         largest = sorted(parts, key=lambda part: -part[1])
         rest = sum(squares for _, squares in largest[MOST_TERMS - 1 :])
         parts = [*largest[: MOST_TERMS - 1], (f"{len(parts) - MOST_TERMS + 1:,} other terms", rest)]
     if estimate.effects:
-        parts.insert(0, ("Absorbed effects", estimate.ess - sum(s for _, s in parts)))
-    names, squares = zip(*parts, ("Residual", estimate.ssr), strict=True)
-    shares, places = 100 * np.array(squares) / estimate.tss, np.arange(len(names), dtype=float)
+        parts.insert(0, ("Absorbed effects", measures.ess - sum(s for _, s in parts)))
+    names, squares = zip(*parts, ("Residual", measures.ssr), strict=True)
+    shares, places = 100 * np.array(squares) / measures.tss, np.arange(len(names), dtype=float)
     whole = "variance" if estimate.has_constant else "uncentred sum of squares"
     return Chart(
         "Split of the variance",
-        f"The model explains {estimate.rsquared:.1%} and leaves {1 - estimate.rsquared:.1%}. "
+        f"The model explains {measures.rsquared:.1%} and leaves {1 - measures.rsquared:.1%}. "
         "Each term has the share that it adds to those before it in the formula.",
         Axis(f"Share of {whole} (%)", 0.0, 100.0),
         Axis.of_rows(names),

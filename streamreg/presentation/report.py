@@ -8,14 +8,14 @@ from itertools import takewhile
 from math import isnan
 from pathlib import Path
 
-from streamreg.api.diagnostics import Diagnostics, heading, readable
 from streamreg.errors import printable
 from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.least_squares import LeastSquares
+from streamreg.postfit.diagnostics.findings import Findings
 from streamreg.postfit.diagnostics.verdicts import Check
 from streamreg.presentation.charts import Chart, Record, history_charts
-from streamreg.presentation.fit import summarise_fit
-from streamreg.presentation.summary import number, probability
+from streamreg.presentation.diagnostics import further_notes, heading, readable
+from streamreg.presentation.summary import Summary, number, probability
 from streamreg.presentation.svg import to_svg
 from streamreg.statistics.state import State
 from streamreg.version import __version__
@@ -27,21 +27,21 @@ _ERRORS = {"nonrobust": "Plain", "cluster": "Clustered"}
 
 
 def report_page(
-    estimate: Estimate,
+    summary: Summary,
+    estimate: LeastSquares,
     covariance: Covariance,
     state: State,
     charts: Mapping[str, Chart | str],
-    diagnostics: Diagnostics | str,
+    diagnostics: Findings | str,
     history: Sequence[Record],
 ) -> str:
     """A part that is given as text is missing, for that reason."""
-    summary = summarise_fit(estimate, covariance, state)
     method, _, formula = summary.title.partition(": ")
     facts = dict(summary.facts)
     headline = {
         "Rows": facts.pop("Rows"),
-        "R²" if estimate.has_constant else "R² (uncentred)": number(estimate.rsquared, 4),
-        "Residual std. error": number(estimate.scale**0.5, 4),
+        "R²" if estimate.has_constant else "R² (uncentred)": number(estimate.measures.rsquared, 4),
+        "Residual std. error": number(estimate.measures.scale**0.5, 4),
         "Standard errors": _ERRORS.get(covariance.method.cov_type, covariance.method.cov_type),
     }
     rest = {label: value for label, value in facts.items() if label not in headline}
@@ -134,9 +134,9 @@ def _pair(left: Chart | str, right: Chart | str) -> str:
     return f'<div class="pair">{_figure(left)}{"" if right == left else _figure(right)}</div>'
 
 
-def _checks(diagnostics: Diagnostics, charts: Mapping[str, Chart | str]) -> list[str]:
+def _checks(diagnostics: Findings, charts: Mapping[str, Chart | str]) -> list[str]:
     parts = [_check(heading(name), check) for name, check in diagnostics.checks.items()]
-    parts.append(_notes(diagnostics.notes))
+    parts.append(_notes(further_notes(diagnostics)))
     if inflation := diagnostics.collinearity.details.get("term_vif"):
         table = [["Term", "VIF"], *([term, number(vif, 4)] for term, vif in inflation.items())]
         parts.append(_folded("Variance inflation by term", _table(table, "narrow")))
@@ -169,7 +169,7 @@ def _check(name: str, check: Check) -> str:
     )
 
 
-def _influence(diagnostics: Diagnostics, measure: str) -> str:
+def _influence(diagnostics: Findings, measure: str) -> str:
     """Files are named from their shared folder, whose path is nothing to send to others."""
     paths = [row.file.split(os.sep) for rows in diagnostics.highest.values() for row in rows]
     folders = zip(*(path[:-1] for path in paths), strict=False)
@@ -182,7 +182,7 @@ def _influence(diagnostics: Diagnostics, measure: str) -> str:
     return _table(table)
 
 
-def _left_out(estimate: Estimate, state: State) -> str:
+def _left_out(estimate: LeastSquares, state: State) -> str:
     definition = estimate.coding.design.definition
     parts = ["<p>No row was left out for a missing value.</p>"]
     if count := state.incomplete:
@@ -199,7 +199,7 @@ def _left_out(estimate: Estimate, state: State) -> str:
     return "".join(parts)
 
 
-def _history(estimate: Estimate, history: Sequence[Record]) -> list[str]:
+def _history(estimate: LeastSquares, history: Sequence[Record]) -> list[str]:
     if not history:
         return []
     table = [["Step", "When", "Rows"]]

@@ -179,7 +179,7 @@ def test_summary_and_json_report_the_choice(frame):
         (FORMULA, {"cluster": "g"}, "takes no cluster"),
         (FORMULA, {"by": "g"}, r"groups \(by\)"),
         (FORMULA, {"tol": 1}, "no option 'tol'"),
-        ("y ~ 0 + a", {"standardize": True}, "needs an intercept"),
+        ("y ~ a | g", {}, "A penalised fit does not go with absorbed effects"),
         ("y ~ a | g", {"alpha": 1}, "absorbed effects"),
         ("y ~ a | b ~ c", {}, "instruments"),
         ("y + b ~ a", {}, "several responses"),
@@ -189,6 +189,16 @@ def test_refuses_before_reading(frame, formula, options, message):
     unreadable = frame.assign(a=np.inf)
     with refused(message):
         sr.elastic_net(formula, unreadable, **options)
+
+
+def test_standardizing_without_an_intercept_scales_and_does_not_centre(frame):
+    columns = frame[["a", "b"]].dropna() + 3
+    rows = frame.loc[columns.index].assign(**columns).dropna(subset="y")
+    fit = sr.lasso("y ~ 0 + a + b", rows, alpha=0.1, standardize=True)
+    deviations = rows[["a", "b"]].std(ddof=0)
+    expected = linear_model.Lasso(0.1, fit_intercept=False, **TIGHT)
+    expected.fit(rows[["a", "b"]] / deviations, rows.y)
+    assert_allclose(fit.params, expected.coef_ / deviations, rtol=1e-8)
 
 
 def test_other_refusals(frame):

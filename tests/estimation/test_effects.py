@@ -158,7 +158,7 @@ def test_several_endogenous_terms_match_the_textbook(constant):
     scale = ((frame.y - x @ params) ** 2).sum() / (ROWS - len(params))
     assert_allclose(fit.params, params, rtol=1e-8)
     assert_allclose(fit.cov_params(), scale * inverse @ z.T @ z @ inverse.T, rtol=1e-7)
-    assert fit.estimate.has_constant == constant
+    assert fit._estimate.has_constant == constant
 
 
 @pytest.mark.parametrize(

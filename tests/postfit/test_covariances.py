@@ -94,7 +94,7 @@ def test_clusters_match_pyfixest(frame, folder, cluster, weights):
     fit = sr.ols("y ~ x + z + g", folder, weights=weights, cluster=cluster)
     vcov = {"CRV1": "+".join(cluster)}
     expected = pf.feols("y ~ x + z + g", frame.dropna(), weights=weights, vcov=vcov)
-    assert not fit.covariance.repaired
+    assert not fit._covariance.repaired
     assert_allclose(fit.bse, expected.se(), rtol=1e-8)
     assert_allclose(fit.conf_int(), expected.confint(), rtol=1e-8)
 
@@ -127,7 +127,7 @@ def test_frequency_is_the_same_as_repeating_rows(frame, formula, method):
 def test_changing_the_covariance_is_the_same_as_asking_for_it(folder, method):
     plain = sr.ols("y ~ x + g", folder)
     changed = plain.get_robustcov_results(**method)
-    assert changed.estimate is plain.estimate
+    assert changed._estimate is plain._estimate
     assert_allclose(changed.bse, sr.ols("y ~ x + g", folder, **method).bse, rtol=1e-12)
 
 
@@ -157,7 +157,7 @@ def test_cluster_labels_match_by_value_across_types(frame, tmp_path):
     write(tmp_path / "a.parquet", frame.iloc[:3000])
     write(tmp_path / "b.parquet", rows.iloc[3000:].reset_index(drop=True))
     fit = sr.ols("y ~ x", tmp_path, cluster="many")
-    assert fit.covariance.clusters == (61,)
+    assert fit._covariance.clusters == (61,)
     assert_allclose(fit.bse, sr.ols("y ~ x", rows, cluster="many").bse, rtol=1e-12)
 
 

@@ -6,6 +6,7 @@ import streamreg as sr
 from streamreg.design.rows import select_rows
 from streamreg.kernels.bins import Bins, bin_of, quantiles
 from streamreg.postfit.quadratic import QuadraticForm
+from streamreg.postfit.rereading import matrix_of
 from tests.samples import generated
 
 
@@ -13,10 +14,10 @@ from tests.samples import generated
 @pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ 0 + g", "y ~ x * g * C(k) + z:C(firm)"])
 def test_equals_the_dense_product(formula, rank):
     fit = sr.ols(formula, generated().iloc[np.arange(20_000) % 5000])
-    design = fit.held.design
-    (batch,) = next(fit.held.rows.source.fragments(design.request)).read(design.request)
+    design = fit._statistics.design
+    (batch,) = next(fit._statistics.rows.source.fragments(design.request)).read(design.request)
     rows = select_rows(design, batch)
-    matrix = fit.estimate.matrix(rows)
+    matrix = matrix_of(fit._estimate, rows)
     root = np.random.default_rng(0).normal(size=(rank, matrix.placement.size))
     expected = ((root @ matrix.dense()) ** 2).sum(axis=0)
     assert_allclose(rows.kept.take(QuadraticForm(root)(matrix)), rows.kept.take(expected), 1e-10)

@@ -46,7 +46,7 @@ def test_version_1_gives_its_result_and_can_be_changed(tmp_path):
 def test_version_1_still_knows_a_removed_file():
     ledger = Ledger.load(FOLDER / "version-1.streamreg")
     (removed,) = (part for part in ledger.parts if part.status == "removed")
-    states = [sr.ols(FORMULA, years(n), **OPTIONS).held.state for n in (2020, 2021)]
+    states = [sr.ols(FORMULA, years(n), **OPTIONS)._statistics.state for n in (2020, 2021)]
     assert [fingerprints_match(removed.fingerprint, fingerprint(state)) for state in states] == [
         True,
         False,

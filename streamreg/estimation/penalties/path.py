@@ -1,6 +1,6 @@
 """Penalised fits along a path of alphas, and the choice among them by cross-validation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from streamreg.design.coding import Coding
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError
-from streamreg.estimation.estimate import Estimate, regress
+from streamreg.estimation.effects import Effects
+from streamreg.estimation.estimate import Coefficients
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.groups import sorted_groups
 from streamreg.estimation.penalties.penalty import Penalty, Problem, penalised_coding
@@ -57,13 +58,16 @@ class Path:
         total = np.square(self.problem.centred[:, -1]).sum()
         return 1 - self.ssr / (total or np.nan)
 
-    def estimate(self, at: int, state: State) -> Estimate:
-        """One of the fits, in the form that predictions take. It has no errors and no aliases."""
-        coding, gram = self.coding, gram_of(self.coding, state).pooled()
-        (empty,) = regress(coding, gram, state, np.arange(0), coding.having("response"))
-        residual = empty.residual.copy()
-        residual[coding.having("regressor")] = -self.shifted[at]
-        return replace(empty, residual=residual)
+    def coefficients(self, at: int) -> Coefficients:
+        """One of the fits. A penalty determines every coefficient, so it has no aliases."""
+        coding, size = self.coding, len(self.coding.columns)
+        columns, (response,) = coding.having("regressor"), coding.having("response")
+        residual = np.zeros(size)
+        residual[columns], residual[response] = -self.shifted[at], 1.0
+        aliases = np.empty((0, size))
+        return Coefficients(
+            coding, int(response), columns, self.params[at], residual, aliases, Effects(coding)
+        )
 
 
 def fit_path(design: Design, state: State, penalty: Penalty, alphas: np.ndarray | int) -> Path:

@@ -75,11 +75,15 @@ class Problem:
     weight: float
     #: Whether the first column is the intercept.
     intercept: bool
+    #: The weighted mean of each shifted regressor.
+    means: np.ndarray
 
     @classmethod
     def of(cls, coding: Coding, gram: Gram, response: int) -> "Problem":
-        own = gram.take([*coding.having("regressor"), response])
-        return cls(own, float(gram.products[0, 0, -1, -1]), () in coding.design.formula.terms)
+        taken = gram.take([*coding.having("regressor"), response])
+        sums = gram.products[0, 0, -1]
+        means = sums[coding.having("regressor")] / sums[-1]
+        return cls(taken, float(sums[-1]), () in coding.design.formula.terms, means)
 
     @cached_property
     def factor(self) -> np.ndarray:
@@ -146,6 +150,9 @@ class Problem:
         scales = np.ones(len(self.centred) - 1)
         if penalty.standardize:
             spread = np.linalg.norm(self.centred[:, :-1], axis=0) / np.sqrt(self.weight)
+            if not self.intercept:  # Columns are not centred, but deviations are still about means.
+                variances = spread**2 - self.means**2
+                spread = np.sqrt(np.where(variances > 1e-14 * spread**2, variances, 0.0))
             scales = np.where(spread > 0, spread, 1.0)
         return self.centred / np.append(scales, 1.0), scales
 

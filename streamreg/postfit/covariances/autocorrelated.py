@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -38,32 +38,28 @@ class Stretch:
 
 
 @dataclass
-class Windows:
+class WindowSums:
     """The meat of the windows that lie within some stretches."""
 
+    method: Method
     meat: Meat
     stretches: list[Stretch] = field(default_factory=list)
 
-
-@dataclass(frozen=True)
-class Autocorrelated:
-    estimate: Estimate
-    method: Method
+    @classmethod
+    def empty(cls, estimate: Estimate, method: Method) -> Self:
+        size = estimate.effects.placement.size
+        return cls(method, np.zeros((2, size, size)))
 
     @property
     def _lags(self) -> int:
         return self.method.maxlags or 0
 
-    def start(self) -> Windows:
-        size = self.estimate.placement.size
-        return Windows(np.zeros((2, size, size)))
-
-    def add(self, windows: Windows, scores: Scores) -> None:
+    def add(self, scores: Scores) -> None:
         rows, matrix = scores.rows, scores.matrix
         times, unit = _times(rows.columns[str(self.method.time)])
         times = rows.kept.take(times)
-        for row in np.flatnonzero(times[1:] < times[:-1])[:1]:
-            raise self._unsorted(rows.place(row + 1))
+        if (backwards := times[1:] < times[:-1]).any():
+            raise self._unsorted(rows.place(int(backwards.argmax()) + 1))
         if matrix.placement.is_sparse:
             series = matrix.sparse().multiply(scores.factors[:, None]).tocsr()
         else:
@@ -71,25 +67,25 @@ class Autocorrelated:
             series *= scores.factors[:, None]
         if len(rows.kept.positions):
             series = series[rows.kept.positions]
-        pieces: Iterable[Any] = [series]
+        chunks: Iterable[Any] = [series]
         if rows.frequency is not None:
-            pieces = self._repeated(windows, series, rows.kept.take(rows.frequency))
+            chunks = self._repeated(series, rows.kept.take(rows.frequency))
         first, last = (time * unit for time in times[[0, -1]].tolist())
-        for piece in pieces:
-            windows.meat = add_meat(windows.meat, self._within(piece))
-            head, tail = piece[: self._lags], piece[max(piece.shape[0] - self._lags, 0) :]
+        for chunk in chunks:
+            self.meat = add_meat(self.meat, self._within(chunk))
+            head, tail = chunk[: self._lags], chunk[max(chunk.shape[0] - self._lags, 0) :]
             source = rows.batch.spans[0].source
-            self._append(windows, Stretch(source, first, last, head.copy(), tail.copy()))
+            self._append(Stretch(source, first, last, head.copy(), tail.copy()))
             first = last
 
-    def _repeated(self, windows: Windows, series: Any, frequency: np.ndarray) -> Iterator[Any]:
-        """The scores with up to L + 1 repeats, in pieces no longer than they were.
+    def _repeated(self, series: Any, frequency: np.ndarray) -> Iterator[Any]:
+        """The scores with up to L + 1 repeats, in chunks no longer than they were.
 
         Each further repeat adds one window that holds nothing else, and is counted here.
         """
         length, count = self._lags + 1, len(frequency)
         surplus = sparse.diags_array(length * np.sqrt((frequency - length).clip(min=0)))
-        windows.meat = add_meat(windows.meat, meat_of(surplus.tocsr() @ series))
+        self.meat = add_meat(self.meat, meat_of(surplus.tocsr() @ series))
         ends = np.cumsum(frequency.clip(max=length)).astype(np.int64)
         step = max(count, 8 * length)
         for start in range(0, ends[-1], step):
@@ -97,45 +93,43 @@ class Autocorrelated:
                 np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), "right")
             ]
 
-    def close(self, windows: Windows) -> Windows:
-        return windows
-
-    def merge(self, parts: Sequence[Windows]) -> Windows:
-        total = self.start()
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        total = cls(parts[0].method, np.zeros_like(parts[0].meat))
         for part in parts:
             total.meat = add_meat(total.meat, part.meat)
             for stretch in part.stretches:
-                self._append(total, stretch)
+                total._append(stretch)
         return total
 
-    def covariance(self, windows: Windows) -> Covariance:
-        estimate, total = self.estimate, Windows(windows.meat)
-        whole, *rest = sorted(windows.stretches, key=lambda stretch: (stretch.first, stretch.last))
+    def covariance(self, estimate: Estimate) -> Covariance:
+        total = WindowSums(self.method, self.meat)
+        whole, *rest = sorted(self.stretches, key=lambda stretch: (stretch.first, stretch.last))
         for stretch in rest:
             if stretch.first < whole.last:
                 raise StreamregError(
                     f"{whole.source} and {stretch.source} overlap in {self.method.time!r}. "
                     "For HAC, write the data again sorted by it."
                 )
-            whole = self._join(total, whole, stretch)
-        nothing = np.zeros((self._lags, estimate.placement.size))
+            whole = total._join(whole, stretch)
+        nothing = np.zeros((self._lags, len(self.meat[0])))
         edge = Stretch("", 0, 0, nothing, nothing)
-        self._join(total, self._join(total, edge, whole), edge)
+        total._join(total._join(edge, whole), edge)
         correction = estimate.nobs / estimate.df_resid / (self._lags + 1)
         return Covariance(
             self.method, correction * whitened(estimate, total.meat), estimate.df_resid
         )
 
-    def _append(self, windows: Windows, stretch: Stretch) -> None:
-        if windows.stretches and windows.stretches[-1].source == stretch.source:
-            if stretch.first < windows.stretches[-1].last:
+    def _append(self, stretch: Stretch) -> None:
+        if self.stretches and self.stretches[-1].source == stretch.source:
+            if stretch.first < self.stretches[-1].last:
                 raise self._unsorted(stretch.source)
-            stretch = self._join(windows, windows.stretches.pop(), stretch)
-        windows.stretches.append(stretch)
+            stretch = self._join(self.stretches.pop(), stretch)
+        self.stretches.append(stretch)
 
-    def _join(self, windows: Windows, a: Stretch, b: Stretch) -> Stretch:
+    def _join(self, a: Stretch, b: Stretch) -> Stretch:
         """Add the windows that span two stretches, and return them as one."""
-        windows.meat = add_meat(windows.meat, self._within(_stacked([a.tail, b.head])))
+        self.meat = add_meat(self.meat, self._within(_stacked([a.tail, b.head])))
         head, tail = _stacked([a.head, b.head]), _stacked([a.tail, b.tail])
         start = max(tail.shape[0] - self._lags, 0)
         return Stretch(b.source, a.first, b.last, head[: self._lags], tail[start:])
@@ -148,8 +142,8 @@ class Autocorrelated:
         if sparse.issparse(series) and 4 * length * series.nnz > count * size:
             # Windows this long have few zeros left, and a band would take memory for each lag.
             step = max(_DENSE_VALUES // size, length)
-            pieces = (series[at : at + step + self._lags] for at in range(0, count, step))
-            return reduce(add_meat, (self._within(piece.toarray()) for piece in pieces))
+            chunks = (series[at : at + step + self._lags] for at in range(0, count, step))
+            return reduce(add_meat, (self._within(chunk.toarray()) for chunk in chunks))
         if sparse.issparse(series):
             shape = count - length + 1, count
             band = sparse.diags_array([1.0] * length, offsets=range(length), shape=shape)

@@ -6,14 +6,14 @@ their number and not the rows'.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from streamreg.design.expression import column
 from streamreg.design.matrix import Matrix
+from streamreg.design.placement import Placement
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
@@ -25,71 +25,59 @@ from streamreg.statistics.totals import Totals
 
 
 @dataclass
-class Sums:
+class ClusterSums:
+    method: Method
     #: Scores by cluster. A sparse design's have their column as one more key.
     scores: Totals
+    #: The number of levels of each absorbed effect.
+    sizes: tuple[int, ...]
     #: The pairs of a level and a cluster, for each effect and way in which it may yet be nested.
     pairs: dict[tuple[int, int], Totals]
 
-
-@dataclass(frozen=True)
-class Clustered:
-    estimate: Estimate
-    method: Method
-
-    @cached_property
-    def _known_nesting(self) -> dict[tuple[int, int], bool | None]:
-        """Whether each effect is nested in each way of clustering, where the fit shows it."""
-        effects, ways = self.estimate.effects, enumerate(self.method.cluster)
-        if effects is None:
-            return {}
-        return {
-            (effect, way): effects.is_nested(effect, name)
-            for effect, (way, name) in product(range(len(effects.sizes)), ways)
-        }
-
-    def start(self) -> Sums:
-        placement, ways = self.estimate.placement, len(self.method.cluster)
+    @classmethod
+    def empty(cls, estimate: Estimate, method: Method) -> Self:
+        placement, ways = estimate.effects.placement, len(method.cluster)
         scores = Totals(ways + 1, 1) if placement.is_sparse else Totals(ways, placement.size)
-        unknown = [pair for pair, nested in self._known_nesting.items() if nested is None]
-        return Sums(scores, {pair: Totals(2, 0) for pair in unknown})
+        unknown = [at for at, nested in _known_nesting(estimate, method).items() if nested is None]
+        sizes = tuple(estimate.effects.sizes.values())
+        return cls(method, scores, sizes, {at: Totals(2, 0) for at in unknown})
 
-    def add(self, sums: Sums, scores: Scores) -> None:
+    def add(self, scores: Scores) -> None:
         rows, matrix, kept = scores.rows, scores.matrix, scores.rows.kept
         clusters = [rows.labels(column(name)) for name in self.method.cluster]
         if matrix.placement.is_sparse:
             for values, columns in zip(*matrix.entries(), strict=True):
-                ids = sums.scores.place([*clusters, Labels(columns)], kept)
-                sums.scores.add(ids, kept.take(values * scores.totals)[:, None])
+                ids = self.scores.place([*clusters, Labels(columns)], kept)
+                self.scores.add(ids, kept.take(values * scores.totals)[:, None])
         else:
-            ids = sums.scores.place(clusters, kept)
-            matrix.add_rows(sums.scores.sums, ids, scores.totals)
-        if (effects := self.estimate.effects) and sums.pairs:
-            levels = effects.levels(Matrix.of(self.estimate.coding, rows))
-            for (effect, way), pairs in sums.pairs.items():
+            ids = self.scores.place(clusters, kept)
+            matrix.add_rows(self.scores.sums, ids, scores.totals)
+        if self.pairs:
+            levels = scores.estimate.effects.levels(Matrix.of(scores.estimate.coding, rows))
+            for (effect, way), pairs in self.pairs.items():
                 pairs.place([Labels(levels[effect]), clusters[way]], kept)
-            self._forget_crossed(sums)
+            self._forget_crossed()
 
-    def _forget_crossed(self, sums: Sums) -> None:
+    def _forget_crossed(self) -> None:
         """An effect with more pairs than levels is not nested."""
-        sizes = list(self.estimate.effects.sizes.values()) if self.estimate.effects else []
-        sums.pairs = {at: pairs for at, pairs in sums.pairs.items() if len(pairs) <= sizes[at[0]]}
+        self.pairs = {
+            at: pairs for at, pairs in self.pairs.items() if len(pairs) <= self.sizes[at[0]]
+        }
 
-    def close(self, sums: Sums) -> Sums:
-        return sums
-
-    def merge(self, parts: Sequence[Sums]) -> Sums:
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
         shared = [at for at in parts[0].pairs if all(at in part.pairs for part in parts)]
         pairs = {at: Totals.merged([part.pairs[at] for part in parts]) for at in shared}
-        sums = Sums(Totals.merged([part.scores for part in parts]), pairs)
-        self._forget_crossed(sums)
-        return sums
+        scores = Totals.merged([part.scores for part in parts])
+        total = cls(parts[0].method, scores, parts[0].sizes, pairs)
+        total._forget_crossed()
+        return total
 
-    def covariance(self, sums: Sums) -> Covariance:
-        estimate, names = self.estimate, self.method.cluster
-        keys = [labels.keys for labels in sums.scores.cells]
+    def covariance(self, estimate: Estimate) -> Covariance:
+        names, placement = self.method.cluster, estimate.effects.placement
+        keys = [labels.keys for labels in self.scores.cells]
         counts, meats = zip(
-            *(self._meat(sums.scores, [key]) for key in keys[: len(names)]), strict=True
+            *(self._meat(placement, [key]) for key in keys[: len(names)]), strict=True
         )
         if (fewest := min(counts)) < 2:
             raise StreamregError(
@@ -98,8 +86,8 @@ class Clustered:
             )
         meat = meats[0]
         if len(names) == 2:
-            meat = add_meat(add_meat(*meats), -self._meat(sums.scores, keys[:2])[1])
-        rank = estimate.rank - self._nested_levels(sums)
+            meat = add_meat(add_meat(*meats), -self._meat(placement, keys[:2])[1])
+        rank = estimate.rank - self._nested_levels(estimate)
         correction = (estimate.nobs - 1) / (estimate.nobs - rank) * fewest / (fewest - 1)
         core = correction * whitened(estimate, meat)
         repair = _repair(estimate, core) if len(names) == 2 else None
@@ -108,13 +96,13 @@ class Clustered:
             self.method, core + repair if repaired else core, fewest - 1, counts, repaired
         )
 
-    def _meat(self, totals: Totals, keys: list[np.ndarray]) -> tuple[int, Meat]:
+    def _meat(self, placement: Placement, keys: list[np.ndarray]) -> tuple[int, Meat]:
         """The number of clusters that some of the totals' keys form, and their meat."""
-        size = self.estimate.placement.size
+        totals, size = self.scores, placement.size
         if len(keys) == len(totals.cells):
             return len(totals), meat_of(totals.sums)
         groups = group(keys)
-        if self.estimate.placement.is_sparse:
+        if placement.is_sparse:
             from scipy.sparse import csr_array
 
             places = groups.ids, totals.cells[-1].keys % (size + 1)  # References go to a spare.
@@ -124,11 +112,20 @@ class Clustered:
         coarser.add(coarser.place([Labels(groups.ids)], Selection(len(totals))), totals.sums)
         return groups.size, meat_of(coarser.sums)
 
-    def _nested_levels(self, sums: Sums) -> int:
+    def _nested_levels(self, estimate: Estimate) -> int:
         """The effects' degrees of freedom that clusters already account for."""
-        sizes = list(self.estimate.effects.sizes.values()) if self.estimate.effects else []
-        nested = {at[0] for at, known in self._known_nesting.items() if known or at in sums.pairs}
-        return sum(sizes[effect] - 1 for effect in nested)
+        nesting = _known_nesting(estimate, self.method)
+        nested = {at[0] for at, known in nesting.items() if known or at in self.pairs}
+        return sum(self.sizes[effect] - 1 for effect in nested)
+
+
+def _known_nesting(estimate: Estimate, method: Method) -> dict[tuple[int, int], bool | None]:
+    """Whether each effect is nested in each way of clustering, where the fit shows it."""
+    effects = estimate.effects
+    return {
+        (effect, way): effects.is_nested(effect, name)
+        for effect, (way, name) in product(range(len(effects.terms)), enumerate(method.cluster))
+    }
 
 
 def _repair(estimate: Estimate, core: np.ndarray) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -12,56 +13,52 @@ from streamreg.estimation.estimate import Estimate
 from streamreg.postfit.covariances.scores import Scores, whitened
 from streamreg.statistics.measure import measure
 from streamreg.statistics.merger import Merger
-from streamreg.statistics.moments import Moments, merge
+from streamreg.statistics.moments import Layout, Moments, merge
+
+#: The power of one less a row's leverage by which its squared residual is divided.
+_POWERS = {"HC2": 1, "HC3": 2}
 
 
 @dataclass(frozen=True)
-class Heteroskedastic:
-    estimate: Estimate
+class RowSums:
     method: Method
+    layout: Layout
+    moments: Merger[Moments]
 
-    def __post_init__(self) -> None:
-        if self._power and (self.estimate.effects or self.estimate.first_stages):
-            raise StreamregError(
-                f"{self.method} needs each row's leverage, which is not available with absorbed "
-                "effects or instruments. Use HC1, or cluster."
-            )
+    @classmethod
+    def empty(cls, estimate: Estimate, method: Method) -> Self:
+        return cls._of(method, estimate.effects.placement.layout)
 
-    @property
-    def _power(self) -> int:
-        return {"HC2": 1, "HC3": 2}.get(self.method.cov_type, 0)
+    @classmethod
+    def _of(cls, method: Method, layout: Layout) -> Self:
+        return cls(method, layout, Merger(partial(merge, layout=layout)))
 
-    def start(self) -> Merger[Moments]:
-        return Merger(partial(merge, layout=self.estimate.placement.layout))
-
-    def add(self, merger: Merger[Moments], scores: Scores) -> None:
+    def add(self, scores: Scores) -> None:
         weights = scores.factors * scores.totals
-        if self._power:
-            weights /= self._free_share(scores) ** self._power
-        merger.add(
-            measure(replace(scores.matrix.sample, weights=weights), self.estimate.placement.layout)
-        )
+        if power := _POWERS.get(self.method.cov_type):
+            weights /= self._free_share(scores) ** power
+        self.moments.add(measure(replace(scores.matrix.sample, weights=weights), self.layout))
 
     def _free_share(self, scores: Scores) -> np.ndarray:
         """One less each row's leverage."""
-        rows, leverage = scores.rows, self.estimate.leverage(scores.matrix)
+        rows, leverage = scores.rows, scores.leverage(scores.matrix)
         free = 1 - (leverage if rows.weights is None else leverage * rows.weights)
-        for row in np.flatnonzero(rows.kept.take(free) < 1e-10)[:1]:
+        if (decisive := rows.kept.take(free) < 1e-10).any():
             raise StreamregError(
-                f"{self.method} is undefined, as {rows.place(row)} has leverage 1: it alone "
-                "decides a coefficient. Leave it out with a filter, or use HC1."
+                f"{self.method} is undefined, as {rows.place(int(decisive.argmax()))} has leverage "
+                "1: it alone decides a coefficient. Leave it out with a filter, or use HC1."
             )
         return free
 
-    def close(self, merger: Merger[Moments]) -> Moments | None:
-        return merger.total() if merger else None
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        total = cls._of(parts[0].method, parts[0].layout)
+        for part in parts:
+            if part.moments:
+                total.moments.add(part.moments.total())
+        return total
 
-    def merge(self, parts: Sequence[Moments | None]) -> Moments | None:
-        moments = list(filter(None, parts))
-        return merge(moments, self.estimate.placement.layout) if moments else None
-
-    def covariance(self, moments: Moments) -> Covariance:
-        estimate = self.estimate
-        meat = estimate.placement.products(moments)[0][0]
+    def covariance(self, estimate: Estimate) -> Covariance:
+        meat = estimate.effects.placement.products(self.moments.total())[0][0]
         correction = estimate.nobs / estimate.df_resid if self.method.cov_type == "HC1" else 1.0
         return Covariance(self.method, correction * whitened(estimate, meat), estimate.df_resid)

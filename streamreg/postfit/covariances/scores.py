@@ -1,18 +1,21 @@
 """Scores, the rows of the design times their weighted residuals, and their cross products."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
 from streamreg.design.rows import Rows
+from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
 from streamreg.kernels.columns import Selection
 from streamreg.kernels.elimination import congruence
 from streamreg.kernels.extended import add
 from streamreg.kernels.matrix import sparse_products
+from streamreg.postfit.quadratic import QuadraticForm
 from streamreg.statistics.measure import Sample, measure
 
 #: The cross products of scores, as (2, columns, columns) double-doubles. Their rounding would be
@@ -24,6 +27,9 @@ Meat = np.ndarray
 class Scores:
     """The scores of a batch are ``matrix * factors[:, None]``, each `rows.frequency` times."""
 
+    estimate: Estimate
+    #: From the matrix to each row's leverage, before its weight.
+    leverage: QuadraticForm
     rows: Rows
     matrix: Matrix
     factors: np.ndarray
@@ -33,6 +39,21 @@ class Scores:
         """The factors of all the repeats of each row together."""
         frequency = self.rows.frequency
         return self.factors if frequency is None else self.factors * frequency
+
+
+class ScoreSums(Protocol):
+    """The statistic behind one kind of covariance. It is made empty from an estimate and a method.
+
+    It travels back from each task, so it does not keep the estimate.
+    """
+
+    def add(self, scores: Scores) -> None: ...
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """The sums of consecutive runs of rows, given in order, which are left as they are."""
+
+    def covariance(self, estimate: Estimate) -> Covariance: ...
 
 
 def add_meat(a: Meat, b: Meat) -> Meat:

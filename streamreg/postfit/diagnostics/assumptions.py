@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from streamreg.estimation.estimate import Estimate
+from streamreg.design.compatibility import Feature, conflict
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest
+from streamreg.estimation.least_squares import LeastSquares
 from streamreg.kernels.residuals import (
     CONSTANT,
     CUBE,
@@ -19,8 +20,6 @@ from streamreg.kernels.residuals import (
     VARIANCE,
 )
 from streamreg.postfit.diagnostics.residuals import Residuals, has_varying_fit
-
-INSTRUMENTS = "it is not valid with instruments"
 
 
 @dataclass(frozen=True)
@@ -31,28 +30,19 @@ class Test:
     effect: float
 
 
-def is_exact(estimate: Estimate) -> bool:
-    """Whether the residuals are no more than the rounding of the response."""
-    return estimate.ssr <= 1e-30 * estimate.uncentered_tss + 1e-28 * estimate.centered_tss
-
-
-def obstacle(estimate: Estimate, instruments: bool = False) -> str | None:
-    """Why a test of residuals is not valid, given whether it allows `instruments`."""
-    if is_exact(estimate):
+def obstacle(estimate: LeastSquares, test: Feature) -> str | None:
+    """Why a test of residuals is not valid, if it is not."""
+    if estimate.is_exact:
         return "the fit is exact, so its residuals are only rounding"
-    if estimate.effects:
-        return "absorbed effects tie together the residuals within each of their levels"
-    if estimate.first_stages and not instruments:
-        return INSTRUMENTS
-    return None
+    return conflict(estimate.features, test)
 
 
-def reset(estimate: Estimate, gram: Gram, sums: Residuals) -> Test | str:
+def reset(estimate: LeastSquares, gram: Gram, sums: Residuals) -> Test | str:
     """Ramsey's (1969) F test of the squared and cubed fitted values.
 
     The effect is the share of the residual sum of squares that they explain.
     """
-    if reason := obstacle(estimate):
+    if reason := obstacle(estimate, Feature.AUXILIARY_REGRESSION):
         return reason
     total = sums.products[RESIDUAL, RESIDUAL]
     explained, added = _regress(estimate, gram, sums, [SQUARE, CUBE], RESIDUAL)
@@ -65,9 +55,9 @@ def reset(estimate: Estimate, gram: Gram, sums: Residuals) -> Test | str:
     return Test(test.fvalue, test.pvalue, (added, df), float(explained / total))
 
 
-def durbin_watson(estimate: Estimate, sums: Residuals) -> Test | str:
+def durbin_watson(estimate: LeastSquares, sums: Residuals) -> Test | str:
     """The effect is the correlation of neighbours. The p-value is for large samples."""
-    if reason := obstacle(estimate, instruments=True):
+    if reason := obstacle(estimate, Feature.RESIDUAL_TEST):
         return reason
     total = sums.products[RESIDUAL, RESIDUAL]
     correlation = float(1 - (sums.steps + sums.ends[0] ** 2 + sums.ends[1] ** 2) / (2 * total))
@@ -75,12 +65,12 @@ def durbin_watson(estimate: Estimate, sums: Residuals) -> Test | str:
     return Test(float(sums.steps / total), float(pvalue), (), correlation)
 
 
-def breusch_pagan(estimate: Estimate, gram: Gram, sums: Residuals) -> Test | str:
+def breusch_pagan(estimate: LeastSquares, gram: Gram, sums: Residuals) -> Test | str:
     """Koenker's (1981) form: the squared residuals on a constant and the weighted design.
 
     The effect is the standard deviation of the variance that this predicts, over its mean.
     """
-    if reason := obstacle(estimate):
+    if reason := obstacle(estimate, Feature.AUXILIARY_REGRESSION):
         return reason
     count, squares = estimate.nobs, sums.products[VARIANCE, VARIANCE]
     mean = sums.products[CONSTANT, VARIANCE] / count
@@ -107,9 +97,9 @@ def shape(sums: Residuals) -> tuple[float, float]:
     return float(skew), float(kurtosis)
 
 
-def jarque_bera(estimate: Estimate, sums: Residuals) -> Test | str:
+def jarque_bera(estimate: LeastSquares, sums: Residuals) -> Test | str:
     """The effect is the root of ``skew² + (kurtosis - 3)² / 4``, which the test multiplies up."""
-    if reason := obstacle(estimate, instruments=True):
+    if reason := obstacle(estimate, Feature.RESIDUAL_TEST):
         return reason
     skew, kurtosis = shape(sums)
     if np.isnan(skew):
@@ -120,7 +110,7 @@ def jarque_bera(estimate: Estimate, sums: Residuals) -> Test | str:
 
 
 def _regress(
-    estimate: Estimate, gram: Gram, sums: Residuals, extras: list[int], response: int
+    estimate: LeastSquares, gram: Gram, sums: Residuals, extras: list[int], response: int
 ) -> tuple[float, int]:
     """What the design and `extras` explain of a column's squares, and how many extras helped."""
     coordinates = np.pad(estimate.whitener @ sums.crossed[:-1], [(0, 0), (0, 1)])

@@ -10,11 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamreg.design.compatibility import Feature, conflict
 from streamreg.design.rows import Rows, select_rows
-from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
+from streamreg.estimation.least_squares import LeastSquares
 from streamreg.kernels import residuals as residual_sums
 from streamreg.kernels.residuals import COARSE, FINE, RESIDUAL
+from streamreg.passes import Runner
+from streamreg.postfit.quadratic import QuadraticForm
+from streamreg.postfit.rereading import matrix_of, require_same_rows
 from streamreg.sources.base import Batch, Request
 
 #: How many of the most influential rows are kept.
@@ -70,24 +74,32 @@ class Residuals:
 class Examine:
     """The job that finds a fit's `Residuals`."""
 
-    estimate: Estimate
+    estimate: LeastSquares
+    leverage: QuadraticForm
     #: What standardises fitted values, and residuals.
     centre: float
     spread: float
     sigma: float
 
     @classmethod
-    def of(cls, estimate: Estimate, gram: Gram) -> "Examine":
-        y, weight = estimate.response, gram.weights[0, -1]
+    def of(cls, estimate: LeastSquares, gram: Gram) -> "Examine":
+        y, weight, measures = estimate.response, gram.weights[0, -1], estimate.measures
         mean = gram.shift[y] + gram.products[0, 0, y, -1] / weight
-        squares = estimate.ess if has_varying_fit(estimate) else estimate.tss
+        squares = measures.ess if has_varying_fit(estimate) else measures.tss
         return cls(
             estimate,
+            QuadraticForm(estimate.whitener),
             # Without a constant, shifting the fitted values would change what their powers span.
             centre=float(mean) if estimate.has_constant else 0.0,
             spread=float(np.sqrt(squares / weight)) or 1.0,
-            sigma=float(np.sqrt(estimate.scale)) or 1.0,
+            sigma=float(np.sqrt(measures.scale)) or 1.0,
         )
+
+    def run(self, runner: Runner) -> Residuals:
+        sums = runner.run(self)
+        ssr = sums.products[RESIDUAL, RESIDUAL] * self.sigma**2
+        require_same_rows(self.estimate, sums.nobs, ssr)
+        return sums
 
     @property
     def request(self) -> Request:
@@ -118,7 +130,7 @@ class Examine:
 
     def _add(self, rows: Rows, total: Residuals) -> None:
         estimate, take = self.estimate, rows.kept.take
-        matrix = estimate.matrix(rows)
+        matrix = matrix_of(estimate, rows)
         residuals = take(matrix @ estimate.residual)
         response = rows.sample.numbers[estimate.coding.columns[estimate.response].numeric - 1]
         fitted = take(response) - residuals
@@ -132,9 +144,9 @@ class Examine:
             *(standardised, extras, total.products, total.histogram, total.density),
         )
         total.extend(steps, (standardised[0], standardised[-1]))
-        if not (estimate.effects or estimate.first_stages):
+        if not conflict(estimate.features, Feature.INFLUENCE):
             matrix.add_crossed(extras, total.crossed)
-            leverage = take(estimate.leverage(matrix))
+            leverage = take(self.leverage(matrix))
             leverage = leverage * weights if len(weights) else leverage
             distance = residual_sums.cooks_distance(standardised, leverage, estimate.rank)
             for measure, values in (("cooks_distance", distance), ("leverage", leverage)):
@@ -144,8 +156,10 @@ class Examine:
                 total.rank(measure, [_influence(rows, at, columns) for at in _top(values, bar)])
 
 
-def has_varying_fit(estimate: Estimate) -> bool:
-    return not estimate.first_stages and estimate.ess > 1e-20 * estimate.tss
+def has_varying_fit(estimate: LeastSquares) -> bool:
+    """Whether the explained sum of squares measures the fitted values, and is not zero."""
+    measures = estimate.measures
+    return not conflict(estimate.features, Feature.ANOVA) and measures.ess > 1e-20 * measures.tss
 
 
 def _top(values: np.ndarray, bar: float) -> np.ndarray:

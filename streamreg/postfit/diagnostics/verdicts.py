@@ -11,7 +11,6 @@ from streamreg.errors import listed
 from streamreg.estimation.collinearity import Collinearity
 from streamreg.estimation.covariance import Method
 from streamreg.estimation.estimate import Estimate
-from streamreg.postfit.diagnostics import assumptions
 from streamreg.postfit.diagnostics.assumptions import Test
 
 #: The least effects that matter: a share of residual variance, a correlation, a relative spread
@@ -128,9 +127,9 @@ def normality(test: Test | str, skew: float, kurtosis: float, estimate: Estimate
     )
 
 
-def collinearity(found: Collinearity | None, estimate: Estimate) -> Check:
-    if found is None:
-        return _unavailable("VIF", assumptions.INSTRUMENTS)
+def collinearity(found: Collinearity | str, estimate: Estimate) -> Check:
+    if isinstance(found, str):
+        return _unavailable("VIF", found)
     largest = max([1.0, *found.term_vif.values()])
     inflated = [term for term, vif in found.term_vif.items() if vif >= INFLATION]
     verdict = "The terms are distinct enough for each coefficient to be read on its own."

@@ -54,10 +54,10 @@ class Evaluate:
     def _errors(self, rows: Rows) -> Errors:
         if not rows.kept.size:
             return Errors(incomplete=rows.incomplete)
-        estimate, take = self.predictor.estimate, rows.kept.take
-        errors = take(self.predictor.matrix(rows) @ estimate.residual)
+        fit, take = self.predictor.fit, rows.kept.take
+        errors = take(self.predictor.matrix(rows) @ fit.residual)
         (y,) = rows.design.formula.responses
-        response = take(values_of(y, rows)) - self.predictor.shift[estimate.response]
+        response = take(values_of(y, rows)) - self.predictor.shift[fit.response]
         weights = None if rows.sample.weights is None else take(rows.sample.weights)
 
         def total(values: np.ndarray) -> float:

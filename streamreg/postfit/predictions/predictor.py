@@ -13,10 +13,8 @@ from streamreg.design.matrix import Matrix
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.design.terms import Formula, Term, Variable
 from streamreg.errors import StreamregError, absent_column
-from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.estimate import Coefficients
 from streamreg.estimation.gram import Gram
-from streamreg.postfit.quadratic import QuadraticForm
 from streamreg.sources.base import Batch, Source
 
 #: A new row keeps to a relation among the fitted columns if it is off by no more than this
@@ -25,7 +23,7 @@ _ROUNDING_MULTIPLE, _SPREAD_SHARE = 16.0, 1e-7
 
 
 def design_for(
-    estimate: Estimate,
+    fit: Coefficients,
     source: Source,
     *,
     inputs: bool = False,
@@ -35,12 +33,12 @@ def design_for(
     filter: str | None = None,
 ) -> Design:
     """A design that reads from new rows only the named parts of a fit, or of its sub-model."""
-    fitted, blocks = estimate.coding.design, estimate.coding.blocks
+    fitted, blocks = fit.coding.design, fit.coding.blocks
 
     def terms(role: str) -> tuple[Term, ...]:
         return tuple(dict.fromkeys(block.term for block in blocks if block.role == role))
 
-    formula = Formula(estimate.coding.columns[estimate.response].term if response else (), ())
+    formula = Formula(fit.coding.columns[fit.response].term if response else (), ())
     if inputs:
         formula = replace(formula, terms=terms("regressor"), endogenous=terms("endogenous"))
         formula = replace(formula, absorbed=fitted.formula.absorbed)
@@ -84,38 +82,37 @@ def usable_rows(design: Design, batch: Batch) -> Rows:
 class Predictor:
     """Gives the matrix of new rows, once sure that the fit determines their predictions."""
 
-    estimate: Estimate
+    fit: Coefficients
     #: For each column of the matrix: its shift, its typical distance from that, and its rounding.
     shift: np.ndarray
     spread: np.ndarray
     rounding: np.ndarray
 
     @classmethod
-    def of(cls, estimate: Estimate, gram: Gram) -> "Predictor":
+    def of(cls, fit: Coefficients, gram: Gram) -> "Predictor":
         weights = np.where(gram.weights[0] > 0, gram.weights[0], 1.0)
-        return cls(estimate, gram.shift, np.sqrt(gram.squares[0] / weights), gram.rounding)
+        return cls(fit, gram.shift, np.sqrt(gram.squares[0] / weights), gram.rounding)
 
     def matrix(self, rows: Rows) -> Matrix:
-        estimate = self.estimate
-        plain = Matrix.of(estimate.coding, rows)
+        fit = self.fit
+        plain = Matrix.of(fit.coding, rows)
         self._require_known_levels(rows, plain)
-        if not estimate.effects:
-            self._require_estimable(rows, plain, plain)
-            return plain
-        for row in np.flatnonzero(~rows.kept.take(estimate.effects.identified(plain)))[:1]:
+        if not (linked := rows.kept.take(fit.effects.identified(plain))).all():
+            row = int(linked.argmin())
             raise StreamregError(
                 f"Cannot predict {rows.place(row)}: no rows of the fit link its absorbed levels, "
                 "so the sum of their effects is unknown. Leave such rows out with a filter."
             )
-        matrix = estimate.effects.remove(plain)
+        matrix = fit.effects.remove(plain)
         self._require_estimable(rows, plain, matrix)
         return matrix
 
     def _require_known_levels(self, rows: Rows, matrix: Matrix) -> None:
-        design = self.estimate.coding.design
+        design = self.fit.coding.design
         for variable in rows.design.factors:
             factor = design.factor(variable)
-            for row in np.flatnonzero(rows.kept.take(matrix.levels(factor)) < 0)[:1]:
+            if (unseen := rows.kept.take(matrix.levels(factor)) < 0).any():
+                row = int(unseen.argmax())
                 keys, vocabulary = matrix.sample.factors[factor]
                 key = int(rows.kept.take(keys)[row])
                 label = np.array([key if vocabulary is None else vocabulary[key]], object)
@@ -129,18 +126,19 @@ class Predictor:
 
     def _require_estimable(self, rows: Rows, plain: Matrix, matrix: Matrix) -> None:
         """Refuse a row that breaks a relation for which a coefficient was left out."""
-        estimate = self.estimate
-        if not len(estimate.aliases):
+        fit = self.fit
+        if not len(fit.aliases):
             return
         errors = _ROUNDING_MULTIPLE * np.maximum(self.rounding, self._rounding_in(rows))
         typical = errors * (np.abs(self.shift) + self.spread) + _SPREAD_SHARE * self.spread
-        for name, alias in zip(estimate.not_estimable, estimate.aliases, strict=True):
+        for name, alias in zip(fit.not_estimable, fit.aliases, strict=True):
             excess = np.abs(rows.kept.take(matrix @ alias)) - np.abs(alias) @ typical
             if (excess > 0).any():  # Rows with unusually large values have more rounding.
                 values, columns = plain.entries()
                 allowance = np.append(np.abs(alias) * (errors + _SPREAD_SHARE), 0.0)
                 excess -= rows.kept.take((allowance[columns] * np.abs(values)).sum(axis=0))
-            for row in np.flatnonzero(excess > 0)[:1]:
+            if (broken := excess > 0).any():
+                row = int(broken.argmax())
                 raise StreamregError(
                     f"Cannot predict {rows.place(row)}: it needs the coefficient of {name!r}, "
                     "which was constant or collinear in the fit and so is not estimable. "
@@ -149,7 +147,7 @@ class Predictor:
 
     def _rounding_in(self, rows: Rows) -> np.ndarray:
         """The rounding of each column of the matrix, in the types that new rows come in."""
-        coding = self.estimate.coding
+        coding = self.fit.coding
         stored = [
             rounding(rows.columns[x.columns[0]].type)
             if x.operation == "column" and x.columns[0] in rows.columns
@@ -157,17 +155,6 @@ class Predictor:
             for x in coding.design.numerics
         ]
         return np.array([stored[column.numeric] for column in coding.columns])
-
-
-def mean_variance(estimate: Estimate, covariance: Covariance) -> QuadraticForm:
-    """From a matrix to the variance of each row's fitted value."""
-    if estimate.effects or estimate.first_stages:
-        cause = "absorbed effects" if estimate.effects else "instruments"
-        raise StreamregError(f"Intervals are not available with {cause}. Predict without them.")
-    if covariance.core.ndim == 0:
-        return QuadraticForm(np.sqrt(covariance.core) * estimate.whitener)
-    variances, axes = np.linalg.eigh(covariance.core)
-    return QuadraticForm((axes * np.sqrt(variances.clip(min=0))).T @ estimate.whitener)
 
 
 def values_of(variable: Variable, rows: Rows) -> np.ndarray:

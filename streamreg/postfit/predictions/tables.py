@@ -1,17 +1,15 @@
-"""Predictions for every row of some data, gathered in memory or streamed to Parquet."""
+"""A table of predictions, with a row for every row of some data."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-from uuid import uuid4
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from streamreg.design.compatibility import Feature, require_compatible
 from streamreg.design.definition import column_names
 from streamreg.design.design import Design
 from streamreg.design.kinds import rounding, value_type
@@ -19,12 +17,11 @@ from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.inference import critical_value
-from streamreg.passes import RunOptions
+from streamreg.estimation.least_squares import LeastSquares
 from streamreg.postfit.predictions.predictor import (
     Predictor,
     design_for,
     fields_of,
-    mean_variance,
     usable_rows,
     values_of,
 )
@@ -41,22 +38,28 @@ _INTERVALS = {
     "prediction": ("pi_lower", "pi_upper"),
     "both": ("mean_se", "ci_lower", "ci_upper", "pi_lower", "pi_upper"),
 }
-_PART = "predictions-{}.parquet"
 
 
-class RowOptions(RunOptions, total=False):
-    """Which rows of new data to use, and how to read them."""
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """What turns fitted values into intervals."""
 
-    filter: str | None
+    #: From a matrix to the variance of each row's fitted value.
+    variance: QuadraticForm
+    #: The variance of a new row's noise, at weight 1.
+    scale: float
+    critical: float
 
-
-class PredictionOptions(RowOptions, total=False):
-    """What a table of predictions holds besides the fitted values."""
-
-    keep: str | Sequence[str] | None
-    residuals: bool
-    interval: Literal["confidence", "prediction", "both"] | None
-    alpha: float
+    @classmethod
+    def of(cls, estimate: LeastSquares, covariance: Covariance, alpha: float) -> "Uncertainty":
+        require_compatible(estimate.features, Feature.INTERVALS)
+        if covariance.core.ndim == 0:
+            root = np.sqrt(covariance.core) * estimate.whitener
+        else:
+            variances, axes = np.linalg.eigh(covariance.core)
+            root = (axes * np.sqrt(variances.clip(min=0))).T @ estimate.whitener
+        critical = float(critical_value(covariance.df, alpha))
+        return cls(QuadraticForm(root), estimate.measures.scale, critical)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,18 +74,17 @@ class Predict:
     inputs: Design
     response: Design | None
     weights: Design | None
-    variance: QuadraticForm | None
-    critical: float
+    uncertainty: Uncertainty | None
 
     @classmethod
     def of(
         cls,
         predictor: Predictor,
-        covariance: Covariance,
         source: Source,
         options: Mapping[str, Any],
+        uncertainty: Uncertainty | None,
     ) -> "Predict":
-        estimate, interval = predictor.estimate, options.get("interval")
+        fit, interval = predictor.fit, options.get("interval")
         if interval not in list(_INTERVALS):
             raise StreamregError(
                 f"interval is 'confidence', 'prediction' or 'both', not {interval!r}."
@@ -99,9 +101,9 @@ class Predict:
             )
 
         def reading(**parts: Any) -> Design:
-            return design_for(estimate, source, filter=options.get("filter"), **parts)
+            return design_for(fit, source, filter=options.get("filter"), **parts)
 
-        weights = estimate.coding.design.definition.weights
+        weights = fit.coding.design.definition.weights
         return cls(
             predictor,
             pa.schema((f.name, _carried_type(f.type, source)) for f in fields_of(source, keep)),
@@ -109,8 +111,7 @@ class Predict:
             reading(inputs=True),
             reading(response=True) if residuals else None,
             reading(weights=weights) if weights and "pi_lower" in computed else None,
-            mean_variance(estimate, covariance) if interval else None,
-            float(critical_value(covariance.df, options.get("alpha", 0.05))),
+            uncertainty,
         )
 
     @property
@@ -121,7 +122,7 @@ class Predict:
     def request(self) -> Request:
         designs = filter(None, (self.inputs, self.response, self.weights))
         names = [*(name for design in designs for name in design.kinds), *self.carried.names]
-        fitted = self.predictor.estimate.coding.design.request
+        fitted = self.predictor.fit.coding.design.request
         text = {name for name, kind in self.inputs.kinds.items() if kind.sort == "text"}
         return replace(
             fitted,
@@ -150,63 +151,31 @@ class Predict:
         return pa.record_batch([*carried, *computed], schema=self.schema)
 
     def _values(self, rows: Rows) -> dict[str, np.ndarray]:
-        estimate, matrix = self.predictor.estimate, self.predictor.matrix(rows)
-        (y,) = estimate.coding.columns[estimate.response].term
+        fit, matrix = self.predictor.fit, self.predictor.matrix(rows)
+        (y,) = fit.coding.columns[fit.response].term
         # The matrix holds the response's shift in its place, unless a term uses the response too.
-        stand_in = self.predictor.shift[estimate.response]
+        stand_in = self.predictor.shift[fit.response]
         if y.expression in rows.design.numbers:
             stand_in = values_of(y, rows)
-        gap = _where_kept(rows, matrix @ estimate.residual)
+        gap = _where_kept(rows, matrix @ fit.residual)
         values = {"fitted": (fitted := stand_in - gap)}
         if self.response:
             observed = usable_rows(self.response, rows.batch)
             values["residual"] = (_where_kept(observed, values_of(y, observed)) - stand_in) + gap
-        if self.variance:
-            variance = _where_kept(rows, self.variance(matrix)).clip(min=0)
+        if uncertainty := self.uncertainty:
+            variance = _where_kept(rows, uncertainty.variance(matrix)).clip(min=0)
             values["mean_se"] = np.sqrt(variance)
             errors = {"ci": values["mean_se"]}
             if "pi_lower" in self.computed:
-                errors["pi"] = np.sqrt(variance + estimate.scale / self._weights(rows.batch))
+                errors["pi"] = np.sqrt(variance + uncertainty.scale / self._weights(rows.batch))
             for kind, error in errors.items():
-                margin = self.critical * error
+                margin = uncertainty.critical * error
                 values[f"{kind}_lower"], values[f"{kind}_upper"] = fitted - margin, fitted + margin
         return values
 
     def _weights(self, batch: Batch) -> np.ndarray | float:
         rows = usable_rows(self.weights, batch) if self.weights else None
         return 1.0 if rows is None or rows.weights is None else _where_kept(rows, rows.weights)
-
-
-@dataclass(frozen=True, eq=False)
-class Write:
-    """The job that streams predictions to files in `folder`, and lists those with their rows.
-
-    Each run of a task writes under a fresh name, so one that runs twice does no harm.
-    """
-
-    job: Predict
-    folder: Path
-
-    @property
-    def request(self) -> Request:
-        return self.job.request
-
-    def scan(self, batches: Iterable[Batch]) -> list[tuple[Path, int]]:
-        path, rows = self.folder / uuid4().hex, 0
-        # Computed values seldom repeat, so a dictionary for them would only cost time.
-        with (
-            pa.OSFile(str(path), "wb") as file,
-            pq.ParquetWriter(
-                file, self.job.schema, use_dictionary=self.job.carried.names
-            ) as writer,
-        ):
-            for batch in batches:
-                writer.write_batch(self.job.predict(batch))
-                rows += batch.data.num_rows
-        return [(path, rows)]
-
-    def merge(self, parts: Sequence[list[tuple[Path, int]]]) -> list[tuple[Path, int]]:
-        return list(chain.from_iterable(parts))
 
 
 def as_frame(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> "pd.DataFrame":
@@ -216,19 +185,6 @@ def as_frame(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> "pd.DataFr
     table = pa.Table.from_batches(batches, schema)
     gapped = {c.type for c in table.columns if c.null_count and pa.types.is_integer(c.type)}
     return table.to_pandas(types_mapper={t: pd.ArrowDtype(t) for t in gapped}.get)
-
-
-def assemble(parts: Sequence[tuple[Path, int]], folder: Path) -> None:
-    """Move written parts into a new folder, under names that sort in row order."""
-    folder.mkdir()
-    paths = [path for path, rows in parts if rows] or [parts[0][0]]
-    digits = max(5, len(str(len(paths))))
-    for number, path in enumerate(paths):
-        path.rename(folder / _PART.format(str(number).zfill(digits)))
-
-
-def holds_predictions(path: Path) -> bool:
-    return path.is_dir() and all(entry.match(_PART.format("*")) for entry in path.iterdir())
 
 
 def _where_kept(rows: Rows, values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,150 @@
+"""Which features of a model, and which uses of its fit, do not combine."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from streamreg.design.definition import Definition
+from streamreg.design.formula import sections
+from streamreg.design.terms import Formula
+from streamreg.errors import StreamregError, listed
+
+
+class Feature(StrEnum):
+    """Something that a model has or is used for, as messages name it."""
+
+    EFFECTS = "absorbed effects"
+    INSTRUMENTS = "instruments"
+    RESPONSES = "several responses"
+    GROUPS = "groups (by)"
+    FOLDS = "folds"
+    ROBUST = "robust errors"
+    LEVERAGE_ERRORS = "HC2 or HC3"
+
+    PENALTY = "a penalty"
+    #: A call that gives least squares and keeps no statistics for other solves.
+    SINGLE_CALL = "a single call"
+    ONE_RESULT = "one result"
+    INTERVALS = "intervals of predictions"
+    ANOVA = "ANOVA"
+    INFLUENCE = "leverage and Cook's distance"
+    AUXILIARY_REGRESSION = "RESET and Breusch–Pagan"
+    RESIDUAL_TEST = "Durbin–Watson and Jarque–Bera"
+    VIF = "variance inflation"
+
+
+#: Some features, each with its wording in this model, such as "robust errors (HC1)".
+Features = Mapping[Feature, str]
+
+
+class Rule(NamedTuple):
+    feature: Feature
+    excludes: tuple[Feature, ...]
+    #: The refusal, in which {feature} and {other} stand for the two.
+    message: str
+
+
+_PROJECTIONS = Feature.EFFECTS, Feature.INSTRUMENTS
+_BEYOND_PLAIN = *_PROJECTIONS, Feature.ROBUST, Feature.RESPONSES
+_TIED = "{other} tie together the residuals within each of their levels"
+
+#: The first rule that applies gives the reason.
+RULES = (
+    Rule(
+        Feature.PENALTY,
+        (Feature.GROUPS, *_BEYOND_PLAIN),
+        "A penalised fit does not go with {other}. Define the model without them.",
+    ),
+    Rule(
+        Feature.GROUPS,
+        (Feature.FOLDS, *_BEYOND_PLAIN),
+        "A fit by group does not go with {other}. Define the model without them.",
+    ),
+    Rule(
+        Feature.SINGLE_CALL,
+        (Feature.FOLDS,),
+        "folds serve to cross-validate a penalty, and this fit has none. Leave them out, or "
+        "give them to ridge, lasso, elastic_net, an accumulator or a saved model.",
+    ),
+    Rule(
+        Feature.FOLDS,
+        (Feature.EFFECTS,),
+        "folds do not go with {other}. Write those as terms, as in C(firm).",
+    ),
+    Rule(
+        Feature.ONE_RESULT,
+        (Feature.RESPONSES,),
+        "The formula has {other}. Use ols_many() or results() for a fit of each, or I(a + b) for "
+        "their sum.",
+    ),
+    Rule(
+        Feature.LEVERAGE_ERRORS,
+        _PROJECTIONS,
+        "{feature} needs each row's leverage, which is not available with {other}. "
+        "Use HC1, or cluster.",
+    ),
+    Rule(
+        Feature.INTERVALS,
+        _PROJECTIONS,
+        "Intervals are not available with {other}. Predict without them.",
+    ),
+    Rule(
+        Feature.ANOVA,
+        (Feature.INSTRUMENTS,),
+        "ANOVA is not valid with {other}, as the variance does not split into explained and "
+        "residual. Test terms with an F test, such as 'a = 0, b = 0'.",
+    ),
+    Rule(
+        Feature.INFLUENCE,
+        _PROJECTIONS,
+        "Leverage and Cook's distance are not available with {other}.",
+    ),
+    # Diagnostics give these as the reason why a check is not available.
+    Rule(Feature.RESIDUAL_TEST, (Feature.EFFECTS,), _TIED),
+    Rule(Feature.AUXILIARY_REGRESSION, (Feature.EFFECTS,), _TIED),
+    Rule(Feature.AUXILIARY_REGRESSION, (Feature.INSTRUMENTS,), "it is not valid with {other}"),
+    Rule(Feature.VIF, (Feature.INSTRUMENTS,), "it is not valid with {other}"),
+)
+
+
+def conflict(features: Features, *uses: Feature) -> str | None:
+    """Why some features and uses do not all combine, or None if they do."""
+    present = {**features, **named(*uses)}
+    reasons = (
+        rule.message.format(feature=present[rule.feature], other=present[other])
+        for rule in RULES
+        for other in rule.excludes
+        if rule.feature in present and other in present
+    )
+    return next(reasons, None)
+
+
+def require_compatible(features: Features, *uses: Feature) -> None:
+    if reason := conflict(features, *uses):
+        raise StreamregError(reason)
+
+
+def named(*features: Feature) -> dict[Feature, str]:
+    """Features in their usual wording."""
+    return {feature: feature.value for feature in features}
+
+
+def model_features(definition: Definition, formula: Formula | None = None) -> dict[Feature, str]:
+    """Those of a definition. Until its `formula` is parsed against data, its text shows them."""
+    parts = formula or sections(definition.formula)
+    has = {
+        Feature.EFFECTS: parts.absorbed,
+        Feature.INSTRUMENTS: parts.endogenous,
+        Feature.GROUPS: definition.by,
+        Feature.FOLDS: definition.folds,
+    }
+    responses = (
+        [y.name for y in parts.responses] if isinstance(parts, Formula) else parts.response_names
+    )
+    return named(*filter(has.get, has)) | several(responses)
+
+
+def several(responses: Sequence[str]) -> dict[Feature, str]:
+    """The feature of having several responses, if these are several."""
+    wording = f"{Feature.RESPONSES} ({listed(responses)})"
+    return {Feature.RESPONSES: wording} if len(responses) > 1 else {}

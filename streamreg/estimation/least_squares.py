@@ -1,0 +1,134 @@
+"""Ordinary and weighted least squares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamreg.errors import StreamregError
+from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.effects import Effects
+from streamreg.estimation.elimination import eliminate
+from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.gram import Gram
+from streamreg.estimation.inference import FTest, f_ratio
+from streamreg.estimation.measures import FitMeasures
+from streamreg.statistics.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares(Estimate):
+    measures: FitMeasures
+    #: The summed norms of the terms that make up the residuals, which bounds their rounding.
+    magnitude: float
+    log_weights: float
+
+    @property
+    def estimator(self) -> str:
+        return (
+            "Weighted least squares" if self.coding.design.definition.weights else "Least squares"
+        )
+
+    @property
+    def auxiliary(self) -> tuple["LeastSquares", ...]:
+        return ()
+
+    def plain_covariance(self) -> Covariance:
+        auxiliary = tuple(estimate.plain_covariance() for estimate in self.auxiliary)
+        scale = np.array(self.measures.scale)
+        return Covariance(Method(), scale, self.df_resid, auxiliary=auxiliary)
+
+    def overall_test(self, covariance: Covariance) -> FTest:
+        if covariance.method.is_robust or self.features:
+            return super().overall_test(covariance)
+        return f_ratio(self.measures.ess, self.df_model, covariance)
+
+    def extras(self, covariance: Covariance) -> dict[str, Any]:
+        return {"rsquared_within": self.rsquared_within} if self.effects else {}
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are no more than the rounding of the response."""
+        measures = self.measures
+        return measures.ssr <= 1e-30 * measures.uncentered_tss + 1e-28 * measures.centered_tss
+
+    @property
+    def llf(self) -> float:
+        if not self.measures.ssr:
+            return np.inf
+        variance = self.measures.ssr / self.nobs
+        return float(self.log_weights - self.nobs * (np.log(2 * np.pi * variance) + 1)) / 2
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.rank - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs)) * self.rank - 2 * self.llf
+
+    @property
+    def rsquared_within(self) -> float:
+        """The share explained of what the absorbed effects leave, or NaN without them."""
+        within = self.effects.within_squares(self.response)
+        return 1 - self.measures.ssr / within if within > 0 else np.nan
+
+
+def regress(
+    effects: Effects,
+    gram: Gram,
+    state: State,
+    columns: np.ndarray,
+    responses: np.ndarray,
+    projected: Gram | None = None,
+) -> list[LeastSquares]:
+    """Regress each of `responses` on `columns`, which start with the coding's regressors.
+
+    Total sums of squares come from `gram`. The coefficients come from what `effects` leave of
+    it, or from `projected` if that is given.
+    """
+    size, count = len(effects.coding.columns), len(columns)
+    order = np.concatenate([columns, responses, [size - 1]]).astype(np.intp)
+    solved = eliminate((projected or effects.within(gram)).take(order), count)
+    kept = solved.independent[0, :count]
+    _require_enough_rows(state, int(kept.sum()), count, effects)
+    combinations = np.zeros((len(order), size))
+    combinations[:, order] = solved.combinations[0]
+    scales = solved.scales[0, kept, None]
+    root = scales * solved.unshifted[0, :count, :count][kept]
+    whitener = scales * combinations[:count][kept]
+    has_constant = ~solved.independent[:, -1] | bool(effects)
+    constant = -solved.unshifted[0, -1, :count] if has_constant[0] and not effects else None
+    counts = np.array([state.nobs]), np.array([len(root) + effects.rank])
+
+    def estimate(row: int, response: int) -> LeastSquares:
+        remainder = solved.remainders[:, :, row]
+        return LeastSquares(
+            effects.coding,
+            response,
+            columns,
+            params=np.where(kept, 0.0 - solved.unshifted[0, row, :count], np.nan),
+            residual=combinations[row],
+            aliases=combinations[:count][~kept],
+            effects=effects,
+            root=root,
+            whitener=whitener,
+            constant=constant,
+            nobs=state.nobs,
+            incomplete=state.incomplete,
+            measures=FitMeasures.of(gram, response, remainder, has_constant, *counts).single(),
+            magnitude=float(np.abs(combinations[row]) @ np.sqrt(gram.squares[0])),
+            log_weights=state.log_weights,
+        )
+
+    return [estimate(count + k, int(response)) for k, response in enumerate(responses)]
+
+
+def _require_enough_rows(state: State, estimable: int, columns: int, effects: Effects) -> None:
+    if state.nobs <= estimable + effects.rank:
+        needed = columns + effects.rank
+        left_out = f" ({state.incomplete:,} more lack a value)" if state.incomplete else ""
+        raise StreamregError(
+            f"Too few rows: {state.nobs:,} are usable{left_out}, and {needed:,} coefficients need "
+            f"at least {needed + 1:,}. Add data, or use fewer terms."
+        )
