@@ -1,6 +1,7 @@
 """An S3 server on loopback. Import the `s3` fixture into a test module to use it."""
 
 import io
+import re
 import uuid
 from dataclasses import dataclass, field
 from functools import cache
@@ -19,6 +20,8 @@ class Server:
     endpoint: str = ""
     #: The method, path and response length of each request.
     requests: list = field(default_factory=list)
+    #: The access keys that have signed requests.
+    signers: set = field(default_factory=set)
     #: HTTP statuses with which the next requests for an object's bytes are answered.
     failures: list = field(default_factory=list)
 
@@ -32,6 +35,8 @@ def server():
     state, moto = Server(), create_backend_app("s3")
 
     def app(environ, start_response):
+        signature = environ.get("HTTP_AUTHORIZATION", "")
+        state.signers.update(re.findall(r"Credential=([^/]+)", signature))
         if state.failures and "HTTP_RANGE" in environ:
             response = Response(status=state.failures.pop())
         else:

@@ -10,7 +10,7 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.solve import solve
 from streamreg.model.model import Model, model_path
 from streamreg.passes import RunOptions
-from streamreg.sources.listing import absolute
+from streamreg.sources.storage import absolute
 from streamreg.store.database import check_vacant, move
 from streamreg.store.ledger import Ledger
 

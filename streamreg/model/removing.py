@@ -1,6 +1,5 @@
 """Take files and named rows out of a model, without their data."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,9 +9,8 @@ from streamreg.errors import StreamregError
 from streamreg.model.changes import Changes, commit
 from streamreg.model.fingerprints import fingerprints
 from streamreg.sources import list_roots
-from streamreg.sources.listing import absolute
 from streamreg.sources.names import is_glob, matches
-from streamreg.sources.storage import is_url
+from streamreg.sources.storage import absolute, canonical, is_url
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Part
 
@@ -50,7 +48,7 @@ def _matching(parts: Sequence[Part], target: str, root: str) -> list[Part]:
     """The parts at or under a path or glob, whether or not their files still exist."""
     spellings, linked = {root}, set()
     if not is_url(root):
-        spellings.add(os.path.realpath(root).replace(os.sep, "/"))
+        spellings.add(canonical(root))
         with suppress(StreamregError):  # Only a listing tells where links among the files lead.
             linked = {file.path for listing in list_roots([root]) for file in listing.files}
     folders = tuple(f"{spelling.rstrip('/')}/" for spelling in spellings)

@@ -8,7 +8,7 @@ from functools import cache
 from streamreg.errors import StreamregError
 from streamreg.sources import DataFile, Listing, list_roots
 from streamreg.sources.listing import PathLike, list_files
-from streamreg.sources.storage import Options, storage_for
+from streamreg.sources.storage import Options, compare, storage_for
 from streamreg.sources.table_schema import same_columns
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Part
@@ -93,9 +93,9 @@ def survey(ledger: Ledger, paths: Sequence[PathLike], restore: bool, options: Op
 
 def _has_same_rows(old: DataFile, new: DataFile, columns: Iterable[str]) -> bool:
     """A file need not be read again when its table gains or renames some other column."""
-    return old == new or (
-        replace(old, schema=new.schema) == new and same_columns(old, new, columns)
-    )
+    if old.schema != new.schema and not same_columns(old, new, columns):
+        return False
+    return compare(replace(old, schema=new.schema), new) == "same"
 
 
 def missing_error(parts: Sequence[Part]) -> StreamregError:

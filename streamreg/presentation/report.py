@@ -1,6 +1,5 @@
 """A fit as one HTML page, which runs no script and fetches nothing."""
 
-import os
 from collections.abc import Mapping, Sequence
 from html import escape
 from importlib.resources import files
@@ -171,13 +170,13 @@ def _check(name: str, check: Check) -> str:
 
 def _influence(diagnostics: Findings, measure: str) -> str:
     """Files are named from their shared folder, whose path is nothing to send to others."""
-    paths = [row.file.split(os.sep) for rows in diagnostics.highest.values() for row in rows]
+    paths = [row.file.split("/") for rows in diagnostics.highest.values() for row in rows]
     folders = zip(*(path[:-1] for path in paths), strict=False)
     shared = len(list(takewhile(lambda names: len(set(names)) == 1, folders)))
     table = [["File", "Row", "Cook's distance", "Leverage", "Fitted", "Residual"]]
     for row in diagnostics.highest[measure]:
         values = row.cooks_distance, row.leverage, row.fitted, row.residual
-        name = os.sep.join(row.file.split(os.sep)[shared:])
+        name = "/".join(row.file.split("/")[shared:])
         table.append([name, f"{row.row:,}", *(number(value, 4) for value in values)])
     return _table(table)
 

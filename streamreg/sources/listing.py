@@ -15,6 +15,7 @@ from streamreg.sources.storage import (
     Entry,
     Options,
     Storage,
+    absolute,
     is_url,
     storage_for,
     unreachable,
@@ -66,20 +67,6 @@ def list_roots(paths: Iterable[PathLike], storage_options: Options = None) -> It
     from streamreg.sources.storage.remote import side_by_side
 
     return side_by_side(list_root, roots)
-
-
-def absolute(path: str) -> str:
-    path = path.removeprefix("file://")
-    if not path:
-        raise StreamregError("The path of the data is empty. Name a file, folder or glob.")
-    if is_url(path):
-        from streamreg.sources.storage.remote import canonical_url
-
-        return canonical_url(path)
-    path = os.path.expanduser(path)
-    # Only the file system knows where ".." leads after a symbolic link.
-    absolute = os.path.realpath if os.pardir in path.split(os.sep) else os.path.abspath
-    return absolute(path).replace(os.sep, "/")
 
 
 def _list(root: str, storage: Storage, logs: Logs) -> Listing:

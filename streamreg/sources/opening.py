@@ -14,10 +14,10 @@ from streamreg.errors import StreamregError
 from streamreg.sources.base import Source
 from streamreg.sources.engines import DaskSource, as_lazy
 from streamreg.sources.files import FileSource
-from streamreg.sources.listing import PathLike, absolute, list_files
+from streamreg.sources.listing import PathLike, list_files
 from streamreg.sources.logs import iceberg_module, pinned_log
 from streamreg.sources.logs.snapshot import plain_path
-from streamreg.sources.storage import Options, storage_for, unreachable
+from streamreg.sources.storage import Options, absolute, storage_for, unreachable
 from streamreg.sources.streams import ChainSource, StreamSource
 from streamreg.sources.tables import as_table, is_a
 

@@ -5,12 +5,13 @@ works neither in a read-only folder nor on a network disk (https://sqlite.org/wa
 """
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Literal, get_args
 from uuid import uuid4
 from zlib import crc32
@@ -167,8 +168,13 @@ def check_vacant(path: Path, overwrite: bool) -> None:
         )
 
 
+def file_uri(path: PurePath) -> str:
+    """SQLite takes no host, so the server of a Windows share goes into the path."""
+    return re.sub("^file://(?!/)", "file:////", path.as_uri())
+
+
 def _connect(path: Path) -> sqlite3.Connection:
-    uri = f"{path.as_uri()}?mode=rw"
+    uri = f"{file_uri(path)}?mode=rw"
     connection = sqlite3.connect(uri, timeout=_PATIENCE, isolation_level=None, uri=True)
     connection.execute("PRAGMA trusted_schema = OFF")
     connection.execute("PRAGMA cell_size_check = ON")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -68,6 +69,8 @@ class Logs:
 
     def enclosing(self, folder: str, storage: Storage) -> Log | None:
         """The log of a folder, or of one that it lies in."""
+        if not storage.has_folders:
+            return None
         return self._once(folder, lambda: self._look_up(folder, storage))
 
     def live(self, table: Log, storage: Storage) -> Mapping[str, DataFile]:
@@ -90,7 +93,9 @@ class Logs:
         """For a file named alone, as by a shell's glob. Its folder is listed only at need."""
         folder, name = posixpath.split(path)
         commits.refuse_catalogued(name, path)
-        return not commits.TRANSACTION.search(name) or name not in self._once(
+        if not (storage.has_folders and commits.TRANSACTION.search(name)):
+            return True
+        return name not in self._once(
             (folder,), lambda: commits.uncommitted(storage.children(folder), storage)
         )
 
@@ -106,6 +111,6 @@ class Logs:
             markers = {name: entry for name, entry in entries.items() if entry}
             if log := log_of(folder, markers, storage):
                 return log
-        parent = posixpath.dirname(folder)
+        parent = os.path.dirname(folder)  # which on Windows stops at a drive or share
         is_top = parent == folder or is_url(parent) != is_url(folder)
         return None if is_top else self.enclosing(parent, storage)

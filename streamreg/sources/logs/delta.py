@@ -13,6 +13,7 @@ from streamreg.errors import StreamregError
 from streamreg.sources.deletions import packed
 from streamreg.sources.logs.snapshot import LoggedFile, Snapshot, missing_extra, unreadable
 from streamreg.sources.storage import Options, is_url, redacted
+from streamreg.sources.storage.credentials import object_store_options
 
 #: Features that leave a file's flat columns as they are stored, and deletion vectors.
 _READABLE = {
@@ -24,15 +25,6 @@ _READABLE = {
     "vacuumProtocolCheck",
     "variantType",
 }
-#: deltalake's names for the options of s3fs.
-_S3_OPTIONS = {
-    "key": "aws_access_key_id",
-    "secret": "aws_secret_access_key",
-    "token": "aws_session_token",
-    "endpoint_url": "aws_endpoint_url",
-    "region_name": "aws_region",
-    "anon": "aws_skip_signature",
-}
 
 
 def read_snapshot(root: str, options: Options) -> Snapshot:
@@ -42,7 +34,7 @@ def read_snapshot(root: str, options: Options) -> Snapshot:
     except ImportError:
         raise missing_extra(root, "a Delta", "delta") from None
     try:
-        table = deltalake.DeltaTable(root, storage_options=_options(options))
+        table = deltalake.DeltaTable(root, storage_options=object_store_options(root, options))
         features = set(table.protocol().reader_features or ())
         unread = features - _READABLE
         if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
@@ -71,18 +63,6 @@ def read_snapshot(root: str, options: Options) -> Snapshot:
         for name, partition in actions.items()
     ]
     return Snapshot(root, schema, files)
-
-
-def _options(options: Options) -> dict[str, str]:
-    flat = {**(options or {}), **(options or {}).get("client_kwargs", {})}
-    settings = {
-        _S3_OPTIONS.get(name, name): str(value)
-        for name, value in flat.items()
-        if isinstance(value, str | bool)
-    }
-    if settings.get("aws_endpoint_url", "").startswith("http://"):
-        settings["aws_allow_http"] = "true"
-    return settings
 
 
 def _deletions(table: Any) -> Iterator[tuple[str, bytes]]:

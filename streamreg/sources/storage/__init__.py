@@ -10,8 +10,9 @@ from streamreg.sources.storage.base import (
     redacted,
     unreachable,
 )
-from streamreg.sources.storage.changes import check_unchanged, unchanged
+from streamreg.sources.storage.changes import check_unchanged, compare, unchanged
 from streamreg.sources.storage.local import LocalStorage
+from streamreg.sources.storage.paths import absolute, canonical
 
 __all__ = [
     "DataFile",
@@ -20,7 +21,10 @@ __all__ = [
     "Options",
     "Partition",
     "Storage",
+    "absolute",
+    "canonical",
     "check_unchanged",
+    "compare",
     "is_url",
     "redacted",
     "storage_for",
@@ -30,8 +34,17 @@ __all__ = [
 
 
 def storage_for(path: str, options: Options) -> Storage:
+    """fsspec is imported only for a URL."""
     if not is_url(path):
         return LocalStorage()
+    if path.startswith(("http://", "https://")):
+        from streamreg.sources.storage.http import HttpStorage
+
+        return HttpStorage(path, options)
+    if path.startswith("ftp://"):
+        from streamreg.sources.storage.ftp import FtpStorage
+
+        return FtpStorage(path, options)
     from streamreg.sources.storage.remote import RemoteStorage
 
     return RemoteStorage(path, options)

@@ -22,7 +22,7 @@ class DataFile:
     #: Absolute with symbolic links resolved, or a URL without credentials.
     path: str
     size: int
-    #: Changes whenever the file's size, times, inode or ETag do.
+    #: Its size, and its times or version. `compare` tells what two stamps mean.
     stamp: str
     partition: Partition = ()
     format: Format = "parquet"
@@ -43,6 +43,9 @@ class Entry(NamedTuple):
 
 class Storage(Protocol):
     """A file system. Failures are raised as OSError."""
+
+    #: False where only files exist, so that no table's log can be looked for.
+    has_folders: bool
 
     def entry(self, path: str) -> Entry | None:
         """What is at a path now, if anything."""

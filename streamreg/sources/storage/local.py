@@ -9,28 +9,40 @@ from typing import Any
 import pyarrow as pa
 
 from streamreg.sources.storage.base import DataFile, Entry
+from streamreg.sources.storage.paths import canonical
+
+#: What Windows says of a path that has * or ? in it.
+_INVALID_NAME = 123
 
 
 class LocalStorage:
+    has_folders = True
+
     def entry(self, path: str) -> Entry | None:
         try:
-            return _entry(os.path.realpath(path), os.stat(path))
+            return _entry(canonical(path), os.stat(path))
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except OSError as error:
+            if getattr(error, "winerror", None) == _INVALID_NAME:
+                return None
+            raise
 
     def children(self, folder: str) -> Mapping[str, Entry]:
         with os.scandir(folder) as found:
-            return {child.name: self._child(child) for child in found}
+            return {child.name: self._child(folder, child) for child in found}
 
     def list_ahead(self, parent: str, folders: Sequence[str]) -> None:
         """A disk answers at once."""
 
-    def _child(self, child: os.DirEntry[str]) -> Entry:
+    def _child(self, folder: str, child: os.DirEntry[str]) -> Entry:
+        path = f"{folder.rstrip('/')}/{child.name}"
         try:
-            path = os.path.realpath(child.path) if child.is_symlink() else child.path
-            return _entry(path, child.stat())
+            # On Windows a folder may be a junction, and `child.stat()` may be out of date.
+            may_be_link = child.is_symlink() or child.is_dir()
+            return _entry(canonical(path) if may_be_link else path, os.stat(path))
         except OSError:  # matters only if the name turns out to be one of data
-            return Entry(child.path, is_folder=False)
+            return Entry(path, is_folder=False)
 
     def read(self, path: str, start: int, stop: int) -> bytes:
         with open(path, "rb", buffering=0) as handle:
@@ -47,4 +59,5 @@ def _entry(path: str, status: os.stat_result) -> Entry:
 
 
 def stamp_of(status: os.stat_result) -> str:
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    access = f"{status.st_mode:o}:{status.st_uid}:{status.st_gid}"
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{access}"

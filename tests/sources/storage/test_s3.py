@@ -148,3 +148,35 @@ def test_a_secret_in_a_url_is_refused_unseen(url):
     with pytest.raises(StreamregError, match="storage_options") as refusal:
         open_source(url)
     assert SECRET not in str(refusal.value)
+
+
+@pytest.mark.parametrize("named", ["t", "t/*", "t/m=1", "t/m=1/*.parquet"])
+def test_an_empty_object_may_mark_a_folder(s3, named):
+    s3.put("t", b"")
+    s3.put("t/m=1", b"")
+    s3.put("t/m=1/a.parquet", pa.table({"x": [1]}))
+    assert values(f"{s3.url}/{named}", "x", storage_options=s3.options) == [1]
+
+
+def test_a_cache_in_front_of_a_bucket(s3, tmp_path):
+    s3.put("t/m=1/a.parquet", pa.table({"x": [1]}))
+    options = {"s3": s3.options, "simplecache": {"cache_storage": str(tmp_path)}}
+    assert values(f"simplecache::{s3.url}/t", "x", storage_options=options) == [1]
+
+
+def test_delta_signs_with_the_keys_of_a_profile(s3, tmp_path, monkeypatch):
+    deltalake.write_deltalake(tmp_path / "t", pa.table({"x": [1]}))
+    for path in (tmp_path / "t").rglob("*.*"):
+        s3.put(str(path.relative_to(tmp_path)), path.read_bytes())
+    (tmp_path / "config").write_text(
+        "[profile research]\nregion = us-east-1\n"
+        f"aws_access_key_id = dummy-research\naws_secret_access_key = {SECRET}\n"
+    )
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy-other")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    s3.server.signers.clear()
+    options = {"profile": "research", "endpoint_url": s3.server.endpoint}
+    assert values(f"{s3.url}/t", "x", storage_options=options) == [1]
+    assert s3.server.signers == {"dummy-research"}
