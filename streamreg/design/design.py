@@ -232,7 +232,7 @@ class Design:
             return reason
         for name, kind in self.kinds.items():
             rival = other.kinds[name]
-            if kind != rival and "unknown" not in (kind.sort, rival.sort):
+            if not kind.agrees_with(rival, is_compared=name in self.zoned):
                 return f"column {name!r} is {kind} in one and {rival} in the other"
         return None
 
@@ -247,8 +247,8 @@ def bind(definition: Definition, source: Source) -> Design:
     """Fix the kinds of a model's columns, and what ``.`` stands for, from its first data."""
     schema = source.schema()
     roles = {definition.weights, definition.frequency, definition.folds, *definition.by}
-    dot = [name for name in data_columns(schema) if name not in roles]
-    names = Names(dict.fromkeys(schema.names), dot, source.name)
+    names = Names(dict.fromkeys(schema.names), data_columns(schema), source.name)
+    names = replace(names, dot=names.other_than(role for role in roles if isinstance(role, str)))
     formula = parse_formula(definition.formula, names)
     filtered = () if definition.filter is None else parse_expression(definition.filter).columns
     used = tuple(dict.fromkeys([*_required(definition, formula), *filtered]))

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from streamreg.design import arrays
 from streamreg.design.expression import COMPARISONS, DATE_PARTS, FUNCTIONS, Expression
 from streamreg.design.kinds import BOOLEAN, NUMBER, TEXT, Kind
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, listed
 from streamreg.statistics.labels import Labels
 
 _TIMES = ("date", "timestamp")
@@ -155,6 +155,8 @@ def _compare(test: str, left: Value, right: Value) -> Any:
     for value in (left, right):
         if value.kind.sort == "unknown":
             return value.condition()
+    if test not in ("equal", "not_equal") and (left.kind.is_ranked or right.kind.is_ranked):
+        left, right = _as_ranks(left, right)
     if isinstance(left.data, pa.DictionaryArray) and right.is_constant:
         return _compare(test, Value(left.kind, left.data.dictionary), right).take(left.data.indices)
     if "text" in (left.kind.sort, right.kind.sort):
@@ -169,6 +171,36 @@ def _compare(test: str, left: Value, right: Value) -> Any:
         a, b = left.floats(), right.floats()
         known = (a == a) & (b == b)
     return _array(getattr(np, test)(a, b), known)
+
+
+def _as_ranks(left: Value, right: Value) -> tuple[Value, Value]:
+    """Both sides of a comparison with an ordered category, as places in its order."""
+    levels, *others = {value.kind.levels for value in (left, right) if value.kind.ordered}
+    if others or not levels:
+        fault = (
+            "its categories have two orders" if others else "the data has lost its levels' order"
+        )
+        raise StreamregError(f"{fault}. List the levels that you mean, as in g in ['a', 'b'].")
+    return Value(NUMBER, _ranks(left, levels)), Value(NUMBER, _ranks(right, levels))
+
+
+def _ranks(value: Value, levels: tuple[str, ...]) -> Any:
+    if value.kind.sort not in ("text", "numeral"):
+        raise StreamregError(f"{value.kind} cannot be compared with text. Check the quotes.")
+    if value.is_constant:
+        if value.data in levels:
+            return levels.index(value.data)
+        stranger = value.data
+    else:
+        text = value.data.cast(_BYTES)
+        ranks = pc.index_in(text, pa.array(map(_encoded, levels), _BYTES))
+        if ranks.null_count == text.null_count:
+            return ranks
+        stranger = text.filter(ranks.is_null()).drop_null()[0].as_py().decode(errors="replace")
+    raise StreamregError(
+        f"{stranger!r} has no place in the order {listed(levels)}. Check its spelling, or "
+        "declare it among the categories."
+    )
 
 
 def _array(values: np.ndarray, known: Any) -> pa.Array:

@@ -11,6 +11,7 @@ from streamreg.design.expression import MAX_DEPTH, MAX_LENGTH, column
 from streamreg.design.masking import QUOTED, RESERVED, Masked
 from streamreg.design.terms import Formula, Term, Variable, parse_variable, term_name
 from streamreg.errors import StreamregError, absent_column
+from streamreg.sources.columns import respelled
 
 #: The most coefficients that a model may have. The solve takes cubic time in their number.
 MAX_COLUMNS = 5_000
@@ -36,8 +37,14 @@ class Names:
 
     def require(self, columns: Iterable[str]) -> None:
         for name in columns:
-            if name not in self.columns:
+            if name not in self.columns and name not in respelled(list(self.columns), [name]):
                 raise absent_column(name, self.source, self.columns)
+
+    def other_than(self, taken: Iterable[str]) -> list[str]:
+        """What ``.`` stands for beside some columns, which may be spelt in another case."""
+        taken, stored = dict.fromkeys(taken), list(self.columns)
+        spellings = dict(zip(stored, respelled(stored, taken), strict=True))
+        return [name for name in self.dot if spellings.get(name, name) not in taken]
 
     def lookup(self, name: str) -> Variable:
         self.require([name])
@@ -74,7 +81,7 @@ def parse_formula(text: str, names: Names) -> Formula:
     others = [terms(part) for part in (absorbed, endogenous, instruments)]
     variables = [variable for part in (responses, *others) for term in part for variable in term]
     taken = {name for variable in variables for name in variable.expression.columns}
-    regressors = terms(right, [name for name in names.dot if name not in taken], intercept=True)
+    regressors = terms(right, names.other_than(taken), intercept=True)
     _, endogenous_terms, instrument_terms = others
     if twice := set(responses) & {*regressors, *endogenous_terms, *instrument_terms}:
         name = min(map(term_name, twice))

@@ -1,13 +1,15 @@
 """What a column means to a model, whichever of many Arrow types a file stores it in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from dataclasses import field as attribute
 from typing import Literal
 
 import pyarrow as pa
 from pyarrow import types
 
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, listed
 from streamreg.sources.base import NUMERIC_TEXT
+from streamreg.sources.categories import declared_categories, is_sorted, orders_agree
 
 #: A "numeral" is text that spells numbers, and "unknown" a column seen only as nulls.
 Sort = Literal["number", "numeral", "boolean", "text", "date", "timestamp", "duration", "unknown"]
@@ -21,8 +23,28 @@ class Kind:
     #: Whether it is a category even without ``C()``.
     categorical: bool = False
     zone: str | None = None
+    #: What the first data declared of a category, as in `Categories`. Later data need only not
+    #: contradict it, so it has no part in equality.
+    ordered: bool = attribute(default=False, compare=False)
+    levels: tuple[str, ...] = attribute(default=(), compare=False)
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether ``<`` follows a declared order, where spellings would give another answer."""
+        return self.sort == "text" and self.ordered and not (self.levels and is_sorted(self.levels))
+
+    def agrees_with(self, other: "Kind", is_compared: bool) -> bool:
+        """Whether statistics that were found under the two kinds can be added."""
+        if "unknown" in (self.sort, other.sort):
+            return True
+        if self.sort == "text" and self.ordered and other.ordered:
+            orders = self.levels, other.levels
+            return self == other and (orders_agree(*orders) or orders_agree(*orders[::-1]))
+        return self == other and not (is_compared and self.is_ranked != other.is_ranked)
 
     def __str__(self) -> str:
+        if self.sort == "text" and self.ordered and self.levels:
+            return f"categories in the order {listed(self.levels)}"
         if self.sort in ("text", "unknown"):
             return "text" if self.sort == "text" else "only nulls"
         zone = f" in {self.zone or 'no time zone'}" if self.sort == "timestamp" else ""
@@ -46,6 +68,13 @@ NUMBER, BOOLEAN, TEXT = Kind("number"), Kind("boolean"), Kind("text", categorica
 
 def kind_of(field: pa.Field, source: str) -> Kind:
     """The kind of a column. One that holds several values in a row is refused."""
+    kind = _stored_kind(field, source)
+    if (declared := declared_categories(field)) is None or kind.sort == "unknown":
+        return kind
+    return replace(kind, categorical=True, ordered=declared.ordered, levels=declared.levels)
+
+
+def _stored_kind(field: pa.Field, source: str) -> Kind:
     stored, coded = value_type(field.type), types.is_dictionary(field.type)
     if is_text(stored):
         return Kind("numeral") if NUMERIC_TEXT.items() <= (field.metadata or {}).items() else TEXT

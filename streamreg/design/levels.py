@@ -1,7 +1,7 @@
 """The order, reference and names of a category's levels, which are settled only at the solve."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -10,8 +10,10 @@ import numpy as np
 from streamreg.design.definition import quoted
 from streamreg.design.design import Design
 from streamreg.design.expression import COMPARISONS, DATE_PARTS, Expression
+from streamreg.design.kinds import Kind
 from streamreg.design.terms import Variable
 from streamreg.errors import StreamregError, listed, suggestion
+from streamreg.sources.categories import is_sorted
 
 _KEEP_WHOLE = {"add", "subtract", "multiply", "floor_divide", "mod", "negative", "abs"}
 _KEEP_WHOLE |= {"absolute", "power", "square", "sign", "minimum", "maximum", "clip", "round"}
@@ -69,14 +71,26 @@ def _is_whole(expression: Expression, rounding: Mapping[str, float]) -> bool:
     return operation in (*DATE_PARTS, *_CONDITIONS)
 
 
+def level_order(kind: Kind, values: Sequence[Any]) -> list[int] | None:
+    """The positions of some sorted labels in their proper order, if that may be another."""
+    positions = range(len(values))
+    if kind.levels and not (kind.sort == "text" and is_sorted(kind.levels)):
+        # Levels that only later data has come last.
+        ranks = {level: rank for rank, level in enumerate(kind.levels)}
+        return sorted(positions, key=lambda at: ranks.get(str(values[at]), len(ranks)))
+    if kind.sort == "numeral" and all(map(_is_number, values)):  # month=9 before month=10
+        return sorted(positions, key=lambda at: float(values[at]))
+    return None
+
+
 def arrange(design: Design, variable: Variable, values: list[Any]) -> tuple[list[Level], Level]:
     """A variable's levels in the order of their columns, and the reference among them."""
     levels = [Level(position, str(value)) for position, value in enumerate(values)]
     sort = design.kind(variable).sort
     if sort == "text" and not variable.marked:
         _refuse_numbers_as_text(variable, values)
-    if sort == "numeral" and all(map(_is_number, values)):
-        levels.sort(key=lambda level: float(level.name))
+    if (order := level_order(design.kind(variable), values)) is not None:
+        levels = [levels[position] for position in order]
     by_name = {level.name: level for level in levels}
     by_value = {values[level.position]: level for level in levels}
 

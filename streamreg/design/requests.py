@@ -21,16 +21,23 @@ def request_for(
 ) -> Request:
     """Some columns serve as `labels`. `identifiers` are labels too many for a dictionary to pay."""
     text = {name for name, kind in kinds.items() if kind.sort == "text"}
+    # Statistics bound text by its spelling, which says nothing of a declared order.
+    filtered = condition.columns if condition else ()
     return Request(
         columns=tuple(kinds),
         labels=frozenset({*labels, *identifiers, *text}),
         dictionaries=frozenset(text.difference(identifiers)),
         types={name: kind.arrow_type for name, kind in kinds.items() if kind.sort in _TYPED},
+        orders={name: kinds[name].levels for name in text if _has_order(kinds[name])},
         # Short enough that a pass may build a few matrices of a batch.
         batch_rows=min(max((1 << 20) // len(kinds), 1 << 14), 1 << 17),
-        bounded=condition.columns if condition else (),
+        bounded=tuple(name for name in filtered if not kinds[name].is_ranked),
         may_match=partial(may_match, condition) if condition else None,
     )
+
+
+def _has_order(kind: Kind) -> bool:
+    return kind.ordered and bool(kind.levels)
 
 
 def in_long_batches(request: Request) -> Request:

@@ -184,6 +184,18 @@ def _conform(design: Design, batch: Batch) -> dict[str, pa.Array]:
     return columns
 
 
+def _has_infinity(times: pa.Array) -> bool:
+    """DuckDB and PostgreSQL write an infinite time as the extreme value of its integer."""
+    width = times.type.bit_width
+    ticks = arrays.numbers(times.view(pa.int64() if width == 64 else pa.int32()))
+    extreme = 2 ** (width - 1) - 1
+    if -extreme < ticks.min() and ticks.max() < extreme:
+        return False
+    present = arrays.present(times)  # The value in a null's place is arbitrary.
+    infinite = (ticks <= -extreme) | (ticks == extreme)
+    return bool((infinite if present is None else infinite & present).any())
+
+
 def _conform_column(
     design: Design, array: pa.Array, field: pa.Field, kind: Kind, source: str
 ) -> pa.Array:
@@ -196,6 +208,11 @@ def _conform_column(
         array.dictionary.null_count or not is_text(value_type(array.type))
     ):
         array = array.dictionary_decode()
+    if found.sort in ("date", "timestamp") and _has_infinity(array):
+        raise StreamregError(
+            f"Column {field.name!r} of {source} holds an infinite {found.sort}. Replace it with "
+            "null or with a real time, as DuckDB's CASE WHEN isfinite(t) THEN t END does."
+        )
     match kind.sort, found.sort:
         case "number", "numeral":
             return arrays.parse_numeric_text(array)

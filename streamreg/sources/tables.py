@@ -188,17 +188,23 @@ def _categories(column: pa.Array | pa.ChunkedArray, is_listed: bool) -> Iterator
 def _arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
     array = _converted(column, name)
     values = array.type.value_type if pa.types.is_dictionary(array.type) else None
-    if getattr(values, "extension_name", "") != "pandas.interval":
+    if values != pa.string_view() and getattr(values, "extension_name", "") != "pandas.interval":
         return array
-    named = pa.dictionary(array.type.index_type, pa.string(), array.type.ordered)
-    return pa.chunked_array(map(_named_intervals, getattr(array, "chunks", [array])), named)
+    chunks = (
+        pa.DictionaryArray.from_arrays(
+            chunk.indices, _plain_text(chunk.dictionary), ordered=array.type.ordered, safe=False
+        )
+        for chunk in getattr(array, "chunks", [array])
+    )
+    kind = pa.dictionary(array.type.index_type, pa.string(), array.type.ordered)
+    return pa.chunked_array(chunks, kind)
 
 
-def _named_intervals(array: pa.DictionaryArray) -> pa.DictionaryArray:
-    """The categories of ``pd.cut`` as pandas prints them, such as ``(0, 10]``."""
-    intervals = array.type.value_type.to_pandas_dtype().__from_arrow__(array.dictionary)
-    names = pa.array(map(str, intervals), pa.string())
-    return pa.DictionaryArray.from_arrays(array.indices, names, ordered=array.type.ordered)
+def _plain_text(levels: pa.Array) -> pa.Array:
+    """Polars' string views, which Arrow cannot decode, or the intervals of ``pd.cut``."""
+    if levels.type == pa.string_view():
+        return levels.cast(pa.string())
+    return pa.array(map(str, levels.type.to_pandas_dtype().__from_arrow__(levels)), pa.string())
 
 
 def _converted(column: Any, name: str) -> pa.Array | pa.ChunkedArray:

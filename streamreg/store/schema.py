@@ -46,6 +46,8 @@ class KindRecord:
     ]
     categorical: bool
     zone: str | None
+    ordered: bool = False
+    levels: tuple[str, ...] = ()
 
 
 @dataclass

@@ -195,8 +195,7 @@ def test_a_column_that_changes_its_case_or_its_type(frame, tmp_path):
     write(tmp_path / "b.parquet", frame[10:])
     assert_same(sr.ols("y ~ x", tmp_path), in_memory("y ~ x", frame))
     write(tmp_path / "c.parquet", frame.rename(columns={"x": "X"}))
-    with refused(r"c.parquet has no column 'x'. Did you mean 'X'"):
-        sr.ols("y ~ x", tmp_path)
+    assert_same(sr.ols("y ~ x", tmp_path), in_memory("y ~ x", pd.concat([frame, frame])))
 
 
 @pytest.mark.parametrize("kind", [pa.null(), pa.float64(), pa.string()], ids=str)

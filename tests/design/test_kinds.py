@@ -53,9 +53,9 @@ def test_text_is_categorical(tmp_path, kind):
         assert sr.ols("y ~ x", data, filter="x != 'a' and x in ['a', 'b', 'c']").nobs == 30
 
 
-def test_a_dictionary_gives_only_the_levels_in_use_in_sorted_order():
+def test_a_dictionary_gives_only_the_levels_in_use():
     frame = pd.DataFrame({"y": Y, "x": pd.Categorical([10, 2] * 30, categories=[99, 10, 2])})
-    assert list(sr.ols("y ~ x", frame).params.index) == ["Intercept", "x[T.10]"]
+    assert list(sr.ols("y ~ x", frame).params.index) == ["Intercept", "x[T.2]"]
 
 
 @pytest.mark.parametrize("kind", ["i8", "u8"])

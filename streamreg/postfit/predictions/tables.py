@@ -129,6 +129,7 @@ class Predict:
             columns=tuple(dict.fromkeys(names)),
             labels=fitted.labels.union(text, self.carried.names).intersection(names),
             dictionaries=fitted.dictionaries.intersection(names),
+            orders={},  # New rows follow the model's order of levels, whatever they declare.
             # Rows that fail the filter keep their places, so none may be skipped.
             bounded=(),
             may_match=None,
