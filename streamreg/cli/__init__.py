@@ -11,7 +11,7 @@ from io import TextIOWrapper
 from typing import cast
 
 from streamreg.cli import fit, groups, penalised, predict, report, saved
-from streamreg.errors import StreamregError, printable
+from streamreg.errors import StreamregError, TemporaryError, printable
 from streamreg.version import __version__
 
 #: The statuses that a shell reports for SIGINT, SIGPIPE and SIGTERM.
@@ -24,6 +24,10 @@ class _Terminated(KeyboardInterrupt):
 
 def _terminate(*_: object) -> None:
     raise _Terminated
+
+
+#: EX_TEMPFAIL of sysexits.h: running again may succeed.
+_TEMPORARY = 75
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         args.run(args)
     except StreamregError as error:
         print("streamreg:", *map(printable, str(error).splitlines()), file=sys.stderr)
-        return 1
+        return _TEMPORARY if isinstance(error, TemporaryError) else 1
     except MemoryError:
         remedy = "Allow it more, or fit fewer terms, levels or groups."
         print("streamreg: The process ran out of memory.", remedy, file=sys.stderr)

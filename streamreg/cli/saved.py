@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamreg.cli import arguments
 from streamreg.cli.output import Showable, add_output, show
@@ -27,11 +27,15 @@ def register(commands: arguments.Commands) -> None:
     parser.add_argument("data", nargs="*", metavar="DATA", help="sources beside those it has")
     parser.add_argument(
         "--missing-files",
-        choices=("stop", "keep", "drop"),
-        default="stop",
-        help="for files that have vanished: stop and ask (default), or keep or drop their rows",
+        action="append",
+        metavar="[GLOB=]ANSWER",
+        help="for files that have vanished: stop and ask (default), or keep or drop their rows; "
+        "may be repeated with globs",
     )
-    parser.add_argument("--restore", action="store_true", help="bring back removed files in DATA")
+    parser.add_argument(
+        "--restore", action="store_true", help="count the files in DATA, even if they were removed"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="show the outcome, change nothing")
     arguments.add_json(parser)
     arguments.add_running(parser)
 
@@ -70,9 +74,25 @@ def _update(args: Namespace) -> None:
     options = arguments.given(args, RunOptions)
     model = Model.open(args.model)
     changes = model.update(
-        args.data, missing_files=args.missing_files, restore=args.restore, **options
+        args.data,
+        missing_files=_answers(args.missing_files or []),
+        restore=args.restore,
+        dry_run=args.dry_run,
+        **options,
     )
     _report(changes, args)
+    if args.dry_run and not args.json:
+        print("This was a dry run, and the model is unchanged.")
+
+
+def _answers(given: list[str]) -> dict[str, Any]:
+    """From ``GLOB=ANSWER``, in order. An answer without a glob is for all other files."""
+    answers: dict[str, str] = {}
+    for text in sorted(given, key=lambda text: "=" not in text):
+        glob, _, answer = text.rpartition("=")
+        if answers.setdefault(glob or "*", answer) != answer:
+            raise StreamregError(f"--missing-files has two answers for {glob or '*'}. Give one.")
+    return answers
 
 
 def _show(args: Namespace) -> None:

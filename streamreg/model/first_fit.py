@@ -50,10 +50,10 @@ def _require_result(model: Model) -> None:
     """A fit that is refused leaves no model, so that it can be corrected and run again."""
     if model.history()[-1].params:
         return
-    held = model._statistics({})
+    statistics = model._statistics({})
     try:
-        if not (held.design.definition.by and held.state.nobs):
-            solve(held.design, held.state)
+        if not (statistics.design.definition.by and statistics.state.nobs):
+            solve(statistics.design, statistics.state)
     except StreamregError:
         model.path.unlink()
         raise

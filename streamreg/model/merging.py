@@ -9,7 +9,7 @@ from pathlib import Path
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError, listed
-from streamreg.model.changes import step_of
+from streamreg.model.committing import step_of
 from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
 from streamreg.model.statistics import is_unchanged
 from streamreg.statistics.state import State
@@ -30,7 +30,7 @@ def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
     removed = {p.key: p for ledger in ledgers for p in ledger.parts if p.status == "removed"}
     counted = {part.key: part for ledger in ledgers for part in ledger.counted}
     # Models copied from one another can use one id for different parts.
-    parts = {key: replace(part, id=new_id()) for key, part in (removed | counted).items()}
+    parts = {key: replace(part, id=new_id(), step=0) for key, part in (removed | counted).items()}
 
     def states() -> Iterator[tuple[str, State]]:
         for ledger in ledgers:

@@ -2,23 +2,26 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 
 from streamreg.api.incremental import IncrementalModel
 from streamreg.api.options import ResultOptions, SpecificationOptions, check_options, specify
-from streamreg.errors import StreamregError, suggestion
+from streamreg.errors import StreamregError
 from streamreg.model import merging, removing
 from streamreg.model.changes import Changes
+from streamreg.model.missing import Answers, MissingFiles
+from streamreg.model.named_rows import update_rows
 from streamreg.model.statistics import SavedStatistics, in_order
-from streamreg.model.updating import MissingFiles, update_files, update_rows
+from streamreg.model.updating import update_files
 from streamreg.passes import RunOptions
 from streamreg.sources.listing import PathLike
 from streamreg.sources.opening import followed_path, named_by_path
 from streamreg.sources.storage import is_url
-from streamreg.store.database import check_vacant, creating, transaction
-from streamreg.store.ledger import Ledger, read_head, read_history
+from streamreg.store.database import check_vacant, creating, scratch_copy, transaction
+from streamreg.store.ledger import Ledger, read_head, read_history, write_lock
 from streamreg.store.records import Head, Part, Step
 
 
@@ -27,7 +30,7 @@ class Model(IncrementalModel):
     """A model in a file. After any changes, its result is that of a fresh fit to what it holds.
 
     Get one from `create`, `open` or `merge`. Each call reads the file anew, and one that fails
-    leaves the result as it was.
+    leaves the result as it was. Threads may share it.
     """
 
     path: Path
@@ -63,7 +66,7 @@ class Model(IncrementalModel):
         path = model_path(path)
         check_vacant(path, overwrite)
         several = [models] if isinstance(models, Model | str | os.PathLike) else models
-        paths = [own.path if isinstance(own, Model) else model_path(own) for own in several]
+        paths = [x.path if isinstance(x, Model) else model_path(x) for x in several]
         if not paths:
             raise StreamregError("Name the models to merge.")
         merging.merge(path, list(map(Ledger.load, paths)), overwrite)
@@ -76,6 +79,7 @@ class Model(IncrementalModel):
         name: str | None = None,
         missing_files: MissingFiles = "stop",
         restore: bool = False,
+        dry_run: bool = False,
         **options: Unpack[RunOptions],
     ) -> Changes:
         """Add new files and replace changed ones, in the model's sources and in `data`.
@@ -83,35 +87,31 @@ class Model(IncrementalModel):
         Args:
             data: Files, folders, globs or URLs, which the model remembers as sources. Or, with
                 `name`, rows in memory.
-            name: What to hold rows from memory under. They replace any rows of that name.
+            name: What to keep rows from memory under. They replace any rows of that name.
             missing_files: For files that have vanished, whether to ``"stop"`` and ask, or to
-                ``"keep"`` or ``"drop"`` their rows.
-            restore: Whether files in `data` that were removed come back.
+                ``"keep"`` or ``"drop"`` their rows. Or a dict of those by path, folder or glob.
+            restore: Whether the files in `data` count even if they, or their rows, were removed.
+            dry_run: Whether to find out what would happen, and change nothing.
         """
         check_options(options, RunOptions)
-        if missing_files not in (answers := get_args(MissingFiles)):
-            hint = suggestion(str(missing_files), answers)
-            raise StreamregError(f"missing_files cannot be {missing_files!r}. {hint}")
-        ledger = Ledger.load(self.path)
-        if name is not None:
-            if not isinstance(name, str) or not name:
-                raise StreamregError(f"The name of rows must be some text, not {name!r}.")
-            if restore or missing_files != "stop":
-                raise StreamregError(
-                    "restore and missing_files are for files. Leave them out here."
-                )
-            return update_rows(ledger, data, name, options)
-        given = [] if data is None else _paths(data)
-        paths = [followed_path(path, options.get("storage_options")) for path in given]
-        if not paths and (restore or not (ledger.parts or ledger.head.sources)):
-            purpose = "restore" if restore else "add, since the model has no sources yet"
-            raise StreamregError(f"Name the files, folders or globs to {purpose}.")
-        return update_files(ledger, paths, missing_files, restore, options)
+        answers = Answers.of(missing_files)
+        if name is not None and not (isinstance(name, str) and name):
+            raise StreamregError(f"The name of rows must be some text, not {name!r}.")
+        if name is not None and (restore or missing_files != "stop"):
+            raise StreamregError("restore and missing_files are for files. Leave them out here.")
+        with scratch_copy(self.path) if dry_run else nullcontext(self.path) as path:
+            if name is not None:
+                return update_rows(path, data, name, options)
+            given = [] if data is None else _paths(data)
+            paths = [followed_path(root, options.get("storage_options")) for root in given]
+            with write_lock(path):
+                return update_files(Ledger.load(path), paths, answers, restore, options)
 
     def remove(self, *targets: PathLike | Iterable[PathLike]) -> Changes:
         """Take out files by path, folder or glob, or rows by name. Updates then leave them out."""
         names = [os.fspath(path) for target in targets for path in _paths(target)]
-        return removing.remove(Ledger.load(self.path), names)
+        with write_lock(self.path):
+            return removing.remove(Ledger.load(self.path), names)
 
     def _statistics(self, options: Mapping[str, Any]) -> SavedStatistics:
         return SavedStatistics.load(self.path, options)

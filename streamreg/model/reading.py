@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
-from typing import Any
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
 from streamreg.api.options import open_runner
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
+from streamreg.model.row_samples import sample_rows
 from streamreg.passes import Bar
 from streamreg.sources import Batch, DataFile, FileSource, Request, footer_digest
 from streamreg.sources.storage import Options, is_url
@@ -23,9 +24,15 @@ _SHARES = 8
 _STATE_BYTES = 1 << 28
 
 
+class FileSummary(NamedTuple):
+    state: State
+    #: See `row_samples`.
+    sample: bytes | None = None
+
+
 @dataclass(frozen=True)
 class SummariseEach:
-    """The job that finds a design's state in each file that has rows."""
+    """The job that finds a design's state, and a sample of rows, in each file that has rows."""
 
     whole: Summarise
 
@@ -37,24 +44,33 @@ class SummariseEach:
     def bulky(self) -> bool:
         return self.whole.bulky
 
-    def scan(self, batches: Iterable[Batch]) -> dict[str, State]:
+    def scan(self, batches: Iterable[Batch]) -> dict[str, FileSummary]:
         files = groupby(batches, lambda batch: batch.spans[0].source)
-        return {path: self.whole.scan(own) for path, own in files}
+        return {path: self._summarise(run) for path, run in files}
 
-    def merge(self, parts: Sequence[dict[str, State]]) -> dict[str, State]:
-        pieces: dict[str, list[State]] = {}
+    def _summarise(self, batches: Iterator[Batch]) -> FileSummary:
+        first = next(batches)
+        sample = sample_rows(self.whole.design, first)
+        return FileSummary(self.whole.scan(chain([first], batches)), sample)
+
+    def merge(self, parts: Sequence[dict[str, FileSummary]]) -> dict[str, FileSummary]:
+        by_file: dict[str, list[FileSummary]] = {}
         for part in parts:
-            for path, state in part.items():
-                pieces.setdefault(path, []).append(state)
-        return {
-            path: self.whole.merge(own) if len(own) > 1 else own[0] for path, own in pieces.items()
-        }
+            for path, summary in part.items():
+                by_file.setdefault(path, []).append(summary)
+        return {path: self._joined(summaries) for path, summaries in by_file.items()}
+
+    def _joined(self, summaries: Sequence[FileSummary]) -> FileSummary:
+        if len(summaries) == 1:
+            return summaries[0]
+        sample = next((summary.sample for summary in summaries if summary.sample), None)
+        return FileSummary(self.whole.merge([summary.state for summary in summaries]), sample)
 
 
 def read_waves(
     design: Design, source: FileSource, options: Mapping[str, Any], bar: Bar
-) -> Iterator[dict[DataFile, State]]:
-    """The files' states, a wave at a time.
+) -> Iterator[dict[DataFile, FileSummary]]:
+    """The files' summaries, a wave at a time.
 
     Waves double, so that progress is saved early and yet a large cluster is kept busy. Their
     sizes depend on the data alone, as the bits of a result must.
@@ -70,9 +86,9 @@ def read_waves(
         while end < len(files) and weight + weights[end] <= budget:
             end, weight = end + 1, weight + weights[end]
         wave = source.subset(files[start:end])
-        states = open_runner(wave, options).run_under(bar, SummariseEach(Summarise(design)))
-        yield {file: states.get(file.path, State()) for file in wave.files}
-        size = sum(state.nbytes for state in states.values())
+        found = open_runner(wave, options).run_under(bar, SummariseEach(Summarise(design)))
+        yield {file: found.get(file.path, FileSummary(State())) for file in wave.files}
+        size = sum(summary.state.nbytes for summary in found.values())
         start, budget = end, min(2 * budget, largest, weight * _STATE_BYTES / max(size, 1))
 
 

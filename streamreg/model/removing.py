@@ -6,11 +6,12 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from streamreg.errors import StreamregError
-from streamreg.model.changes import Changes, commit
+from streamreg.model.changes import Changes
+from streamreg.model.committing import commit
 from streamreg.model.fingerprints import fingerprints
+from streamreg.model.patterns import file_matcher
 from streamreg.sources import list_roots
-from streamreg.sources.names import is_glob, matches
-from streamreg.sources.storage import absolute, canonical, is_url
+from streamreg.sources.storage import absolute, is_url
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Part
 
@@ -40,28 +41,18 @@ def remove(ledger: Ledger, targets: Sequence[str]) -> Changes:
     parts += [replace(part, status="removed", fingerprint=marks[part.id]) for part in files]
     changes = Changes(removed=sorted(part.name for part in chosen.values()))
     head = replace(ledger.head, sources=tuple(sources))
-    commit(ledger, head, ledger.bound, parts, {}, changes)
-    return changes
+    return commit(ledger, head, ledger.bound, parts, {}, changes)
 
 
 def _matching(parts: Sequence[Part], target: str, root: str) -> list[Part]:
     """The parts at or under a path or glob, whether or not their files still exist."""
-    spellings, linked = {root}, set()
+    linked = set()
     if not is_url(root):
-        spellings.add(canonical(root))
         with suppress(StreamregError):  # Only a listing tells where links among the files lead.
             linked = {file.path for listing in list_roots([root]) for file in listing.files}
-    folders = tuple(f"{spelling.rstrip('/')}/" for spelling in spellings)
-    patterns = [spelling.split("/") for spelling in spellings if is_glob(spelling)]
-
-    def is_match(part: Part) -> bool:
-        if not part.file:
-            return fnmatchcase(part.name, target)
-        return (
-            part.source == root
-            or part.name in linked
-            or f"{part.name}/".startswith(folders)
-            or any(matches(part.name.split("/"), pattern) for pattern in patterns)
-        )
-
-    return list(filter(is_match, parts))
+    is_under = file_matcher(root)
+    return [
+        part
+        for part in parts
+        if (part.name in linked or is_under(part) if part.file else fnmatchcase(part.name, target))
+    ]

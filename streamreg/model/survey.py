@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from streamreg.errors import StreamregError
 from streamreg.sources import DataFile, Listing, list_roots
 from streamreg.sources.listing import PathLike, list_files
 from streamreg.sources.storage import Options, compare, storage_for
@@ -29,11 +28,11 @@ class Survey:
     #: The paths that may come back though they were removed.
     restored: set[str]
 
-    def is_in_table(self, part: Part) -> bool:
-        """Whether a file lies in a table, whose log decides what becomes of it."""
-        source = self.listings.get(part.source)
-        tables = source.tables if source else ()
-        return part.source in tables or any(part.name.startswith(f"{root}/") for root in tables)
+    def table_of(self, part: Part) -> str | None:
+        """The table that a file lies in, if any. Its log decides what becomes of the file."""
+        listing = self.listings.get(part.source)
+        tables = listing.tables if listing else ()
+        return next((t for t in tables if t == part.source or part.name.startswith(f"{t}/")), None)
 
     def silent_sources(self, vanished: Iterable[Part], options: Options) -> Iterator[str]:
         """The sources of vanished files that show nothing at all, like a disk not mounted."""
@@ -96,12 +95,3 @@ def _has_same_rows(old: DataFile, new: DataFile, columns: Iterable[str]) -> bool
     if old.schema != new.schema and not same_columns(old, new, columns):
         return False
     return compare(replace(old, schema=new.schema), new) == "same"
-
-
-def missing_error(parts: Sequence[Part]) -> StreamregError:
-    which = parts[0].name + (f" and {len(parts) - 1:,} more have" if parts[1:] else " has")
-    return StreamregError(
-        f"{which} vanished. If the rows were archived, keep them with --missing-files keep. If "
-        "they were deleted or compacted into other files, use --missing-files drop. (In Python, "
-        "missing_files='keep' or 'drop'.) The model is unchanged."
-    )

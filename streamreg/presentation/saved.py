@@ -35,7 +35,9 @@ class Holdings:
     @property
     def _counts(self) -> dict[str, int]:
         statuses = list(map(_status, self.parts))
-        return {own: statuses.count(own) for own in ("held", "archived", "named", "removed")}
+        return {
+            status: statuses.count(status) for status in ("held", "archived", "named", "removed")
+        }
 
 
 def _status(part: Part) -> str:
@@ -65,12 +67,14 @@ class History:
 def describe_changes(changes: Mapping[str, Any]) -> str:
     """A line for each of the first few paths under each verb, then the counts."""
     lines, counts = [], []
-    for verb, own in changes.items():
-        if not isinstance(own, int):
-            paths = [f"{a} -> {b}" for a, b in own.items()] if isinstance(own, Mapping) else own
-            rest = [f"and {len(own) - _MOST_PATHS:,} more"] if len(own) > _MOST_PATHS else []
+    for verb, entry in changes.items():
+        if not isinstance(entry, int):
+            paths = (
+                [f"{a} -> {b}" for a, b in entry.items()] if isinstance(entry, Mapping) else entry
+            )
+            rest = [f"and {len(entry) - _MOST_PATHS:,} more"] if len(entry) > _MOST_PATHS else []
             lines += [f"{verb:<9}{printable(path)}" for path in (*paths[:_MOST_PATHS], *rest)]
-        if count := own if isinstance(own, int) else len(own):
+        if count := entry if isinstance(entry, int) else len(entry):
             counts.append(f"{count:,} {verb.replace('_', ' ')}")
     hint = " Removed files come back with update --restore." if changes["left_out"] else ""
     return "\n".join([*lines, f"{', '.join(counts) or 'Nothing changed'}.{hint}"])

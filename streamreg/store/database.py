@@ -12,13 +12,14 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, get_args
 from uuid import uuid4
 from zlib import crc32
 
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.store.codec import Damaged, require
-from streamreg.store.migrations import FORMAT_VERSION, changed_tables, upgraded
+from streamreg.store.migrations import FORMAT_VERSION, changed_tables, current_key, upgraded
 
 APPLICATION_ID = int.from_bytes(b"sreg")
 
@@ -73,7 +74,9 @@ class Database:
             return self
         for table in filter(changed_tables(self.version).__contains__, get_args(Table)):
             for (key,) in self.connection.execute(f"SELECT DISTINCT key FROM {table}").fetchall():
-                self.put(table, key, self.get(table, key) or b"")
+                value = self.get(table, key) or b""
+                self.delete(table, [key])
+                self.put(table, current_key(table, key, value), value)
         self.connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         return Database(self.connection)
 
@@ -122,6 +125,18 @@ def creating(path: Path, overwrite: bool) -> Iterator[Database]:
             connection.execute("COMMIT")
         check_vacant(path, overwrite)
         move(draft, path)
+
+
+@contextmanager
+def scratch_copy(path: Path) -> Iterator[Path]:
+    """A copy of a model in a temporary folder, on which to try a change."""
+    with TemporaryDirectory(prefix="streamreg-") as folder:
+        copy = Path(folder, path.name)
+        with transaction(path) as database, _explained(copy):
+            copy.touch()
+            with closing(_connect(copy)) as target:
+                database.connection.backup(target)
+        yield copy
 
 
 def move(draft: Path, path: Path) -> None:

@@ -1,14 +1,15 @@
 """A model's records as they stood at one moment, and the writes that lead on from there.
 
-No lock is taken while data is read. Instead every write first checks that the model is still as
-its ledger saw it, so of two writers one is refused, and a killed one leaves no lock behind.
+The file is not locked while data is read. Instead every write first checks that the model is still
+as its ledger saw it, so of two processes one is refused, and a killed one leaves no lock behind.
 """
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from threading import RLock
 
 from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import MAX_FOLDS, Definition
@@ -20,8 +21,11 @@ from streamreg.estimation.covariance import choose_method
 from streamreg.statistics.state import State
 from streamreg.store.codec import Damaged, dumps, loads, require
 from streamreg.store.database import Database, busy, transaction
+from streamreg.store.migrations import FORMAT_VERSION
 from streamreg.store.records import Binding, Head, Part, Pending, Step, new_id
 from streamreg.store.states import decode_state, encode_state
+
+_LOCKS: dict[Path, AbstractContextManager[object]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +36,25 @@ class Ledger:
     design: Design | None = None
     parts: Sequence[Part] = ()
     pending: Sequence[Pending] = ()
+    #: How many parts `parts` leaves out. If any, the model has usable rows among them.
+    unloaded: int = 0
 
     @classmethod
     def load(cls, path: Path) -> "Ledger":
         with transaction(path) as database:
+            return cls.read(path, database)
+
+    @classmethod
+    def load_for_name(cls, path: Path, name: str) -> "Ledger":
+        """Enough to store rows under a name. A new name needs none of the other parts."""
+        with transaction(path) as database:
+            head = read_head(database)
+            last = database.get("history", _history_key(head.history - 1))
+            is_new = not database.get("parts", Part("", name, 0).stored_key)
+            is_current = database.version == FORMAT_VERSION
+            if is_current and is_new and head.binding and last and loads(Step, last).nobs:
+                _check_names(head, [])
+                return cls(path, head, _design(head.definition, head.binding), unloaded=head.parts)
             return cls.read(path, database)
 
     @classmethod
@@ -59,6 +78,10 @@ class Ledger:
     def counted(self) -> list[Part]:
         """The parts whose rows are in the fit."""
         return [part for part in self.parts if part.status != "removed"]
+
+    def has_rows(self, staying: Iterable[Part]) -> bool:
+        """Whether the model has usable rows once only those of its loaded parts stay."""
+        return bool(self.unloaded) or any(p.nobs and p.status != "removed" for p in staying)
 
     @contextmanager
     def opened(self, write: bool = False) -> Iterator[Database]:
@@ -97,11 +120,11 @@ class Ledger:
         step: Step | None,
     ) -> None:
         """Make `head` and `parts` the model's. `states` are those of theirs not yet stored."""
-        before = {part.id: part for part in self.parts}
+        before = {part.key: part for part in self.parts}
         for part in parts:
-            if before.pop(part.id, None) != part:
-                database.put("parts", part.id, dumps(part))
-        database.delete("parts", before)
+            if before.pop(part.key, None) != part:
+                database.put("parts", part.stored_key, dumps(part))
+        database.delete("parts", (part.stored_key for part in before.values()))
 
         stored = {self.head.total, *(part.id for part in self.counted)}
         staged = {entry.part.id for entry in self.pending}
@@ -116,9 +139,18 @@ class Ledger:
         if head.total != self.head.total:
             database.clear("covariances")
         if step:
-            database.put("history", f"{head.history:012}", dumps(step))
-        counts = replace(head, parts=len(parts), history=head.history + bool(step))
+            database.put("history", _history_key(head.history), dumps(step))
+        counts = replace(head, parts=self.unloaded + len(parts), history=head.history + bool(step))
         database.put("head", "", dumps(replace(counts, revision=new_id())))
+
+
+def write_lock(path: Path) -> AbstractContextManager[object]:
+    """The lock by which this process's threads take turns to change a model."""
+    return _LOCKS.setdefault(path, RLock())
+
+
+def _history_key(number: int) -> str:
+    return f"{number:012}"
 
 
 def _design(definition: Definition, binding: Binding) -> Design:

@@ -8,18 +8,33 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from streamreg.store.codec import Damaged
+from streamreg.store.codec import Damaged, loads
+from streamreg.store.records import Part
 
 FORMAT_VERSION = 2
 
+
+def _settle_archived(part: dict[str, Any]) -> None:
+    """The user has answered for an archived file, so its rows are not sought in other files."""
+    if part["status"] == "archived":
+        part["sample"] = ""
+
+
 #: The version that each step starts from, its table, and what it does to a value's parsed JSON.
 #: The JSON of a packed value is its first line.
-_STEPS: list[tuple[int, str, Callable[[Any], None]]] = []
+_STEPS: list[tuple[int, str, Callable[[Any], None]]] = [
+    (1, "parts", _settle_archived),
+]
 
 
 def changed_tables(version: int) -> set[str]:
     """The tables whose values have changed their form since a version."""
     return {table for start, table, _ in _STEPS if start >= version}
+
+
+def current_key(table: str, key: str, value: bytes) -> str:
+    """Where an upgraded value belongs. Version 1 kept each part under its id."""
+    return loads(Part, value).stored_key if table == "parts" else key
 
 
 def upgraded(version: int, table: str, value: bytes) -> bytes:

@@ -1,7 +1,8 @@
 """What a saved model records. `schema` says how each class is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from hashlib import sha256
 from typing import Literal
 from uuid import uuid4
 
@@ -80,6 +81,11 @@ class Part:
     status: Status = "held"
     #: What is left of a removed file's statistics, to know it under another path.
     fingerprint: tuple[float, ...] = ()
+    #: Hashes of a few of a file's rows, if any were taken, to find them in another file once this
+    #: one has vanished. Empty after they have been sought.
+    sample: bytes | None = field(default=None, repr=False)
+    #: How many changes the model had been through when the file was read.
+    step: int = 0
 
     @property
     def file(self) -> DataFile | None:
@@ -93,6 +99,12 @@ class Part:
     def key(self) -> tuple[bool, str]:
         """No two parts of a model share this."""
         return self.file is None, self.name
+
+    @property
+    def stored_key(self) -> str:
+        """`key` as SQLite can take it, so that a name is found without reading the other parts."""
+        text = f"{'file' if self.file else 'name'}:{self.name}"
+        return sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

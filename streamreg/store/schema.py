@@ -94,6 +94,8 @@ class PartRecord:
     digest: str
     status: Literal["held", "archived", "removed"]
     fingerprint: tuple[float, ...]
+    sample: bytes | None = None
+    step: int = 0
 
 
 @dataclass

@@ -1,5 +1,7 @@
 import json
 import shlex
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -57,6 +59,31 @@ def test_missing_files_stop_an_update(run):
     (DATA / "0.parquet").unlink()
     assert "--missing-files keep" in run("update m.streamreg", 1)
     assert "1 dropped" in run("update m.streamreg --missing-files drop")
+
+
+def test_missing_files_are_answered_by_glob_and_tried_in_a_dry_run(run):
+    run(FIT)
+    for seed in (0, 1):
+        (DATA / f"{seed}.parquet").unlink()
+    update = "update m.streamreg --missing-files drop --missing-files 'data/0*=keep'"
+    assert "was a dry run" in run(f"{update} --dry-run")
+    assert "1 kept, 1 dropped" in run(update)
+    assert_holds(sr.Model.open("m.streamreg"), [0, 2])
+    assert "two answers" in run(f"{update} --missing-files keep", 1)
+    assert "Did you mean 'keep'" in run("update m.streamreg --missing-files a=kep", 1)
+
+
+def test_faults_that_a_retry_may_cure_have_their_own_status(run, monkeypatch):
+    run(FIT)
+    DATA.rename("unmounted")
+    assert "not mounted" in run("update m.streamreg --missing-files keep", 75)
+    Path("unmounted").rename(DATA)
+    fill(DATA, [3])
+    monkeypatch.setattr("streamreg.store.database._PATIENCE", 0)
+    with closing(sqlite3.connect("m.streamreg")) as writer:
+        writer.execute("DELETE FROM states")
+        assert "Another process" in run("update m.streamreg", 75)
+    run("update m.streamreg")
 
 
 def test_files_are_listed_even_when_there_is_no_result(run):

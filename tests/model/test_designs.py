@@ -220,6 +220,17 @@ def test_a_second_pass_is_refused_by_name_without_the_rows(tmp_path):
         model.result(cov_type="nonrobust").diagnostics()
 
 
+def test_a_new_mode_neither_blocks_robust_errors_nor_loses_those_kept(tmp_path):
+    model, data = fitted(tmp_path, cov_type="HC1"), tmp_path / "data"
+    expected = sr.ols(FORMULA, data, cov_type="HC1")
+    (data / "0.parquet").chmod(0o400)
+    assert_same(model.result(), expected)
+    (data / "1.parquet").unlink()
+    changes = model.update(missing_files="keep")
+    assert (changes.action, changes.unchanged) == ("kept 1", 2)
+    assert_same(model.result(), expected)
+
+
 def test_a_report_needs_no_data(tmp_path):
     model = fitted(tmp_path)
     shutil.rmtree(tmp_path / "data")

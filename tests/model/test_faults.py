@@ -8,11 +8,13 @@ import shutil
 import sqlite3
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 import streamreg as sr
+from streamreg.errors import TemporaryError
 from streamreg.model import reading
 from streamreg.store.ledger import Ledger
 from tests.reference import assert_same, refused, write
@@ -93,16 +95,43 @@ def test_of_two_updates_at_once_no_row_counts_twice(tmp_path, data):
     assert_fresh(model, data)
 
 
-def test_an_update_that_another_overtakes_is_refused(tmp_path):
+def test_an_update_of_files_that_another_overtakes_is_refused(tmp_path, data, monkeypatch):
+    model, digests = fitted(tmp_path), reading.digests
+    fill(data, [3])
+    monkeypatch.setattr(
+        "streamreg.model.updating.digests",
+        lambda *given: model.update(rows(8), name="quick") and digests(*given),
+    )
+    with pytest.raises(TemporaryError, match="Another process is changing"):
+        model.update()
+    assert_holds(model, [0, 1, 2, 8])
+
+
+def test_threads_that_share_a_model_lose_nothing(tmp_path, data):
+    model = sr.Model.create(tmp_path / "m.streamreg", FORMULA)
+    paths = fill(data, range(8))
+
+    def add(seed):
+        if seed % 2:
+            model.update(rows(8 + seed // 2), name=str(seed))
+        else:
+            model.update(paths[seed // 2 % 8])
+        return model.result().nobs
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(nobs % 40 == 0 for nobs in pool.map(add, range(24)))
+    assert_holds(model, range(20))
+
+
+def test_named_rows_are_added_though_another_update_overtakes_them(tmp_path):
     model = fitted(tmp_path)
 
     def slow_rows():
         yield rows(7)
         model.update(rows(8), name="quick")
 
-    with refused("Another process is changing"):
-        model.update(slow_rows(), name="slow")
-    assert_holds(model, [0, 1, 2, 8])
+    model.update(slow_rows(), name="slow")
+    assert_holds(model, [0, 1, 2, 7, 8])
 
 
 def test_a_reader_is_not_locked_out_by_a_writer(tmp_path):

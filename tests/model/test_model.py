@@ -87,7 +87,9 @@ def test_another_file_with_the_same_footer_is_no_rename(model, data, tmp_path):
     with refused("a.parquet has vanished"):
         model.update()
     model.remove(first)
-    assert model.update().added == [str(data / "b.parquet")]
+    with refused("removed with .*a.parquet may have been rewritten into .*b.parquet"):
+        model.update()
+    assert model.update(data / "b.parquet", restore=True).added == [str(data / "b.parquet")]
 
 
 def test_renames_moves_and_spellings_count_once(model, data, tmp_path, monkeypatch):
@@ -345,3 +347,28 @@ def test_options_for_files_are_refused_with_named_rows(tmp_path):
     model = sr.Model.create(tmp_path / "rows.streamreg", "y ~ x")
     with pytest.raises(sr.StreamregError, match="are for files"):
         model.update({"y": [1, 2, 4], "x": [1, 2, 3]}, name="a", missing_files="drop")
+
+
+def test_a_dry_run_tells_what_an_update_would_do_and_changes_nothing(model, data, monkeypatch):
+    monkeypatch.setattr("streamreg.model.reading.FIRST_FILES", 1)
+    (data / "0.parquet").unlink()
+    fill(data, range(3, 7))
+    before = model.path.read_bytes()
+    tried = model.update(missing_files="drop", dry_run=True)
+    assert model.update(rows(9), name="more", dry_run=True).added == ["more"]
+    assert model.path.read_bytes() == before
+    assert tried == model.update(missing_files="drop")
+    assert tried.action == "added 4, dropped 1"
+
+
+def test_a_new_name_reads_no_other_part(model, monkeypatch):
+    from streamreg.store.database import Database
+
+    values, tables = Database.values, []
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "values", lambda *given: tables.append(given[1]) or values(*given))
+        for seed in (3, 4, 5):
+            model.update(rows(seed), name=f"\ud800{seed}")
+    assert tables == []
+    assert model.update(rows(6), name="\ud8004").action == "replaced 1"
+    assert_holds(model, [0, 1, 2, 3, 5, 6])
