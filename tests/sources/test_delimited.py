@@ -1,10 +1,19 @@
+import csv
 import gzip
+import io
 from datetime import UTC, date, datetime
 
+import numpy as np
+import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+import streamreg as sr
 from streamreg.errors import StreamregError
 from streamreg.sources import NUMERIC_TEXT, data_columns, open_source
+from streamreg.sources.formats import blocks
+from streamreg.sources.storage import DataFile, LocalStorage
 from tests.sources.reading import batches, row_numbers, values
 
 CLEAN = "x,g\n1.5,EU\n2,NA\n"
@@ -32,6 +41,21 @@ def save(tmp_path):
         ("Sales,\n,\n" + CLEAN, "a.csv"),
         ('"","x","g"\n"1",1.5,"EU"\n"2",2,"NA"\n', "a.csv"),
         (CLEAN, "it's [1]*?.csv"),
+        (CLEAN.replace(",", "|"), "a.psv"),
+        ('"x" "g"\n"1" 1.5 "EU"\n"2" 2 "NA"\n', "a.txt"),
+        ('"x","g"\n"1",1.5,"EU"\n"2",2,"NA"\n', "a.csv"),
+        ("x\tg\nfirst\t1.5\tEU\nsecond\t2\tNA\n", "a.tsv"),
+        ("\ufeffsep=;\r\n" + CLEAN.replace(",", ";"), "a.csv"),
+        ("x,g,\n1.5,EU\n2,NA\n", "a.csv"),
+        ("x,g\n1.5,EU,\n2,NA,\n", "a.csv"),
+        ("Title,\n\n" + CLEAN, "a.csv"),
+        ("Sales, by region, in euros\n2024\n" + CLEAN, "a.csv"),
+        ("x,g\r\n1.5,EU\n2,NA\r", "a.csv"),
+        (CLEAN.replace("\n", "\r"), "a.csv"),
+        (CLEAN.replace("\n", "\r\r\n"), "a.csv"),
+        ("x,g\n1.5,EU\n  \n2,NA\n \t", "a.csv"),
+        ('x, "g"\n "1.5" , "EU"\n"2", "NA" ', "a.csv"),
+        (gzip.compress(b"x,g\n1.5,E", mtime=0) + gzip.compress(b"U\n2,NA", mtime=0), "a.csv.gz"),
     ],
 )
 def test_files_as_people_save_them(save, content, name):
@@ -134,6 +158,24 @@ def test_total_may_be_a_label(save):
         ("x,g\n$5,a\n", "formatted numbers"),
         ("x,g\n1,é\n".encode("latin-1"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-8"),
+        (b"x,g\n" + b"1,a\n" * 50_000 + b"1,\xe9\n", "Line 50002 .* UTF-8"),
+        ("x,g\n" + "1,a\n" * 1500 + "x,g,h\n" + "1,a,b\n" * 100, "Line 1502 .* more fields"),
+        ("x,g\n1,a\n\nx,g,h\n" + "1,a,b\n" * 100, "Line 4 .* more fields"),
+        ("x,g\na,b\nx,g,h\n" + "1,a,b\n" * 100, "Line 3 .* more fields"),
+        ("x,g\n1,5,a\n2,5,b\n", "Line 2 .* more fields"),
+        ('x,g\n1,"a\n2,b\n3,c\n', "Line 2 .* quote that is not closed"),
+        ('x,g\n1,a\n2,"b\n3,"c\n4,d\n', "Line 3 .* quote that is not closed"),
+        ('x,g\n1,"a\nb"\n"1"2,c\n', "Line 4 .* quote that is not closed"),
+        ('x,g\n1,a\n2,"b', "Line 3 .* quote that is not closed"),
+        ("x,g\n" + "1,a\n" * 3000 + "2024_01,a\n", "'x' in row 3,001 .* has '2024_01'"),
+        ("x,g\n" + "1,a\n" * 3000 + "0x10,a\n", "has '0x10'"),
+        ("x,g\n" + "true,a\n" * 3000 + "1,a\n", "has '1'"),
+        ("x,g\n" + "2024-01-05 01:00,a\n" * 3000 + "24-01-05 01:00,a\n", "has '24-01-05 01:00'"),
+        ("x,g\n" + "2024-01-05 01:00,a\n" * 3000 + "2024-01-05 01:00Z,a\n", "has '.*Z'"),
+        ("x;g\n" + "1;0,5\n" * 3000 + "1.234;0,5\n", "has '1.234'"),
+        ("x,g\n31/01/2024 13:00 PM,a\n", "has '31/01/2024 13:00 PM'"),
+        ("x,g\n1,EU\n2,NA\nNA,EU\n", "'g' in row 2 .* 'NA', which may be a label"),
     ],
     ids=lambda value: repr(value[:20]),
 )
@@ -147,3 +189,97 @@ def test_truncated_gzip(save):
     content = gzip.compress(b"x\n" + b"".join(b"%d\n" % number for number in range(50_000)))
     with pytest.raises(StreamregError, match=r"a\.csv\.gz cannot be read"):
         values(save(content[:-5000], "a.csv.gz"), "x")
+
+
+def test_gzip_with_a_flipped_bit(save):
+    numbers = np.random.default_rng(0).integers(1000, size=3000).tolist()
+    content = gzip.compress("".join(f"{n}\n" for n in ["x", *numbers]).encode(), mtime=0)
+    for at in [*range(10, len(content), 101), len(content) - 5, len(content) - 1]:
+        damaged = bytearray(content)
+        damaged[at] ^= 4
+        with pytest.raises(StreamregError, match="truncated, corrupt"):
+            values(save(bytes(damaged), "a.csv.gz"), "x")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_a_file_of_several_blocks(save, name):
+    """Line breaks in quotes fall on the blocks' ends, and a late fault is still placed."""
+    pack = (lambda text: gzip.compress(text.encode(), 1)) if name.endswith("gz") else str
+    text = "x,g\n" + "".join(f'{n},"{"a" * 200}\n{n % 3}"\n' for n in range(45_000))
+    path = save(pack(text), name)
+    assert values(path, "x") == list(range(45_000))
+    assert max(batch.data.num_rows for batch in batches(path, "x", batch_rows=25_000)) < 25_000
+    with pytest.raises(StreamregError, match="Line 90002 "):
+        values(save(pack(text + "1\n"), name), "x")
+
+
+def test_a_late_bad_checksum_is_refused(save):
+    content = bytearray(gzip.compress(b"x,g\n" + b"1.5,some long label\n" * 300_000, 1))
+    content[-6] ^= 1
+    with pytest.raises(StreamregError, match="truncated, corrupt"):
+        values(save(bytes(content), "a.csv.gz"), "x")
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(
+    body=st.lists(st.lists(st.text('ab ,"\n\ré', max_size=4), min_size=2, max_size=2), max_size=8),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    step=st.integers(1, 60),
+)
+def test_cells_are_those_written_wherever_blocks_end(tmp_path_factory, body, quoting, step):
+    body = [["a", "b"], *body]
+    csv.writer(text := io.StringIO(), quoting=quoting).writerows([["g", "h"], *body])
+    path = tmp_path_factory.getbasetemp() / "cells.csv"
+    size = path.write_bytes(text.getvalue().encode())
+    file = blocks.TextFile(DataFile(str(path), size, "", format="text"), LocalStorage())
+    tables = file.tables({0: pa.string(), 1: pa.string()}, step=step)
+    assert [[g.as_py(), h.as_py()] for t in tables for g, h in zip(*t, strict=True)] == body
+
+
+def test_inch_marks_are_not_quotes(save):
+    assert values(save('g,x\n5" nail,1\nbolt,2\n6",3\n'), "g") == ['5" nail', "bolt", '6"']
+
+
+def test_a_late_decimal_comma(save):
+    path = save("x;y\n" + "1;0,5\n" * 3000 + "1,5;2\n")
+    assert values(path, "x")[-2:] == [1, 1.5]
+
+
+def test_times_to_the_nanosecond_and_around_noon(save):
+    assert values(save("t,x\n2020-01-02T03:04:05.123456789,1\n"), "t")[0].microsecond == 123456
+    clocks = ["12:05 AM", "1:05 am", "12:05 PM", "11:05 pm"]
+    path = save("t,x\n" + "".join(f"1/31/2024 {clock},1\n" for clock in clocks) + "2/1/2024,1\n")
+    assert [time.hour for time in values(path, "t")] == [0, 1, 12, 23, 0]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ('"","x","g"\n"1",1,"TX"\n"2",NA,NA\n"3",3,"NA"\n', ["TX", None, "NA"]),
+        ('x,g\n1,"TX"\n2,NULL\n3,"NULL"\n4,""\n', ["TX", None, "NULL", None]),
+        ("x,g\n1,TX\n2,\\N\n3,#N/A\n4,NaN\n5,None\n", ["TX", None, None, None, "None"]),
+        ('x,g\n1,"Paris, TX"\n2,NA\n', ["Paris, TX", "NA"]),
+    ],
+)
+def test_marks_of_missing_text(save, content, labels):
+    assert values(save(content), "g") == labels
+
+
+@pytest.mark.parametrize(
+    ("codes", "levels"),
+    [
+        (['"0110"', '"110"', '"250.1"', '"250.10"'], 4),
+        (["0110", "110", "7"], 3),
+        (["12", "12.0", "007", "0", "0.0", "0.5", ".5"], 4),
+    ],
+)
+def test_codes_that_differ_stay_apart(save, codes, levels):
+    rows = "".join(f"{n * n % 7},{n},{code}\n" for n, code in enumerate(codes * 4))
+    path = save("y,x,code\n" + rows)
+    assert len(sr.ols("y ~ 0 + C(code)", path).params) == levels
+    assert sr.ols("y ~ x | code", path).df_resid == 4 * len(codes) - levels - 1
+    assert list(sr.ols("y ~ code", path).params.index) == ["Intercept", "code"]
+
+
+def test_a_column_in_another_letter_case(save):
+    assert values(save("X,G\nNA,a\n" + ",a\n" * 3000 + "1,a\n"), "x")[-1] == 1

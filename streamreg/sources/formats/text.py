@@ -1,17 +1,29 @@
-"""CSV and its kin as a format."""
-
-from __future__ import annotations
+"""CSV and its kin, plain or gzipped: columns of cells as columns of values."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from streamreg.sources.base import Batch, Request
-from streamreg.sources.delimited import read_text, text_schema
-from streamreg.sources.storage import DataFile, Storage
+from streamreg.errors import StreamregError
+from streamreg.sources.base import NUMERIC_TEXT, Batch, Request
+from streamreg.sources.batching import sliced
+from streamreg.sources.columns import INDEX, positions, respelled
+from streamreg.sources.dictionaries import encoded
+from streamreg.sources.formats import spellings
+from streamreg.sources.formats.blocks import TextFile
+from streamreg.sources.formats.spellings import EMPTY, LABEL, TEXT, Spelling, spelling_of, without
+from streamreg.sources.storage import DataFile, Storage, unchanged
 
-_SAMPLE_BYTES = 1 << 16
+_SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 16, 2048
+_TOTAL = "Total|TOTAL|total|Totals|Grand Total|Grand total|Sum"
+_MISFIT = "{}, unlike the values in its first rows. Correct it, or leave the cell empty."
+_LABEL_OR_MISSING = (
+    "{}, which may be a label, or missing as it is among the file's numbers. "
+    "Save the file with missing cells empty, or with all text in quotes."
+)
 
 
 @dataclass(frozen=True)
@@ -21,14 +33,134 @@ class TextReader:
     request: Request
 
     def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
-        return read_text(file, storage, self.request)
+        with unchanged(file, storage):
+            sheet = _Sheet(file, storage, self.request.columns)
+            keys = [key for key, _ in file.partition if key not in sheet.names]
+            found = positions(self.request.columns, sheet.names + keys, file.path)
+            chosen = {at: self._spelling(sheet, at) for at in found if at < len(sheet.names)}
+            yield from sliced(sheet.batches(chosen), file.path, 0, self.request)
+
+    def _spelling(self, sheet: "_Sheet", at: int) -> Spelling:
+        name, spelling = sheet.names[at], sheet.spelling(at, needed=True)
+        if spelling is EMPTY and name in self.request.dictionaries:  # a file of the one region NA
+            return sheet.text
+        is_label = name in self.request.labels and spelling.type == pa.float64()
+        return LABEL if is_label and LABEL.fits(without(sheet.sample[at])) else spelling
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
-        return text_schema(file, storage, needed)
+        with unchanged(file, storage):
+            sheet = _Sheet(file, storage, needed)
+            spelt = (sheet.spelling(at, name in needed) for at, name in enumerate(sheet.names))
+            return pa.schema(sheet.field(at, spelling) for at, spelling in enumerate(spelt))
 
     @staticmethod
     def sample(file: DataFile, storage: Storage) -> bytes:
         """The file's two ends."""
         length = min(file.size, _SAMPLE_BYTES)
         return b"".join(storage.read(file.path, at, at + length) for at in (0, file.size - length))
+
+
+class _Sheet(TextFile):
+    """A file's columns, each of which is spelt throughout as it is in the first rows."""
+
+    def __init__(self, file: DataFile, storage: Storage, wanted: Collection[str]) -> None:
+        super().__init__(file, storage)
+        names = [name or f"column{at}" for at, name in enumerate(self.dialect.header)]
+        self.names = respelled(names, wanted)
+        self.text = spellings.QUOTED_TEXT if self.dialect.quotes_text else TEXT
+        tables = [[pa.nulls(0, pa.string())] * len(self.names)]
+        for table in self._cells(*range(len(self.names))):
+            tables.append(table)
+            if sum(len(table[0]) for table in tables) >= _SAMPLE_ROWS:
+                break
+        self.sample = [pa.concat_arrays(c)[:_SAMPLE_ROWS] for c in zip(*tables, strict=True)]
+        commas = (cells for cells in self.sample if b"," in cells.buffers()[2].to_pybytes())
+        self._commas = any(spelling_of(without(c)) is spellings.DECIMAL_COMMA for c in commas)
+        self._number = spellings.DECIMAL_COMMA if self._commas else spellings.NUMBER
+
+    def _cells(self, *columns: int) -> Iterator[list[pa.Array]]:
+        return self.tables(dict.fromkeys(columns, pa.string()), step=2 * _SAMPLE_BYTES)
+
+    def field(self, at: int, spelling: Spelling) -> pa.Field:
+        marks = NUMERIC_TEXT if spelling is LABEL else None
+        # R's row names and pandas' index are written under an empty heading.
+        return pa.field(
+            self.names[at], spelling.type, True, marks if self.dialect.header[at] else INDEX
+        )
+
+    def spelling(self, at: int, needed: bool) -> Spelling:
+        spelling = spelling_of(values := without(self.sample[at]), self._commas)
+        for undecided in (EMPTY, spellings.EITHER_ORDER) if needed else ():
+            if spelling is undecided:
+                later = (without(cells) for (cells,) in self._cells(at))
+                unlike = next((found for found in later if not undecided.fits(found)), values)
+                spelling = spelling_of(values := pa.concat_arrays([values, unlike]), self._commas)
+        if needed and (flaw := spellings.flaw(values, spelling)):
+            raise self._refusal(at, *flaw)
+        if needed and spelling is TEXT is self.text and (word := self._doubtful_word(at)):
+            raise self._refusal(at, word, _LABEL_OR_MISSING)
+        if spelling is self._number and LABEL.fits(values):  # Quotes and zeros mark codes.
+            unpadded = pc.replace_substring_regex(values, r"^0+(\d)", r"\1")
+            merged = len(unpadded.unique()) < len(values.unique())
+            return LABEL if merged or at in self.dialect.quoted else spelling
+        return self.text if spelling is TEXT else spelling
+
+    def _doubtful_word(self, at: int) -> str | None:
+        """A word such as NA that a column of text shares with one of numbers."""
+        words = set(spellings.WORDS).intersection(self.sample[at].unique().to_pylist())
+        numbers = (c for c in self.sample if words and spelling_of(without(c)).type == "double")
+        return next((word for c in numbers for word in c.to_pylist() if word in words), None)
+
+    def batches(self, chosen: dict[int, Spelling]) -> Iterator[pa.RecordBatch]:
+        """Some columns' values in every row. The first column is searched for a row of totals."""
+        types = {at: pa.string() for at in (0, *chosen)}
+        types |= {at: pa.float64() for at in chosen if chosen[at] is self._number}
+        totals = []
+        for table in self.tables(types, "," if self._commas else "."):
+            if table[0].type == pa.string() and not totals:
+                totals = table[0].filter(spellings.matches(table[0], _TOTAL))[:1].to_pylist()
+                if totals and self._has_sums():
+                    raise self._refusal(0, totals[0], "{}, a row of totals. Delete that row.")
+            cells = dict(zip(types, table, strict=True))
+            batch = pa.record_batch(table[:1], ["first"]).select([])  # keeps the number of rows
+            for at, spelling in chosen.items():
+                column = self._converted(at, spelling, cells[at])
+                batch = batch.append_column(self.field(at, spelling).with_type(column.type), column)
+            yield batch
+
+    def _converted(self, at: int, spelling: Spelling, cells: pa.Array) -> pa.Array:
+        """Each distinct cell is read once."""
+        if cells.type == pa.float64():
+            return cells
+        coded = encoded(cells)
+        if (values := spelling.read(coded.dictionary)) is None:
+            raise self._refusal(at, spelling.misfit(coded.dictionary), _MISFIT)
+        if values.equals(coded.dictionary):
+            return coded
+        return (encoded(values) if values.type == pa.string() else values).take(coded.indices)
+
+    def _has_sums(self) -> bool:
+        """Whether a row marked Total is one. In a column of text, that may be just a label."""
+        if spelling_of(without(without(self.sample[0]), _TOTAL)) not in (TEXT, EMPTY):
+            return True
+        sums, largest = np.zeros((2, len(self.names)))
+        for table in self._cells(*range(len(self.names))):
+            is_total = spellings.matches(table[0], _TOTAL).fill_null(False)
+            for at, numbers in enumerate(map(self._number.read, table)):
+                if numbers is not None:
+                    sums[at] += pc.sum(numbers.filter(pc.invert(is_total)), min_count=0).as_py()
+                    totals = numbers.filter(is_total).drop_null().to_pylist()
+                    largest[at] = max([largest[at], *totals], key=abs)
+        return bool((abs(largest - sums) < 0.001 * abs(sums)).any())
+
+    def _refusal(self, at: int, value: str, problem: str) -> StreamregError:
+        """A refusal of a value, which `problem` has as {}. Its row is sought only now."""
+        row = 1
+        for (cells,) in self._cells(at):
+            found = pc.index(pc.utf8_trim_whitespace(cells), value).as_py()
+            row += len(cells) if found < 0 else found
+            if found >= 0:
+                break
+        where = f"Column {self.names[at]!r} in row {row:,} of {self.path}"
+        return StreamregError(f"{where} has {problem.format(repr(value[:60]))}")
