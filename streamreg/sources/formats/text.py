@@ -116,7 +116,7 @@ class _Sheet(TextFile):
         """Some columns' values in every row. The first column is searched for a row of totals."""
         types = {at: pa.string() for at in (0, *chosen)}
         types |= {at: pa.float64() for at in chosen if chosen[at] is self._number}
-        totals = []
+        totals: list[str] = []
         for table in self.tables(types, "," if self._commas else "."):
             if table[0].type == pa.string() and not totals:
                 totals = table[0].filter(spellings.matches(table[0], _TOTAL))[:1].to_pylist()
