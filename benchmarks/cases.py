@@ -55,6 +55,8 @@ CASES = {
     "weights": Case(data.TRIPS, replace(TRIPS, weights="x1"), ENGINES),
     "filter": Case(data.TRIPS, replace(TRIPS, filter="x0 > 10"), ENGINES),
     "csv": Case(data.CSV, TRIPS),
+    "csv-gzip": Case(data.CSV_GZIP, TRIPS),
+    "csv-many": Case(data.CSV_MANY, TRIPS),
     # Robust errors
     "plain": Case(data.KEYED, KEYED),
     "hc1": Case(data.KEYED, replace(KEYED, cov_type="HC1"), beside="plain"),

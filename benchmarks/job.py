@@ -63,4 +63,4 @@ class Job:
 
     @property
     def is_csv(self) -> bool:
-        return next(Path(self.data).iterdir()).suffix == ".csv"
+        return ".csv" in next(Path(self.data).iterdir()).suffixes

@@ -4,6 +4,7 @@ The response is `y`, the numeric columns are `x0`, `x1`, ... and files are writt
 defaults (Snappy, row groups of about a million rows) unless a workload says otherwise.
 """
 
+import gzip
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -47,7 +48,7 @@ class Workload:
 
     def _write(self, folder: Path) -> None:
         table = pa.table(self.draw(np.random.default_rng(SEED), self.rows))
-        write = pyarrow.csv.write_csv if self.suffix == "csv" else pq.write_table
+        write = pq.write_table if self.suffix == "parquet" else _write_csv
         size = -(-self.rows // self.files)
         for index in range(self.files):
             path = folder / f"part-{index:04}.{self.suffix}"
@@ -57,6 +58,12 @@ class Workload:
         for path in self.folder().iterdir():
             for copy in range(copies):
                 (folder / f"{copy}-{path.name}").hardlink_to(path)
+
+
+def _write_csv(table: pa.Table, path: Path) -> None:
+    """Gzipped at the default level of the gzip command, if the name says so."""
+    with gzip.open(path, "wb", 6) if path.suffix == ".gz" else path.open("wb") as file:
+        pyarrow.csv.write_csv(table, file)
 
 
 def _cached(name: str, fill: Callable[[Path], None]) -> Path:
@@ -177,4 +184,6 @@ VERY_WIDE = Workload("very-wide", partial(normal, columns=1_001), rows=100_000, 
 KEYED = Workload("keyed", keyed, rows=8_000_000, files=8)
 DECIMALS = Workload("decimals", decimal_trips, rows=12_000_000, files=4)
 CSV = Workload("csv", trips, rows=4_000_000, files=4, suffix="csv")
+CSV_GZIP = replace(CSV, name="csv-gzip", suffix="csv.gz")
+CSV_MANY = replace(CSV, name="csv-many", rows=200_000, files=100)
 LONG_LABELS = Workload("long-labels", long_labels, rows=8_000_000, files=8)

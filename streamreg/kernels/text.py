@@ -1,14 +1,18 @@
 """Loops over the bytes of text."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
+from streamreg.kernels.arrays import Ids
 from streamreg.kernels.compiled import inlined, kernel
+from streamreg.kernels.machine import pointer, stack
+
+Bytes = Annotated[np.ndarray, np.uint8, 1]
 
 _QUOTE, _LINE_FEED, _RETURN = map(np.uint8, b'"\n\r')
 _SLOT_BITS, _MOST_LABELS, _LONGEST = 11, 512, 15
-_SLOTS = 1 << _SLOT_BITS
+_SLOTS, _KEYS = 1 << _SLOT_BITS, 2 << _SLOT_BITS
 #: For each length, the bytes of two words that a label fills.
 _MASKS = (np.tri(_LONGEST + 1, k=-1, dtype=np.uint8) * 255).view("<u8")
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -20,14 +24,14 @@ def _is_edge(byte: np.uint8, separator: np.uint8) -> Any:
 
 
 @kernel
-def scan_lines(text: np.ndarray, separator: np.uint8) -> tuple[Any, Any, Any]:
+def scan_lines(text: Bytes, separator: int) -> tuple[Any, Any, Any]:
     """How many whole lines, whether quotes are paired and at the edges of cells, and if ASCII."""
     if not len(text):
         return 0, False, True
-    before, inner, after = text[:-2], text[1:-1], text[2:]
+    before, inner, after, mark = text[:-2], text[1:-1], text[2:], np.uint8(separator)
     odd, stray, bits = text[0] == _QUOTE, False, text[0]
     for at in range(len(inner)):  # With no branch and no type wider than a byte, it vectorises.
-        at_edge = _is_edge(before[at], separator) | _is_edge(after[at], separator)
+        at_edge = _is_edge(before[at], mark) | _is_edge(after[at], mark)
         odd ^= inner[at] == _QUOTE
         stray |= (inner[at] == _QUOTE) & ~at_edge
         bits = np.uint8(bits | inner[at])
@@ -43,37 +47,31 @@ def number_labels(offsets: np.ndarray, text: np.ndarray) -> tuple[np.ndarray, np
     None unless the labels are few and short enough to be compared as two machine words.
     """
     padded = np.concatenate([text, np.zeros(16, np.uint8)])
-    words = np.ndarray(len(text) + 9, "<u8", padded, strides=1)  # One starts at every byte.
     codes, firsts = np.empty(len(offsets) - 1, np.int32), np.empty(_MOST_LABELS, np.int32)
-    keys, slots = np.empty((_SLOTS, 2), np.uint64), np.full(_SLOTS, -1, np.int32)
-    count = _number_labels(offsets.view(np.uint32), words, codes, firsts, keys, slots)
+    count = _number_labels(offsets, padded, codes, firsts)
     return None if count < 0 else (codes, firsts[:count])
 
 
 @kernel
-def _number_labels(
-    offsets: np.ndarray,
-    words: np.ndarray,
-    codes: np.ndarray,
-    firsts: np.ndarray,
-    keys: np.ndarray,
-    slots: np.ndarray,
-) -> int:
+def _number_labels(offsets: Ids, text: Bytes, codes: Ids, firsts: Ids) -> int:
+    keys, slots = stack(_KEYS, np.uint64), stack(_SLOTS, np.int32)
+    for at in range(_SLOTS):
+        slots[at] = -1
     count = 0
     for row in range(len(codes)):
-        start = np.uint32(offsets[row])  # Numba checks a signed index for being negative.
-        length = np.uint32(offsets[row + 1] - start)
+        length = np.uint32(offsets[row + 1] - offsets[row])
         if length > _LONGEST:
             return -1
-        low = words[start] & _MASKS[length, 0]
-        high = words[np.uint32(start + 8)] & _MASKS[length, 1] | np.uint64(length) << np.uint64(56)
-        slot = np.uint32((low * _GOLDEN ^ high) * _GOLDEN >> np.uint64(64 - _SLOT_BITS))
-        while slots[slot] >= 0 and (keys[slot, 0] != low or keys[slot, 1] != high):
-            slot = np.uint32((slot + 1) % _SLOTS)
+        words = pointer(np.int64(text.ctypes.data) + offsets[row], np.uint64)
+        low = words[0] & _MASKS[length, 0]
+        high = words[1] & _MASKS[length, 1] | np.uint64(length) << np.uint64(56)
+        slot = np.int64((low * _GOLDEN ^ high) * _GOLDEN >> np.uint64(64 - _SLOT_BITS))
+        while slots[slot] >= 0 and (keys[2 * slot] != low or keys[2 * slot + 1] != high):
+            slot = (slot + 1) % _SLOTS
         if slots[slot] < 0:
             if count == _MOST_LABELS:
                 return -1
-            slots[slot], keys[slot, 0], keys[slot, 1], firsts[count] = count, low, high, row
+            slots[slot], keys[2 * slot], keys[2 * slot + 1], firsts[count] = count, low, high, row
             count += 1
         codes[row] = slots[slot]
     return count

@@ -60,7 +60,7 @@ class TextFile:
     ) -> Iterator[list[pa.Array]]:
         """Some columns of each block: in their types if Arrow can read them so, else as text."""
         text = mmap(-1, 2 * _BLOCK_BYTES + 1)  # Memory is slow to touch first, so it is reused.
-        view, separator = memoryview(text), np.uint8(self.dialect.separator[0])
+        view, separator = memoryview(text), ord(self.dialect.separator)
         with self._opened(self._head if len(self._head) < _HEAD_BYTES else None) as stream:
             line, size = 1 + _lines(stream.read(self.dialect.start)), 0
             while (fresh := stream.readinto(view[size : size + step])) or size:
