@@ -16,7 +16,7 @@ import dask.base
 from distributed import Client, Future, KilledWorker
 from distributed.scheduler import NoWorkerError
 
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, TemporaryError
 from streamreg.passes.job import Job, T
 from streamreg.passes.local import Compute
 from streamreg.passes.plan import Graph, Run, build_graph, task_name
@@ -63,7 +63,7 @@ def _connected(scheduler: Client | str) -> AbstractContextManager[Client]:
         try:
             return closing(Client(scheduler, timeout=CONNECT_TIMEOUT, set_as_default=False))
         except (OSError, ValueError, TypeError) as error:
-            raise StreamregError(
+            raise TemporaryError(
                 f"Cannot reach a Dask scheduler at {scheduler} ({error}). "
                 "Check the address, and that the scheduler is running."
             ) from None
@@ -91,11 +91,11 @@ def _explained(client: Client) -> Iterator[None]:
             "See their logs; they may need more memory for each thread."
         ) from None
     except NoWorkerError:
-        raise StreamregError("No worker joined the cluster in time. Start some.") from None
+        raise TemporaryError("No worker joined the cluster in time. Start some.") from None
     except (CancelledError, OSError) as error:
         if isinstance(error, OSError) and client.status == "running":
             raise
-        raise StreamregError(
+        raise TemporaryError(
             "The work was lost: the cluster has stopped, restarted or become unreachable. Run "
             "again once it is back. A saved model resumes from the files that it had finished."
         ) from None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, TemporaryError
 from streamreg.sources.names import Format
 
 Options = Mapping[str, Any] | None
@@ -67,9 +68,14 @@ def is_url(path: str) -> bool:
     return "://" in path
 
 
+#: The errors of an outage. A remote file system reports all that may pass as EIO.
+_PASSING = {errno.EIO, errno.ETIMEDOUT, errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN}
+
+
 def unreachable(path: str, error: OSError) -> StreamregError:
     cause = str(error.strerror or error).rstrip(".")
-    return StreamregError(f"Cannot read {path}: {cause}. Check the path and your access to it.")
+    kind = TemporaryError if error.errno in _PASSING else StreamregError
+    return kind(f"Cannot read {path}: {cause}. Check the path and your access to it.")
 
 
 def redacted(error: Exception, options: Options) -> str:

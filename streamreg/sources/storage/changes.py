@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
-from streamreg.errors import StreamregError
+from streamreg.errors import TemporaryError
 from streamreg.sources.storage.base import DataFile, Storage, is_url, unreachable
 from streamreg.sources.storage.local import stamp_of
 
@@ -56,7 +56,7 @@ def check_unchanged(file: DataFile, storage: Storage) -> None:
     listed = file.stamp.partition("\n")[0]
     if not stamp or _compare_stamps(file.path, listed, stamp) == "changed":
         what = "has changed since it was listed" if stamp else "was listed but cannot be found"
-        raise StreamregError(
+        raise TemporaryError(
             f"{file.path} {what}. Run again once nothing is writing to it, "
             "and on a cluster check that every worker sees the same files."
         ) from None
