@@ -20,7 +20,7 @@ from streamreg.model.survey import Survey, survey
 from streamreg.passes import Bar
 from streamreg.sources import FileSource
 from streamreg.sources.listing import PathLike
-from streamreg.sources.storage import compare, is_url
+from streamreg.sources.storage import compare
 from streamreg.statistics.state import State
 from streamreg.store.codec import dumps
 from streamreg.store.ledger import Ledger
@@ -164,7 +164,7 @@ class _Update:
         )
 
     def _untouched(self, read: Sequence[Part]) -> dict[str, Part]:
-        """By path, the files that were read again only for a new owner or mode, and are the same.
+        """By path, the files read again only because their stamps left doubt, that are the same.
 
         They keep their ids, and so the model keeps its robust errors.
         """
@@ -173,7 +173,7 @@ class _Update:
         pairs = [
             (old, new)
             for new in read
-            if (old := self.found.outdated.get(new.name)) and _has_new_access(old, new)
+            if (old := self.found.outdated.get(new.name)) and _may_be_untouched(old, new)
         ]
         marks = self._fingerprints([part for pair in pairs for part in pair])
         return {
@@ -209,8 +209,8 @@ class _Update:
         return earlier
 
 
-def _has_new_access(old: Part, new: Part) -> bool:
-    if not (old.file and new.file) or old.status != "held" or is_url(new.name):
+def _may_be_untouched(old: Part, new: Part) -> bool:
+    if not (old.file and new.file) or old.status != "held":
         return False
     return old.digest == new.digest and compare(old.file, new.file) == "unsure"
 

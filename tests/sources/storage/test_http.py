@@ -1,5 +1,6 @@
 """A web server on loopback, with the habits of real ones."""
 
+import gzip
 import re
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
@@ -84,6 +85,15 @@ def test_parquet_is_read_whatever_the_server_leaves_out(site, parquet, habit):
     assert values(site.put("a.parquet", parquet(1, 100_000)), "x") == list(range(100_000))
 
 
+@pytest.mark.parametrize("habit", [None, "serves_ranges", "tells_size"])
+def test_csv(site, habit):
+    if habit:
+        setattr(site, habit, False)
+    text = b"x,g\n1,a\n2,b\n"
+    urls = [site.put("a.csv", text), site.put("b.csv.gz", gzip.compress(text))]
+    assert values(urls, "x") == [1, 2, 1, 2]
+
+
 def test_a_large_file_that_comes_only_whole_is_refused_for_that(site, parquet, monkeypatch):
     monkeypatch.setattr(http, "_WHOLE_BYTES", 1 << 20)
     site.serves_ranges = False
@@ -91,7 +101,7 @@ def test_a_large_file_that_comes_only_whole_is_refused_for_that(site, parquet, m
         values(site.put("a.parquet", parquet(1, 100_000)), "x")
 
 
-@pytest.mark.parametrize("header", ["ETag", "Last-Modified"])
+@pytest.mark.parametrize("header", ["ETag", "Last-Modified", None])
 def test_a_rewrite_at_the_same_size_is_seen(site, parquet, tmp_path, header):
     site.headers = {header: "first"} if header else {}
     url = site.put("a.parquet", parquet(1))
@@ -103,6 +113,22 @@ def test_a_rewrite_at_the_same_size_is_seen(site, parquet, tmp_path, header):
     assert len(parquet(5)) == len(parquet(1))
     assert model.update().replaced == [url]
     assert model.result().params["x"] == pytest.approx(sr.ols("y ~ x", url).params["x"])
+
+
+def test_a_model_that_knew_no_versions_keeps_its_errors(site, parquet, tmp_path):
+    """Format version 1 stored none for a file without an ETag."""
+    dated, site.headers = site.headers, {}
+    site.put("", b'<a href="a.parquet">a</a>')
+    model = sr.Model.create(tmp_path / "m.streamreg", "y ~ x", cov_type="HC1")
+    model.update([site.put(f"{name}.parquet", parquet(1)) for name in "ab"])
+    errors = model.result().bse.tolist()
+    del site.files["/b.parquet"]
+    site.headers = dated
+    assert model.update(missing_files="keep").action == "kept 1"
+    assert model.result().bse.tolist() == errors
+    site.requests.clear()
+    assert model.update().unchanged == 1
+    assert ("GET", "/a.parquet") not in site.requests
 
 
 def test_rows_are_dropped_only_when_the_server_says_that_the_file_is_gone(site, parquet, tmp_path):

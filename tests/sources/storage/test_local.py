@@ -122,6 +122,17 @@ def test_a_mounted_bucket_has_other_inodes_on_each_machine(model, tmp_path, monk
     assert model.update().unchanged == 2
 
 
+def test_chmod_is_no_change(model, tmp_path):
+    errors = model.result().bse.tolist()
+    (tmp_path / "t/0.parquet").chmod(0o600)
+    assert model.result(cov_type="HC1").nobs == 8
+    assert model.update().unchanged == 2
+    (tmp_path / "t/0.parquet").chmod(0o640)
+    (tmp_path / "t/1.parquet").unlink()
+    assert model.update(missing_files="keep").unchanged == 1
+    assert model.result().bse.tolist() == errors
+
+
 def test_chmod_does_not_hide_a_rewrite_that_keeps_size_footer_and_time(tmp_path):
     plain = {"compression": "none", "use_dictionary": False}
     path = write(tmp_path / "a.parquet", x=[1.0, 2, 3], y=[1.0, 2, 4], options=plain)
