@@ -13,6 +13,8 @@ import pytest
 
 from streamreg.errors import StreamregError
 from streamreg.sources import DataFile, FileSource, Request, data_columns, open_source
+from streamreg.sources.formats.parquet import ParquetReader
+from streamreg.sources.storage import storage_for
 from tests.sources.reading import batches, row_numbers, values, write
 
 PLAIN = {"compression": "none", "use_dictionary": False}
@@ -49,8 +51,11 @@ def test_footers_are_freed_without_the_cycle_collector(tmp_path):
     gc.disable()
     try:
         before = footers()
-        batches(tmp_path, "x", "g", dictionaries={"g"}, bounded=("x",), may_match=bool)
-        assert footers() == before
+        request = Request(("x", "g"), dictionaries={"g"}, bounded=("x",), may_match=bool)
+        reader = ParquetReader(request)
+        for file in open_source(tmp_path).files:
+            assert len(list(reader.read(file, storage_for(file.path, None), 0, 1))) == 1
+            assert footers() == before
     finally:
         gc.enable()
 

@@ -42,6 +42,10 @@ def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:
     )
 
 
+#: A file's columns as text, its partition keys and the schema of its table.
+_Signature = tuple[str, tuple[str, ...], bytes]
+
+
 class _Column(NamedTuple):
     """One of a file's top-level columns."""
 
@@ -55,9 +59,7 @@ class _Column(NamedTuple):
 class _Layout:
     """Where the requested columns lie in files of one schema."""
 
-    schema: pq.ParquetSchema
-    #: The file's partition keys and table schema, which have a say in what its columns are called.
-    context: tuple[tuple[str, ...], bytes]
+    signature: _Signature
     leaves: list[int]
     #: The requested names of the columns that are read, if the file has others for them.
     renamed: list[str] | None
@@ -155,8 +157,7 @@ class ParquetReader:
             for old in list(_footers)[:-1]:
                 _footers.pop(old, None)
             _footers[file] = footer
-        is_same = layout and layout.context == _context(file)
-        if not (layout and is_same and layout.schema.equals(_leaves(footer))):
+        if not (layout and layout.signature == _signature(footer, file)):
             layout = self._layout = _layout(reader, file, self._request)
         dictionaries = [leaf for leaf in layout.dictionaries if not _has_deltas(footer, leaf)]
         if dictionaries != assumed:
@@ -164,12 +165,14 @@ class ParquetReader:
         return reader, layout
 
 
-def _leaves(footer: pq.FileMetaData) -> pq.ParquetSchema:
-    """``footer.schema``, without the reference cycle that it makes by keeping its answer.
+def _signature(footer: pq.FileMetaData, file: DataFile) -> _Signature:
+    """All that a layout depends on, in a form that lets go of the footer.
 
-    The cycle collector counts objects and not bytes, so it would let gigabytes of footers pile up.
+    A wide file's footer takes tens of megabytes. ``footer.schema`` would tie it into a reference
+    cycle, and the collector, which counts objects and not bytes, would let gigabytes pile up.
     """
-    return pq.ParquetSchema(footer)
+    _, _, columns = repr(pq.ParquetSchema(footer)).partition("\n")  # after the object's address
+    return columns, tuple(key for key, _ in file.partition), file.schema
 
 
 def _chunks(footer: pq.FileMetaData, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
@@ -202,10 +205,6 @@ def _reader(
     return reader
 
 
-def _context(file: DataFile) -> tuple[tuple[str, ...], bytes]:
-    return tuple(key for key, _ in file.partition), file.schema
-
-
 def _columns(reader: Any, file: DataFile, wanted: Collection[str]) -> dict[str, _Column]:
     """The wanted columns that a file stores, by the names that they are wanted under."""
     stored = reader.schema_arrow
@@ -231,8 +230,7 @@ def _layout(reader: Any, file: DataFile, request: Request) -> _Layout:
     flat = {name: column for name, column in columns.items() if column.is_flat}
     is_renamed = any(name != column.stored_name for name, column in columns.items())
     return _Layout(
-        _leaves(reader.metadata),
-        _context(file),
+        _signature(reader.metadata, file),
         leaves=[leaf for column in columns.values() for leaf in column.leaves],
         renamed=list(columns) if is_renamed else None,
         dictionaries=[c.leaves[0] for name, c in flat.items() if name in request.dictionaries],
