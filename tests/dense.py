@@ -13,6 +13,14 @@ def codes(rows, columns):
     return rows.groupby(list(columns)).ngroup().to_numpy()
 
 
+def dummies(effects):
+    return np.hstack([np.eye(levels.max() + 1)[levels] for levels in effects])
+
+
+def rank_of(effects):
+    return np.linalg.matrix_rank(dummies(effects)) if effects else 0
+
+
 def project(columns, onto):
     return onto @ np.linalg.lstsq(onto, columns)[0]
 
@@ -27,8 +35,7 @@ def least_squares(rows, response, terms, absorbed=(), instruments=None, **covari
     def prepared(columns):
         columns = columns.to_numpy() * root
         if effects:
-            dummies = np.hstack([np.eye(own.max() + 1)[own] for own in effects])
-            columns = columns - project(columns, dummies * root)
+            columns = columns - project(columns, dummies(effects) * root)
         return columns
 
     y, actual = prepared(rows[[response]])[:, 0], prepared(design)
@@ -38,7 +45,7 @@ def least_squares(rows, response, terms, absorbed=(), instruments=None, **covari
     solver = np.linalg.pinv(a)
     params = solver @ y
     residuals = y - actual @ params
-    rank = len(params) + sum(own.max() for own in effects) + bool(effects)
+    rank = len(params) + rank_of(effects)
     variances = np.diag(_covariance(rows, a, solver, residuals, rank, effects, **covariance))
     return {
         "params": dict(zip(design, params, strict=True)),
@@ -75,9 +82,12 @@ def _clustered(rows, scores, rank, effects, cluster):
 
     ways = [codes(rows, [name]) for name in cluster]
     total = sum(map(squared, ways)) - (squared(codes(rows, cluster)) if ways[1:] else 0)
-    for own in effects:
-        if any(len(set(zip(own, way, strict=True))) == own.max() + 1 for way in ways):
-            rank -= own.max()
+    nested = [
+        levels
+        for levels in effects
+        if any(len(set(zip(levels, way, strict=True))) == levels.max() + 1 for way in ways)
+    ]
+    rank -= rank_of(nested) - bool(nested)
     fewest = min(way.max() + 1 for way in ways)
     total *= (len(rows) - 1) / (len(rows) - rank) * fewest / (fewest - 1)
     if not ways[1:]:

@@ -6,6 +6,7 @@ Least squares on the columns a - Dα then gives the coefficients.
 """
 
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from math import prod
 
@@ -17,14 +18,17 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.effects import Effect, Effects
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.level_equations import Crossing, LevelEquations
+from streamreg.estimation.level_equations import MOST_REFINEMENTS, Crossing, LevelEquations
+from streamreg.estimation.overlap import Overlap, Sets
 from streamreg.kernels.effects import copy_sums, cross_products
 from streamreg.kernels.extended import add
 from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import State
 
-_MOST_REFINEMENTS = 3
+#: The rank is sought with as many null vectors as cost this many pairs of levels, within limits.
+_RANK_EFFORT = 1 << 24
+_FEWEST_DRAWS, _MOST_DRAWS = 4, 256
 
 
 def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
@@ -37,16 +41,13 @@ def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
         table = tuple(sorted({*first.key, *second.key}))
         ours, theirs = (_cell_levels(coding, moments, table, effect) for effect in (first, second))
         crossings.append(Crossing(a, b, ours, theirs, moments.tables[table].sums))
-    equations = LevelEquations(sums, crossings)
+    equations = LevelEquations([right[:, -1:].copy() for right in sums], crossings)
 
-    random = np.random.default_rng(0)
     solution = [np.zeros((effect.size, size)) for effect in terms]
-    for effects in solution:
-        effects[:, -1] = random.standard_normal(len(effects))
-    residuals = equations.rough_residuals(solution)
-    for _ in range(_MOST_REFINEMENTS):
+    residuals = [right[:, :, 0].copy() for right in sums]
+    for _ in range(MOST_REFINEMENTS):
         was_easy = equations.improve(solution, residuals)
-        residuals = equations.residuals(solution)
+        residuals = equations.residuals(sums, solution)
         # This is (A - Dα)ᵀ(A - Dα), whose error is of second order in that of α.
         products = gram.products[0, 0], gram.products[0, 1]
         for effects, right, residual in zip(solution, sums, residuals, strict=True):
@@ -57,7 +58,17 @@ def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
         if was_easy and (remainders > 1e-6 * gram.squares[0])[:-1].all():
             break
     cells = {key: len(table.sums) for key, table in moments.tables.items()}
-    return Effects(coding, terms, solution, within, cells, state.rounding)
+    return Effects(coding, terms, solution, within, _overlap(equations), cells, state.rounding)
+
+
+def _overlap(equations: LevelEquations) -> Overlap:
+    sizes, crossings = [len(weights) for weights in equations.weights], equations.crossings
+    sets = {
+        frozenset((c.a, c.b)): Sets.of({c.a: c.a_levels, c.b: c.b_levels}, sizes) for c in crossings
+    }
+    affordable = _RANK_EFFORT // (1 + sum(len(c.weights) for c in crossings))
+    draw = partial(equations.null_vectors, np.random.default_rng(0))
+    return Overlap(sizes, sets).completed(draw, min(max(affordable, _FEWEST_DRAWS), _MOST_DRAWS))
 
 
 def _effect(coding: Coding, moments: Moments, term: Term) -> Effect:

@@ -1,8 +1,9 @@
 """The fixed effects that a fit absorbs, and how they are taken out of rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from streamreg.design.terms import Term, term_name
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
+from streamreg.estimation.overlap import Overlap
 from streamreg.kernels.effects import subtract_rows
 from streamreg.statistics.labels import Index, Labels
 from streamreg.statistics.moments import Key
@@ -61,6 +63,7 @@ class Effects:
     solution: Sequence[np.ndarray] = ()
     #: The products of the columns less their effects.
     remainder: Gram | None = None
+    overlap: Overlap = field(default_factory=Overlap)
     #: The number of cells in each of the state's tables, and its `rounding`.
     cells: Mapping[Key, int] = field(default_factory=dict)
     rounding: Mapping[str, float] = field(default_factory=dict)
@@ -69,13 +72,32 @@ class Effects:
         return bool(self.terms)
 
     @property
+    def names(self) -> list[str]:
+        return [term_name(effect.term) for effect in self.terms]
+
+    @property
     def sizes(self) -> dict[str, int]:
         return {term_name(effect.term): effect.size for effect in self.terms}
 
     @property
     def rank(self) -> int:
-        """As in fixest: every level, less one reference for each effect after the first."""
-        return sum(effect.size - 1 for effect in self.terms) + bool(self)
+        """The degrees of freedom that the effects use, with the constant."""
+        return self.overlap.rank
+
+    def rank_beyond(self, nested: Collection[int]) -> int:
+        """The rank if the `nested` effects count only as a constant, as under fixest's clusters."""
+        return 1 + self.overlap.rank_beyond(nested) if nested else self.rank
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """What a result says of its effects."""
+        if not self:
+            return {}
+        return {
+            "absorbed": self.sizes,
+            "df_absorbed": self.rank,
+            "df_absorbed_is_exact": self.overlap.is_exact,
+        }
 
     def within(self, gram: Gram) -> Gram:
         """What the effects leave of the design's products."""
@@ -94,8 +116,32 @@ class Effects:
         )
 
     def notes(self, columns: np.ndarray) -> list[str]:
+        if not self:
+            return []
+        overlap, names = self.overlap, self.names
         levels = ", ".join(f"{name} ({count:,} levels)" for name, count in self.sizes.items())
-        notes = [f"Absorbed effects: {levels}."] if self else []
+        notes = [f"Absorbed effects: {levels}."]
+        notes += [
+            f"{names[effect]} adds nothing to {names[finer]}, and uses no degrees of freedom."
+            for effect, finer in sorted(overlap.spanned.items())
+        ]
+        notes += [
+            f"{names[a]} and {names[b]} fall into {count:,} unconnected sets. Their effects can be "
+            "compared only within a set."
+            for a, b in combinations(range(len(names)), 2)
+            if (count := overlap.between(a, b).count) > 1 and not {a, b} & overlap.spanned.keys()
+        ]
+        if not overlap.is_exact:
+            notes.append(
+                f"The effects use at most {self.rank:,} degrees of freedom. That bound is counted, "
+                "so standard errors may be a little too large."
+            )
+        elif overlap.hidden:
+            notes.append(
+                f"Taken together the effects overlap in {overlap.hidden:,} more "
+                f"{'way' if overlap.hidden == 1 else 'ways'} than in pairs, which leaves their "
+                "separate values arbitrary."
+            )
         if absorbed := self.absorbed(columns):
             notes.append(f"Not estimable, being absorbed by the effects: {listed(absorbed)}.")
         return notes
@@ -129,19 +175,13 @@ class Effects:
         return Matrix(Placement.dense(len(columns)), sample, matrix.length)
 
     def identified(self, matrix: Matrix) -> np.ndarray:
-        """Which rows have levels whose effects the fit knows in sum.
-
-        The constant's solution keeps its random start in every direction that the data leaves
-        free. So it still adds up to 1 in just these rows.
-        """
+        """Which rows have levels whose effects the fit knows in sum."""
         if not self:
             return np.ones(matrix.length, bool)
-        levels = self.levels(matrix)
-        total = sum(solution[at, -1] for at, solution in zip(levels, self.solution, strict=True))
-        return (np.min(levels, axis=0) >= 0) & (np.abs(total - 1) < 1e-5)
+        return self.overlap.identifies(self.levels(matrix))
 
     def by_level(self, residual: np.ndarray) -> dict[str, "pd.Series"]:
-        """The effects in a fit's `residual`. The first has the constant, and others start at 0."""
+        """The effects in a fit's `residual`. The first takes all that others leave free."""
         import pandas as pd
 
         if self.remainder is None:
@@ -151,12 +191,34 @@ class Effects:
         for number in np.flatnonzero(shifts):
             if self.coding.intercepts[number] == []:
                 self._add_to_cell(values, dict(self.coding.columns[number].cell), shifts[number])
-        for later in values[1:]:
-            values[0] += later[0]
-            later -= later[0]
+        self.overlap.normalise(values, root=0)
         return {
-            term_name(effect.term): pd.Series(effects, self._index(effect))
-            for effect, effects in zip(self.terms, values, strict=True)
+            name: pd.Series(effects, self._index(effect), name="effect")
+            for name, effect, effects in zip(self.names, self.terms, values, strict=True)
+        }
+
+    def connected_sets(self, names: Sequence[str] = ()) -> dict[str, "pd.Series"]:
+        """The set of each level of two effects: those named, or the two with most levels.
+
+        Sets are numbered from 0, in descending order of their number of levels.
+        """
+        import pandas as pd
+
+        if len(self.terms) < 2:
+            raise StreamregError(
+                "Connected sets need two absorbed effects, as in 'y ~ x | worker + firm'."
+            )
+        sizes = self.sizes
+        chosen = set(names or sorted(sizes, key=lambda name: (-sizes[name], name))[:2])
+        if len(chosen) != 2 or not chosen <= sizes.keys():
+            raise StreamregError(f"Name two of the absorbed effects {listed(self.names)}, or none.")
+        pair = sorted(map(self.names.index, chosen))
+        labels = self.overlap.between(*pair).labels
+        order = np.argsort(-sum(np.bincount(labels[effect]) for effect in pair), kind="stable")
+        numbers = np.argsort(order)
+        return {
+            self.names[at]: pd.Series(numbers[labels[at]], self._index(self.terms[at]), name="set")
+            for at in pair
         }
 
     def _index(self, effect: Effect) -> "pd.Index":

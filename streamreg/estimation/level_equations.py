@@ -18,6 +18,7 @@ from streamreg.errors import StreamregError
 from streamreg.kernels.effects import subtract_weighted
 
 TOLERANCE = 1e-12
+MOST_REFINEMENTS = 3
 #: A solve that takes more iterations than this is ill-conditioned enough to be worth repeating.
 _FEW_ITERATIONS = 200
 #: An effect of at most this many levels is kept dense, if that takes little more room.
@@ -38,16 +39,18 @@ class Crossing:
 
 @dataclass(frozen=True)
 class LevelEquations:
-    #: B for each effect, as (levels, columns, 2) double-doubles. The last column is the constant's.
-    sums: Sequence[np.ndarray]
+    #: The diagonal of DᵀD for each effect, as (levels, 1, 2) double-doubles.
+    weights: Sequence[np.ndarray]
     crossings: Sequence[Crossing]
 
-    def residuals(self, solution: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """B - DᵀD α, rounded only at the end."""
+    def residuals(
+        self, sums: Sequence[np.ndarray], solution: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        """B - DᵀD α, rounded only at the end. B is (levels, columns, 2) for each effect."""
         residuals = []
-        for effect, (sums, values) in enumerate(zip(self.sums, solution, strict=True)):
-            total, every = sums.copy(), np.arange(len(sums), dtype=np.int32)
-            subtract_weighted(total, every, every, sums, sums.shape[1] - 1, values)
+        for effect, (right, values) in enumerate(zip(sums, solution, strict=True)):
+            total, every = right.copy(), np.arange(len(right), dtype=np.int32)
+            subtract_weighted(total, every, every, self.weights[effect], 0, values)
             for c in self.crossings:
                 if effect == c.a:
                     subtract_weighted(total, c.a_levels, c.b_levels, c.weights, 0, solution[c.b])
@@ -56,14 +59,14 @@ class LevelEquations:
             residuals.append(total[:, :, 0].copy())
         return residuals
 
-    def rough_residuals(self, solution: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The residuals in float64, of a solution that is zero but for its last column."""
-        residuals = [sums[:, :, 0].copy() for sums in self.sums]
-        for a, residual in enumerate(residuals):
-            residual[:, -1] -= sum(
-                self._blocks[a, b] @ values[:, -1] for b, values in enumerate(solution)
-            )
-        return residuals
+    def null_vectors(self, random: np.random.Generator, count: int) -> list[np.ndarray]:
+        """Random solutions for B = 0: a start keeps its part in each direction that is free."""
+        solution = [random.standard_normal((len(weights), count)) for weights in self.weights]
+        zeros = [np.zeros((*values.shape, 2)) for values in solution]
+        for _ in range(MOST_REFINEMENTS):
+            if self.improve(solution, self.residuals(zeros, solution)):
+                break
+        return solution
 
     def improve(self, solution: Sequence[np.ndarray], residuals: Sequence[np.ndarray]) -> bool:
         """Add to a solution what its residuals call for, and say whether that was easy."""
@@ -84,22 +87,22 @@ class LevelEquations:
 
     @cached_property
     def _largest(self) -> int:
-        return int(np.argmax([len(sums) for sums in self.sums]))
+        return int(np.argmax([len(sums) for sums in self.weights]))
 
     @cached_property
     def _rest(self) -> list[int]:
-        return [effect for effect in range(len(self.sums)) if effect != self._largest]
+        return [effect for effect in range(len(self.weights)) if effect != self._largest]
 
     @cached_property
     def _inverse(self) -> np.ndarray:
-        return 1 / self.sums[self._largest][:, -1, :1]
+        return 1 / self.weights[self._largest][:, -1, :1]
 
     @cached_property
     def _blocks(self) -> dict[tuple[int, int], Any]:
         """DᵀD in float64."""
-        blocks = {(a, a): sparse.diags_array(sums[:, -1, 0]) for a, sums in enumerate(self.sums)}
+        blocks = {(a, a): sparse.diags_array(sums[:, -1, 0]) for a, sums in enumerate(self.weights)}
         for c in self.crossings:
-            shape = len(self.sums[c.a]), len(self.sums[c.b])
+            shape = len(self.weights[c.a]), len(self.weights[c.b])
             block = sparse.coo_array((c.weights[:, 0, 0], (c.a_levels, c.b_levels)), shape)
             if min(shape) <= _FEW_LEVELS and shape[0] * shape[1] <= 4 * block.nnz:
                 blocks[c.a, c.b] = block.toarray()
@@ -122,7 +125,9 @@ class LevelEquations:
         return explicit
 
     def _split(self, stacked: np.ndarray) -> list[np.ndarray]:
-        return np.split(stacked, np.cumsum([len(self.sums[a]) for a in self._rest[:-1]], dtype=int))
+        return np.split(
+            stacked, np.cumsum([len(self.weights[a]) for a in self._rest[:-1]], dtype=int)
+        )
 
     def _reduced(self, stacked: np.ndarray) -> np.ndarray:
         """Multiply by what is left of DᵀD once the largest effect is eliminated."""
@@ -144,7 +149,7 @@ class LevelEquations:
         """The inverse of the reduced diagonal, or 0 for a level that the largest effect spans."""
         inverses = []
         for a in self._rest:
-            weights, block = self.sums[a][:, -1, :1], self._blocks[a, self._largest]
+            weights, block = self.weights[a][:, -1, :1], self._blocks[a, self._largest]
             diagonal = weights - block**2 @ self._inverse
             inverses.append((diagonal > 1e-13 * weights) / np.maximum(diagonal, 1e-13 * weights))
         return np.vstack(inverses)

@@ -78,3 +78,32 @@ def _add_cross_products(
             for j in range(size):
                 product = multiply((solution[level, i], 0.0), (right[0, j], right[1, j]))
                 total[0, i, j], total[1, i, j] = add((total[0, i, j], total[1, i, j]), product)
+
+
+@kernel
+def label_sets(first: Ids, second: Ids, offset: int, labels: Ids) -> int:
+    """Number the connected sets of a graph that links each `first` to ``offset + second``.
+
+    Sets are numbered in order of their least members. Returns how many there are.
+    """
+    count = len(labels)
+    for member in range(count):
+        labels[member] = member
+    # Union-find with path halving. A member's parent is never greater than itself.
+    for link in range(len(first)):
+        a, b = np.int64(first[link]), offset + np.int64(second[link])
+        while labels[a] != a:
+            labels[a] = labels[labels[a]]
+            a = labels[a]
+        while labels[b] != b:
+            labels[b] = labels[labels[b]]
+            b = labels[b]
+        labels[max(a, b)] = min(a, b)
+    count = 0
+    for member in range(len(labels)):
+        if labels[member] == member:
+            labels[member] = count
+            count += 1
+        else:
+            labels[member] = labels[labels[member]]
+    return count

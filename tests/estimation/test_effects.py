@@ -8,6 +8,7 @@ from scipy.sparse import linalg
 
 import streamreg as sr
 from streamreg.estimation import level_equations
+from tests import dense
 from tests.reference import refused, write_split
 
 ROWS = 4000
@@ -60,9 +61,8 @@ def assert_same(fit, expected):
 
 
 @pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("shape", ["connected", "disconnected", "chain"])
-def test_effects_match_pyfixest(tmp_path, shape, weights):
-    frame, formula = panel(shape), "y ~ x + d + g | worker + firm + year"
+def test_effects_match_pyfixest(tmp_path, weights):
+    frame, formula = panel("connected"), "y ~ x + d + g | worker + firm + year"
     folder = write_split(tmp_path, frame, [2, 700, 3000])
     expected = pyfixest_fit(formula, frame, weights=weights)
     for ours, theirs in COVARIANCES:
@@ -70,6 +70,19 @@ def test_effects_match_pyfixest(tmp_path, shape, weights):
         assert_same(fit, expected.vcov(theirs, frame))
     assert_allclose([fit.rsquared, fit.rsquared_within], [expected._r2, expected._r2_within], 1e-7)
     assert_allclose(fit.rsquared_adj, expected._adj_r2, rtol=1e-7)
+
+
+@pytest.mark.parametrize("shape", ["disconnected", "chain"])
+def test_unconnected_effects_match_dummies(tmp_path, shape):
+    frame = panel(shape).query("worker < 60 or worker > 640").rename(columns={"w": "weight"})
+    folder = write_split(tmp_path, frame, [2, 700])
+    absorbed = [["worker"], ["firm"], ["year"]]
+    for covariance in ({}, {"cov_type": "HC1"}, {"cluster": ["worker"]}, {"cluster": ["family"]}):
+        fit = sr.ols("y ~ x + d | worker + firm + year", folder, weights="weight", **covariance)
+        expected = dense.least_squares(frame, "y", "x + d", absorbed, **covariance)
+        assert fit.df_resid == expected["df_resid"]
+        assert_allclose(fit.params, list(expected["params"].values()), rtol=1e-9)
+        assert_allclose(fit.bse, list(expected["bse"].values()), rtol=1e-9)
 
 
 @pytest.mark.parametrize("effects", ["worker", "year + g", "firm^year + worker"])

@@ -1,0 +1,130 @@
+"""How absorbed effects overlap, which decides their rank and which of their sums are known.
+
+Rows link the levels of two effects into connected sets (Abowd, Creecy and Kramarz, 2002). Any
+amount can move from one effect to the other within a set, so each set costs a unit of rank, and
+for two effects nothing else does. With more, the same holds along every branch of a tree that
+joins them all. The tree with the most sets gives the best bound, and null vectors found by the
+solver supply what it misses, such as the trend that age, period and cohort share.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from streamreg.kernels.effects import label_sets
+
+#: Null vectors are drawn at unit scale. What is left of one below this is the solver's error.
+_NEGLIGIBLE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Sets:
+    """The connected sets of two effects."""
+
+    count: int
+    #: For each of the two, by its number, the set of each level.
+    labels: Mapping[int, np.ndarray]
+
+    @classmethod
+    def of(cls, pairs: Mapping[int, np.ndarray], sizes: Sequence[int]) -> Self:
+        """From each effect's level in the pairs of levels that occur."""
+        (a, a_levels), (b, b_levels) = pairs.items()
+        labels = np.empty(sizes[a] + sizes[b], np.int32)
+        count = label_sets(a_levels, b_levels, sizes[a], labels)
+        return cls(count, {a: labels[: sizes[a]], b: labels[sizes[a] :]})
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    #: The number of levels of each effect, and the sets of every two.
+    sizes: Sequence[int] = ()
+    sets: Mapping[frozenset[int], Sets] = field(default_factory=dict)
+    #: How many more null vectors are known than the sets account for, and whether that is all.
+    hidden: int = 0
+    is_exact: bool = True
+    #: If there are any, a random combination of them, by effect and level.
+    witness: Sequence[np.ndarray] = ()
+
+    def between(self, a: int, b: int) -> Sets:
+        return self.sets[frozenset((a, b))]
+
+    def tree(self, roots: Collection[int]) -> list[tuple[int, int]]:
+        """The (parent, child) branches that join all effects to `roots` with the most sets."""
+        joined, branches = list(roots), []
+        while others := [b for b in range(len(self.sizes)) if b not in joined]:
+            choices = [(a, b) for a in joined for b in others]
+            branches.append(max(choices, key=lambda pair: self.between(*pair).count))
+            joined.append(branches[-1][1])
+        return branches
+
+    @property
+    def spanned(self) -> dict[int, int]:
+        """Each effect whose levels are unions of another's, with that other."""
+        order = sorted(range(len(self.sizes)), key=lambda effect: -self.sizes[effect])
+        pairs = reversed(list(combinations(order, 2)))
+        return {b: a for a, b in pairs if self.between(a, b).count == self.sizes[b]}
+
+    def _added(self, roots: Collection[int]) -> int:
+        """The most that the other effects can add to the rank of `roots`."""
+        return sum(self.sizes[b] - self.between(a, b).count for a, b in self.tree(roots))
+
+    @property
+    def rank(self) -> int:
+        """The rank of the effects' indicators or, unless `is_exact`, an upper bound."""
+        return self.sizes[0] + self._added([0]) - self.hidden if self.sizes else 0
+
+    def rank_beyond(self, some: Collection[int]) -> int:
+        """What the other effects add to the rank of `some`.
+
+        Where three or more are given it is an upper bound, as their own rank is not known.
+        """
+        ranks = [self.sizes[a] for a in some] + [
+            self.sizes[a] + self.sizes[b] - self.between(a, b).count
+            for a, b in combinations(some, 2)
+        ]
+        return min(self.rank - max(ranks), self._added(some))
+
+    def normalise(self, values: Sequence[np.ndarray], root: int) -> None:
+        """Move amounts towards `root` until each other effect is 0 at the start of each set."""
+        for parent, child in reversed(self.tree([root])):
+            labels = self.between(parent, child).labels
+            amounts = values[child][np.unique(labels[child], return_index=True)[1]]
+            values[child][...] -= amounts[labels[child]]
+            values[parent][...] += amounts[labels[parent]]
+
+    def identifies(self, levels: Sequence[np.ndarray]) -> np.ndarray:
+        """Which rows have levels whose effects are known in sum: null vectors add up to 0 there."""
+        known = np.min(levels, axis=0) >= 0
+        for a, b in self.tree([0]):
+            labels = self.between(a, b).labels
+            known &= labels[a][levels[a]] == labels[b][levels[b]]
+        if self.witness:
+            total = sum(values[at] for values, at in zip(self.witness, levels, strict=True))
+            known &= np.abs(total) < _NEGLIGIBLE
+        return known
+
+    def completed(self, draw: Callable[[int], list[np.ndarray]], most: int) -> Self:
+        """With the null vectors that the sets miss, from at most `most` random ones.
+
+        `draw` gives a number of them, as (levels, number) for each effect. Random vectors stay
+        independent until they span their space, so the first that adds nothing ends the search.
+        """
+        if len(self.sizes) - len(self.spanned) <= 2:
+            return self
+        # On any one branch the sets are the whole story. The largest holds most of the error too.
+        root = int(np.argmax(self.sizes))
+        tree = self.tree([root])
+        skipped = max(tree, key=lambda pair: self.sizes[pair[0]] + self.sizes[pair[1]])
+        drawn, found, witness = 0, 0, list[np.ndarray]()
+        columns = []
+        while found == drawn < most:
+            vectors = draw(min(max(1, 3 * drawn), most - drawn))
+            self.normalise(vectors, root)
+            witness = witness or [values[:, 0].copy() for values in vectors]
+            columns.append(np.vstack([v for a, v in enumerate(vectors) if a not in skipped]))
+            drawn += vectors[0].shape[1]
+            found = int(np.linalg.matrix_rank(np.hstack(columns), tol=_NEGLIGIBLE))
+        return replace(self, hidden=found, is_exact=found < drawn, witness=witness if found else ())
