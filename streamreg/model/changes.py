@@ -8,9 +8,18 @@ from typing import Any
 VERBS = ("added", "replaced", "renamed", "kept", "dropped", "removed")
 
 
+@dataclass(frozen=True)
+class Prediction:
+    """How well the fit before an update predicted the new rows, as root mean squared errors."""
+
+    rmse: float
+    #: That of the fit's own residuals.
+    previous_rmse: float
+
+
 @dataclass(frozen=True, repr=False)
 class Changes:
-    """The paths, or the names of rows from memory, by what happened to them."""
+    """The paths, or the names of rows from memory, by what happened to them, and its effect."""
 
     added: Sequence[str] = ()
     replaced: Sequence[str] = ()
@@ -20,9 +29,18 @@ class Changes:
     kept: Sequence[str] = ()
     dropped: Sequence[str] = ()
     removed: Sequence[str] = ()
-    #: How many files were as the model held them, and how many stay out as removed earlier.
+    #: How many files were as the model had them, and how many stay out as removed earlier.
     unchanged: int = 0
     left_out: int = 0
+    #: The rows of the added and replaced parts: those in the fit, and those that lack a value.
+    rows_added: int = 0
+    rows_left_out: int = 0
+    #: By response.
+    predictions: Mapping[str, Prediction] = field(default_factory=dict)
+    #: How far each coefficient moved, in its plain standard errors.
+    shifts: Mapping[str, float] = field(default_factory=dict)
+    #: What someone should look at.
+    notices: Sequence[str] = ()
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -9,6 +9,7 @@ from pathlib import Path
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError, listed
+from streamreg.model.assessment import fits_of
 from streamreg.model.committing import step_of
 from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
 from streamreg.model.statistics import is_unchanged
@@ -43,7 +44,7 @@ def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
     empty = Head(ledgers[0].head.definition, ledgers[0].head.method)
     sources = dict.fromkeys(root for ledger in ledgers for root in ledger.head.sources)
     head = replace(empty, binding=Binding.of(bound), sources=tuple(sources), total=new_id())
-    step = step_of(design, total, f"merged {len(ledgers):,} models")
+    step = step_of(fits_of(design, total), total, f"merged {len(ledgers):,} models")
     with creating(path, overwrite) as database:
         everything = chain(states(), [(head.total, total)])
         Ledger(path, empty).write(database, head, list(parts.values()), everything, step)

@@ -1,6 +1,6 @@
 """What a saved model holds, how it came to, and what an update did, as text and as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,8 +8,8 @@ from streamreg.errors import printable
 from streamreg.presentation.summary import Summary, number
 from streamreg.store.records import Head, Part, Step
 
-#: How many paths of each kind the report of an update names.
-_MOST_PATHS = 10
+#: How many paths of each kind, and how many coefficients, the report of an update names.
+_MOST_PATHS = _MOST_SHIFTS = 10
 
 
 @dataclass(frozen=True)
@@ -65,16 +65,32 @@ class History:
 
 
 def describe_changes(changes: Mapping[str, Any]) -> str:
-    """A line for each of the first few paths under each verb, then the counts."""
-    lines, counts = [], []
-    for verb, entry in changes.items():
-        if not isinstance(entry, int):
-            paths = (
-                [f"{a} -> {b}" for a, b in entry.items()] if isinstance(entry, Mapping) else entry
-            )
-            rest = [f"and {len(entry) - _MOST_PATHS:,} more"] if len(entry) > _MOST_PATHS else []
-            lines += [f"{verb:<9}{printable(path)}" for path in (*paths[:_MOST_PATHS], *rest)]
-        if count := entry if isinstance(entry, int) else len(entry):
-            counts.append(f"{count:,} {verb.replace('_', ' ')}")
+    """The first few paths under each verb, the counts, and then the effect on the fit."""
+    lines, counts = [], {}
+    for verb in ("added", "replaced", "renamed", "kept", "dropped", "removed"):
+        paths = changes[verb]
+        if isinstance(paths, Mapping):
+            paths = [f"{old} -> {new}" for old, new in paths.items()]
+        rest = [f"and {len(paths) - _MOST_PATHS:,} more"] if len(paths) > _MOST_PATHS else []
+        lines += [f"{verb:<9}{path}" for path in (*paths[:_MOST_PATHS], *rest)]
+        counts[verb] = len(paths)
+    counts |= {"unchanged": changes["unchanged"], "left out": changes["left_out"]}
+    counted = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
     hint = " Removed files come back with update --restore." if changes["left_out"] else ""
-    return "\n".join([*lines, f"{', '.join(counts) or 'Nothing changed'}.{hint}"])
+    lines += [f"{counted or 'Nothing changed'}.{hint}", *_describe_effect(changes)]
+    return "\n".join(map(printable, lines))
+
+
+def _describe_effect(changes: Mapping[str, Any]) -> Iterator[str]:
+    added, left_out = changes["rows_added"], changes["rows_left_out"]
+    if added or left_out:
+        yield f"Rows: {added:,} added, {left_out:,} left out for a missing value."
+    for response, errors in changes["predictions"].items():
+        yield (
+            f"The previous fit predicts {response} there with an RMSE of {errors['rmse']:.4g}, "
+            f"against {errors['previous_rmse']:.4g} on its own rows."
+        )
+    if shifts := sorted(changes["shifts"].items(), key=lambda shift: -abs(shift[1])):
+        largest = ", ".join(f"{name} {shift:+,.2f}" for name, shift in shifts[:_MOST_SHIFTS])
+        rest = f", and {len(shifts) - _MOST_SHIFTS:,} smaller" if shifts[_MOST_SHIFTS:] else ""
+        yield f"Shifts in standard errors: {largest}{rest}."

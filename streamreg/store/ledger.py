@@ -49,10 +49,10 @@ class Ledger:
         """Enough to store rows under a name. A new name needs none of the other parts."""
         with transaction(path) as database:
             head = read_head(database)
-            last = database.get("history", _history_key(head.history - 1))
+            last = _last_step(database, head)
             is_new = not database.get("parts", Part("", name, 0).stored_key)
             is_current = database.version == FORMAT_VERSION
-            if is_current and is_new and head.binding and last and loads(Step, last).nobs:
+            if is_current and is_new and head.binding and last and last.nobs:
                 _check_names(head, [])
                 return cls(path, head, _design(head.definition, head.binding), unloaded=head.parts)
             return cls.read(path, database)
@@ -98,6 +98,10 @@ class Ledger:
         with self.opened() as database:
             for id in ids:
                 yield fresh[id] if fresh and id in fresh else read_state(database, id, design)
+
+    def last_step(self) -> Step | None:
+        with self.opened() as database:
+            return _last_step(database, self.head)
 
     def stage(
         self, sources: Sequence[str], read: Sequence[Pending], states: Mapping[str, State]
@@ -147,6 +151,11 @@ class Ledger:
 def write_lock(path: Path) -> AbstractContextManager[object]:
     """The lock by which this process's threads take turns to change a model."""
     return _LOCKS.setdefault(path, RLock())
+
+
+def _last_step(database: Database, head: Head) -> Step | None:
+    data = database.get("history", _history_key(head.history - 1))
+    return loads(Step, data) if data else None
 
 
 def _history_key(number: int) -> str:

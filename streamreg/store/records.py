@@ -124,3 +124,6 @@ class Step:
     nobs: int
     #: None for a coefficient that was not estimable. Empty if there was no single fit.
     params: dict[str, float | None]
+    #: The residual sum of squares of each response, and their degrees of freedom.
+    ssr: dict[str, float] = field(default_factory=dict)
+    df_resid: int = 0

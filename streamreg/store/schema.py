@@ -8,7 +8,7 @@ To rename or reshape one, change it here and add a step to `migrations`. Either 
 `FORMAT_VERSION` if the current one has been released, and a line in docs/saved-models.md.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -110,6 +110,8 @@ class StepRecord:
     action: str
     nobs: int
     params: dict[str, float | None]
+    ssr: dict[str, float] = field(default_factory=dict)
+    df_resid: int = 0
 
 
 @dataclass

@@ -37,10 +37,14 @@ def files():
 def test_fit_update_remove_and_show(run):
     assert run(FIT) == run(f"fit '{FORMULA}' data")
     fill(DATA, [3])
-    assert run("update m.streamreg").splitlines() == [
+    *counts, prediction, shifts = run("update m.streamreg").splitlines()
+    assert counts == [
         f"added    {Path.cwd()}/data/3.parquet",
         "1 added, 3 unchanged.",
+        "Rows: 40 added, 0 left out for a missing value.",
     ]
+    assert prediction.startswith("The previous fit predicts y there with an RMSE of")
+    assert shifts.startswith("Shifts in standard errors: ")
     assert "1 removed." in run("remove m.streamreg 'data/0*'")
     assert "1 left out. Removed files come back" in run("update m.streamreg data/0.parquet")
     shown = run("show m.streamreg --files --history --json --cov-type HC1")
