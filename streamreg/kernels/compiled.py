@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache as remembered
+from functools import wraps
 from inspect import signature
 from itertools import product
 from threading import Timer
@@ -28,6 +29,8 @@ Types = tuple[Any, ...]
 
 #: The seconds of compiling after which the user is told why they wait.
 NOTICE_AFTER = 1.0
+#: Python takes less time than the compiler over arrays of this many values, for this many seconds.
+_FEW_VALUES, _PATIENCE = 1024, 0.2
 
 _log = logging.getLogger("streamreg")
 _CONFIG = vars(numba.config)
@@ -66,13 +69,39 @@ def kernel(function: Function) -> Function:
 
     Its annotations, from `arrays`, are the types for which ``streamreg compile`` builds it.
     """
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
     KERNELS.append(dispatcher)
     with _or_public_numba():
         from streamreg.kernels import internals
 
         internals.supply(dispatcher, lambda types: _find(function, types))
     return dispatcher
+
+
+def interpretable(function: Function) -> Function:
+    """A kernel that runs as Python while it has no compiled code and has had little to do.
+
+    It fills its arguments, and must give the same bits either way: no addresses, and no `tally`.
+    """
+    compiled, patience = kernel(function), _PATIENCE
+
+    @remembered
+    def is_kept() -> bool:
+        return any(cache.locate(file_name(function, types)) for types in declared_types(function))
+
+    @wraps(function)
+    def call(*args: Any) -> None:
+        nonlocal patience
+        if patience <= 0 or is_kept() or max(map(np.size, args)) > _FEW_VALUES:
+            patience = 0
+            compiled(*args)
+            return
+        start = monotonic()
+        with np.errstate(all="ignore"):
+            function(*args)
+        patience -= monotonic() - start
+
+    return call
 
 
 def subroutine(function: Function) -> Function:

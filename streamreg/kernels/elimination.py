@@ -12,7 +12,7 @@ from streamreg.kernels.arrays import (
     Mask,
     Mask2D,
 )
-from streamreg.kernels.compiled import inlined, kernel
+from streamreg.kernels.compiled import inlined, interpretable
 from streamreg.kernels.extended import Extended, add, divide, multiply
 
 _BLOCK = 16  # Rows that are reduced together while each earlier row is in cache.
@@ -35,7 +35,7 @@ def reduce_rows(
     return independent
 
 
-@kernel
+@interpretable
 def _reduce_rows(
     matrices: Floats4D,
     pivots: int,
@@ -120,7 +120,7 @@ def unshift(
     return result
 
 
-@kernel
+@interpretable
 def _unshift(
     matrices: Floats4D,
     independent: Mask2D,
@@ -163,7 +163,7 @@ def congruence(left: np.ndarray, products: np.ndarray) -> np.ndarray:
     return products
 
 
-@kernel
+@interpretable
 def _transposed_product(left: Floats2D, right: Floats3D, block: Floats3D, result: Floats3D) -> None:
     size = right.shape[2]
     for start in range(0, len(left), _BLOCK):

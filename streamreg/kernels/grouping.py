@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamreg.kernels.arrays import Ids, Ids2D, Ints, Ints2D, Pointer
-from streamreg.kernels.columns import EVERY_ROW, TILE, Columns, Selection, load_keys
-from streamreg.kernels.compiled import kernel, subroutine
+from streamreg.kernels.columns import TILE, Columns, Selection, load_keys
+from streamreg.kernels.compiled import interpretable, kernel, subroutine
 from streamreg.kernels.hashing import Numbering
 from streamreg.kernels.machine import stack
 
@@ -91,7 +91,7 @@ def _pack(
             words[row] = words[row] << width | tile[row]
 
 
-@kernel
+@interpretable
 def _unpack(words: Ints, packing: Ints2D, cells: Ids2D | Ints2D) -> None:
     shift = 0
     for key in range(len(cells) - 1, -1, -1):
@@ -151,17 +151,14 @@ def _number_sorted(words: Ints, row_bits: int, ids: Ids) -> int:
 
 def take_codes(keys: np.ndarray, low: int, codes: np.ndarray) -> np.ndarray:
     """``codes[keys - low]``, or -1 for a key out of range, as one in a null's place may be."""
-    columns, taken = Columns.of_keys([keys]), np.empty(len(keys), np.int32)
-    _take_codes(columns.table, EVERY_ROW, low, codes, taken)
+    keys = np.ascontiguousarray(keys, np.int32 if np.can_cast(keys.dtype, "i4") else np.int64)
+    taken = np.empty(len(keys), np.int32)
+    _take_codes(keys, low, codes, taken)
     return taken
 
 
-@kernel
-def _take_codes(table: Ints2D, positions: Ids, low: int, codes: Ids, taken: Ids) -> None:
-    tile = stack(TILE, np.int64)
-    for start in range(0, len(taken), TILE):
-        count = min(TILE, len(taken) - start)
-        load_keys(table, 0, positions, start, count, low, tile)
-        for row in range(count):
-            at = np.uint64(tile[row])
-            taken[np.uint64(start + row)] = codes[at] if at < len(codes) else -1
+@interpretable
+def _take_codes(keys: Ids | Ints, low: int, codes: Ids, taken: Ids) -> None:
+    for row in range(len(keys)):
+        at = np.uint64(np.int64(keys[row]) - low)
+        taken[row] = codes[at] if at < len(codes) else -1

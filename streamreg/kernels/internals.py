@@ -72,12 +72,11 @@ class Compiler:
         flags.nrt, flags.error_model = False, "numpy"
         flags.no_cfunc_wrapper = flags.release_gil = True
         flags.no_cpython_wrapper = flags.no_compile = function in self._helpers
-        flags.forceinline = self._helpers.get(function, False)
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _Library(target.codegen(), function.__name__)
         library.enable_object_caching()
         return compiler.compile_extra(
-            typing, target, self._with_callers(function), types, None, flags, {}, library
+            typing, target, self._with_callers(function), types, None, flags, {}, library, _Pipeline
         )
 
     def _compile_helper(self, function: Function, types: Types) -> Code:
@@ -117,6 +116,17 @@ class Compiler:
         return numba.extending.intrinsic(caller)
 
 
+class _Pipeline(compiler.CompilerBase):
+    """Numba's passes, less the slow ones that are for closures and whole-array expressions."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline: Any = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        unused = "inline_closure_likes", "nopython_rewrites"
+        pipeline.passes = [step for step in pipeline.passes if step[0].name() not in unused]
+        pipeline.finalize()
+        return [pipeline]
+
+
 class _Library(JITCodeLibrary):
     def __init__(self, codegen: Any, name: str) -> None:
         super().__init__(codegen, name)
@@ -152,6 +162,7 @@ class _Library(JITCodeLibrary):
         for function in self.get_defined_functions():
             if function.name not in exported:
                 function.linkage = binding.Linkage.internal
+                function.add_function_attribute("alwaysinline")
         passes, builder = self._codegen._module_pass_manager()
         passes.run(module, builder)
         self._finalize_final_module()

@@ -1,11 +1,13 @@
 """The processor, and the few of its operations that Numba does not expose."""
 
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.extending import lower_builtin, type_callable
 
 from streamreg.kernels.arrays import Pointer
 from streamreg.kernels.compiled import FEATURES, inlined
@@ -24,16 +26,24 @@ def call_llvm(builder: Any, name: str, result: Any, *args: Any, **flags: Any) ->
     return builder.call(builder.module.declare_intrinsic(f"llvm.{name}", fnty=kind), args, **flags)
 
 
-@intrinsic
-def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c`` with a single rounding, for numbers or vectors."""
-    is_number = isinstance(a, types.Number)
-    kind, name = (types.float64, "f64") if is_number else (a, f"v{LANES}f64")
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c`` with a single rounding. In kernels it takes vectors too."""
+    with suppress(OverflowError, ValueError):  # These are for results that are not finite.
+        (p, q), (r, s), (t, u) = (float(x).as_integer_ratio() for x in (a, b, c))
+        if numerator := p * r * u + t * q * s:
+            return np.float64(numerator / (q * s * u))  # Python rounds this correctly.
+    return c if np.isfinite(a) and np.isfinite(b) and np.isinf(c) else np.float64(a) * b + c
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return call_llvm(builder, f"fma.{name}", args[0].type, *args)
 
-    return kind(kind, kind, kind), emit
+@type_callable(fma)
+def _type_fma(context: Any) -> Any:
+    return lambda a, b, c: a if a == b == c else None
+
+
+@lower_builtin(fma, types.Any, types.Any, types.Any)
+def _emit_fma(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    name = f"v{LANES}f64" if isinstance(args[0].type, ir.VectorType) else "f64"
+    return call_llvm(builder, f"fma.{name}", args[0].type, *args)
 
 
 @intrinsic
@@ -91,16 +101,20 @@ def stack(context: Any, size: Any, dtype: Any) -> Any:
     return types.CPointer(dtype.instance_type)(size, dtype), emit
 
 
-@intrinsic
-def prefetch(context: Any, address: Any) -> Any:
-    """Start loading the cache line at an address, which need not be valid."""
+def prefetch(address: int) -> None:
+    """In kernels, start loading the cache line at an address, which need not be valid."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place, word = builder.inttoptr(args[0], ir.IntType(8).as_pointer()), ir.IntType(32)
-        call_llvm(builder, "prefetch.p0", ir.VoidType(), place, word(0), word(3), word(1))
-        return context.get_dummy_value()
 
-    return types.void(types.int64), emit
+@type_callable(prefetch)
+def _type_prefetch(context: Any) -> Any:
+    return lambda address: types.void(types.int64)
+
+
+@lower_builtin(prefetch, types.int64)
+def _emit_prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    place, word = builder.inttoptr(args[0], ir.IntType(8).as_pointer()), ir.IntType(32)
+    call_llvm(builder, "prefetch.p0", ir.VoidType(), place, word(0), word(3), word(1))
+    return context.get_dummy_value()
 
 
 @inlined

@@ -3,12 +3,12 @@
 import numpy as np
 
 from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Floats4D, Ids, Ints, Ints2D
-from streamreg.kernels.compiled import kernel
+from streamreg.kernels.compiled import interpretable
 from streamreg.kernels.extended import add, multiply, two_sum
 from streamreg.kernels.machine import prefetch_row
 
 
-@kernel
+@interpretable
 def add_shifted(
     total: Floats3D,
     ids: Ids,
@@ -40,7 +40,7 @@ def add_shifted(
             total[to, pair, 0], total[to, pair, 1] = value
 
 
-@kernel
+@interpretable
 def add_rows(total: Floats2D, ids: Ids, values: Floats2D) -> None:
     """``np.add.at(total, ids, values)`` for rows of float64."""
     for row in range(len(ids)):
@@ -49,7 +49,7 @@ def add_rows(total: Floats2D, ids: Ids, values: Floats2D) -> None:
             total[np.uint32(ids[row]), column] += values[row, column]
 
 
-@kernel
+@interpretable
 def place_products(
     products: Floats4D,
     groups: Ints,
