@@ -142,9 +142,6 @@ def prefetch_value(table: np.ndarray, column: int, row: int) -> None:
 def _copy(
     values: Pointer, positions: np.ndarray, start: int, count: int, origin: Any, out: Pointer
 ) -> None:
-    if len(positions):
-        for row in range(count):
-            out[row] = values[positions[np.uint64(start + row)]] - origin
-    else:
-        for row in range(count):
-            out[row] = values[start + row] - origin
+    for row in range(count):  # The compiler makes a loop for each side of the choice.
+        at = positions[np.uint64(start + row)] if len(positions) else start + row
+        out[row] = values[at] - origin

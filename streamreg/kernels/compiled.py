@@ -1,107 +1,58 @@
 """How kernels are compiled: each on its first use, and once for an installation.
 
 A kernel allocates nothing. Its arrays come from NumPy, which asks for huge pages as Numba does
-not, and its scratch space may come from `machine.stack`.
+not, and its scratch space may come from `machine.stack`. It indexes and loops, and does without
+whole-array expressions and closures. Its `min` and `max` take two numbers.
 """
 
 import gc
 import logging
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache as remembered
-from functools import wraps
-from inspect import signature
-from itertools import product
+from functools import cached_property, update_wrapper
+from pathlib import Path
 from threading import Timer
 from time import monotonic
-from typing import Any, Union, get_args, get_origin
+from types import FunctionType
+from typing import Any
 
-import llvmlite.binding
 import numba
 import numpy as np
 from numba.extending import register_jitable
 
 from streamreg.kernels import cache
+from streamreg.kernels.arrays import Types, declared_types
+from streamreg.kernels.target import TARGET
 
 Function = Callable[..., Any]
-Types = tuple[Any, ...]
 
 #: The seconds of compiling after which the user is told why they wait.
 NOTICE_AFTER = 1.0
 #: Python takes less time than the compiler over arrays of this many values, for this many seconds.
 _FEW_VALUES, _PATIENCE = 1024, 0.2
-
-_log = logging.getLogger("streamreg")
-_CONFIG = vars(numba.config)
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
-
-def _features() -> list[str]:
-    if _CONFIG.get("CPU_FEATURES") is not None:
-        return _CONFIG["CPU_FEATURES"].split(",")
-    try:
-        return llvmlite.binding.get_host_cpu_features().flatten().split(",")
-    except RuntimeError:  # LLVM cannot tell on every system.
-        return []
-
-
-#: What the processor that code is compiled for can do, such as "+avx".
-FEATURES = _features()
-#: All that machine code depends on, besides its source and the types of its arguments.
-_TARGET = (
-    llvmlite.binding.get_process_triple(),
-    _CONFIG.get("CPU_NAME") or llvmlite.binding.get_host_cpu_name(),
-    FEATURES,
-    [str(_CONFIG.get(name)) for name in ("ENABLE_AVX", "OPT", "BOUNDSCHECK", "LOOP_VECTORIZE")],
-    (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__),
-)
-
-#: Every kernel that has been imported.
-KERNELS: list[Any] = []
+_log = logging.getLogger("streamreg")
 #: The functions that only kernels call, and whether each is inlined.
 _helpers: dict[Function, bool] = {}
 _waited = 0.0
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function) -> "Kernel":
     """Compile a function that Python calls. It releases the GIL.
 
     Its annotations, from `arrays`, are the types for which ``streamreg compile`` builds it.
     """
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
-    KERNELS.append(dispatcher)
-    with _or_public_numba():
-        from streamreg.kernels import internals
-
-        internals.supply(dispatcher, lambda types: _find(function, types))
-    return dispatcher
+    return Kernel(function, patience=0.0)
 
 
-def interpretable(function: Function) -> Function:
+def interpretable(function: Function) -> "Kernel":
     """A kernel that runs as Python while it has no compiled code and has had little to do.
 
-    It fills its arguments, and must give the same bits either way: no addresses, and no `tally`.
+    It must give the same bits either way, so it uses no pointers, vectors or `tally`.
     """
-    compiled, patience = kernel(function), _PATIENCE
-
-    @remembered
-    def is_kept() -> bool:
-        return any(cache.locate(file_name(function, types)) for types in declared_types(function))
-
-    @wraps(function)
-    def call(*args: Any) -> None:
-        nonlocal patience
-        if patience <= 0 or is_kept() or max(map(np.size, args)) > _FEW_VALUES:
-            patience = 0
-            compiled(*args)
-            return
-        start = monotonic()
-        with np.errstate(all="ignore"):
-            function(*args)
-        patience -= monotonic() - start
-
-    return call
+    return Kernel(function, _PATIENCE)
 
 
 def subroutine(function: Function) -> Function:
@@ -116,53 +67,108 @@ def inlined(function: Function) -> Function:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def declared_types(function: Function) -> list[Types]:
-    """Each combination of argument types that a kernel's annotations allow."""
-
-    def choices(annotation: Any) -> list[Any]:
-        if get_origin(annotation) is Union:
-            return [choice for member in get_args(annotation) for choice in choices(member)]
-        if annotation in (bool, int, float):
-            return [numba.typeof(annotation())]
-        _, dtype, dimensions = get_args(annotation)
-        return [numba.types.Array(numba.from_dtype(dtype), dimensions, "C")]
-
-    return list(product(*(choices(p.annotation) for p in signature(function).parameters.values())))
+class _InternalsChanged(Exception):
+    """Numba's private parts are not as `internals` expects."""
 
 
-def file_name(function: Function, types: Types) -> str:
-    return cache.file_name(function.__module__, function.__name__, str(types), _TARGET)
+class Kernel:
+    def __init__(self, function: Function, patience: float) -> None:
+        update_wrapper(self, function)
+        self.function = function
+        #: The seconds for which it may still run as Python.
+        self._patience = patience
+        self._code = remembered(self._load_or_compile)
+
+    def __call__(self, *args: Any) -> Any:
+        if self._patience > 0:
+            if not self._is_kept and max(map(np.size, args)) <= _FEW_VALUES:
+                return self._interpret(args)
+            self._patience = 0
+        try:
+            return self._dispatcher(*args)
+        except _InternalsChanged:
+            return self._fall_back()(*args)
+
+    def build(self) -> Path | None:
+        """Compile for all the declared types. Returns the folder of the code, if it was kept."""
+        try:
+            for types in declared_types(self.function):
+                self._dispatcher.compile(types)
+        except _InternalsChanged:
+            self._fall_back()
+            return self.build()
+        if public := self._dispatcher.stats.cache_path:
+            return Path(public)
+        files = [cache.locate(self._file_name(types)) for types in declared_types(self.function)]
+        return files[0].parent if files[0] and all(files) else None
+
+    def _interpret(self, args: tuple[Any, ...]) -> Any:
+        start = monotonic()
+        with np.errstate(all="ignore"):
+            result = self.function(*args)
+        self._patience -= monotonic() - start
+        return result
+
+    @cached_property
+    def _is_kept(self) -> bool:
+        return any(cache.locate(self._file_name(types)) for types in declared_types(self.function))
+
+    def _file_name(self, types: Types) -> str:
+        return cache.file_name(self.function.__module__, self.function.__name__, str(types), TARGET)
+
+    @cached_property
+    def _dispatcher(self) -> Any:
+        dispatcher = numba.njit(**_OPTIONS)(self.function)
+        with _internals() as internals:
+            internals.supply(dispatcher, self._find)
+        return dispatcher
+
+    def _find(self, types: Types) -> Any:
+        """Read-only arrays need no code of their own."""
+        plain = (t.copy(readonly=False) if isinstance(t, numba.types.Array) else t for t in types)
+        with _internals() as internals:
+            return internals.accepting(self._code(tuple(plain)), types)
+
+    def _load_or_compile(self, types: Types) -> Any:
+        with _internals() as internals:
+            if (data := cache.read(self._file_name(types))) is not None:
+                return internals.deserialise(data)
+            _log.debug("Compiling %s for %s", self.function.__name__, types)
+            with _compiling():
+                code = _compiler().compile(self.function, types)
+            cache.write(self._file_name(types), internals.serialise(code))
+            return code
+
+    def _fall_back(self) -> Any:
+        """Use Numba's public compiler and cache from now on."""
+        _log.debug("The quick way to compile failed", exc_info=True)
+        _explain_fallback()
+        # Numba names its files after the function, and watches only the function's own source.
+        renamed = FunctionType(self.function.__code__, self.function.__globals__)
+        renamed.__qualname__ = self._file_name(()).replace(".", "_")
+        dispatcher = numba.njit(**_OPTIONS)(renamed)
+        with suppress(RuntimeError):  # There may be nowhere to write.
+            dispatcher = numba.njit(cache=True, **_OPTIONS)(renamed)
+        self._dispatcher = dispatcher
+        return dispatcher
 
 
-def _find(function: Function, types: Types) -> Any:
-    """A kernel's code, or None to leave it to Numba. Read-only arrays need no code of their own."""
-    with _or_public_numba():
+@contextmanager
+def _internals() -> Iterator[Any]:
+    try:
         from streamreg.kernels import internals
 
-        plain = (t.copy(readonly=False) if isinstance(t, numba.types.Array) else t for t in types)
-        return internals.accepting(_code(function, tuple(plain)), types)
-    return None
-
-
-@remembered
-def _code(function: Function, types: Types) -> Any:
-    from streamreg.kernels import internals
-
-    name = file_name(function, types)
-    if (data := cache.read(name)) is not None:
-        return internals.deserialise(data)
-    _log.debug("Compiling %s.%s for %s", function.__module__, function.__name__, types)
-    with _compiling():
-        code = _compiler().compile(function, types)
-    cache.write(name, internals.serialise(code))
-    return code
+        yield internals
+    except (MemoryError, _InternalsChanged):
+        raise
+    except Exception as error:
+        raise _InternalsChanged from error
 
 
 @remembered
 def _compiler() -> Any:
-    from streamreg.kernels import internals
-
-    return internals.Compiler(_helpers)
+    with _internals() as internals:
+        return internals.Compiler(_helpers)
 
 
 @contextmanager
@@ -186,26 +192,14 @@ def _compiling() -> Iterator[None]:
 def _explain_wait() -> None:
     _log.warning(
         "Compiling for this processor, which takes a few seconds. "
-        "`streamreg compile` does it all ahead of time."
+        "Later runs reuse the code, and `streamreg compile` builds all of it ahead of time."
     )
-
-
-@contextmanager
-def _or_public_numba() -> Iterator[None]:
-    """Carry on if Numba's private parts have changed. Its public compiler then does the work."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception:
-        _log.debug("The quick way to compile failed", exc_info=True)
-        _explain_fallback()
 
 
 @remembered
 def _explain_fallback() -> None:
     _log.warning(
-        "Compiling is slow with Numba %s, and is repeated in each run. Results are the same. "
-        "Upgrade streamreg, or install an earlier Numba.",
+        "With Numba %s, compiling takes three times as long and start-up is slower. Results are "
+        "the same. Upgrade streamreg, or install an earlier Numba.",
         numba.__version__,
     )

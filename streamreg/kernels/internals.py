@@ -21,8 +21,9 @@ from numba.core.registry import cpu_target
 from numba.core.runtime.nrt import rtsys
 from numba.core.serialize import dumps
 
+from streamreg.kernels.arrays import Types
+
 Function = Callable[..., Any]
-Types = tuple[Any, ...]
 #: Numba's record of a compiled function.
 Code = Any
 
@@ -93,7 +94,7 @@ class Compiler:
             name: self._caller(value) if isfunction(value) and value in self._helpers else value
             for name, value in function.__globals__.items()
         }
-        return FunctionType(function.__code__, names)
+        return FunctionType(function.__code__, names | _BUILTINS)
 
     def _define_caller(self, function: Function) -> Any:
         def caller(typing: Any, *types: Any) -> Any:
@@ -114,6 +115,27 @@ class Compiler:
         ]
         vars(caller)["__signature__"] = signature(caller).replace(parameters=parameters)
         return numba.extending.intrinsic(caller)
+
+
+def _chooser(comparison: str) -> Any:
+    """`min` or `max` of two numbers. Numba would compile its own for each type, as a function."""
+
+    def choose(typing: Any, a: Any, b: Any) -> Any:
+        kind = typing.unify_pairs(numba.types.unliteral(a), numba.types.unliteral(b))
+
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            if isinstance(kind, numba.types.Float):
+                compare = builder.fcmp_ordered
+            else:
+                compare = builder.icmp_signed if kind.signed else builder.icmp_unsigned
+            return builder.select(compare(comparison, args[1], args[0]), args[1], args[0])
+
+        return kind(kind, kind), emit
+
+    return numba.extending.intrinsic(choose)
+
+
+_BUILTINS = {"min": _chooser("<"), "max": _chooser(">")}
 
 
 class _Pipeline(compiler.CompilerBase):

@@ -1,4 +1,4 @@
-"""The processor, and the few of its operations that Numba does not expose."""
+"""The few machine operations that Numba does not expose."""
 
 from contextlib import suppress
 from typing import Any
@@ -10,14 +10,11 @@ from numba import types
 from numba.extending import lower_builtin, type_callable
 
 from streamreg.kernels.arrays import Pointer
-from streamreg.kernels.compiled import FEATURES, inlined
+from streamreg.kernels.compiled import inlined
+from streamreg.kernels.target import LANES
 
 # Numba's annotations do not know how an intrinsic is called.
 intrinsic: Any = numba.extending.intrinsic
-
-#: The float64 values in one of the processor's vectors, and how many vectors its registers hold.
-LANES = 8 if "+avx512f" in FEATURES else 4 if "+avx" in FEATURES else 2
-REGISTERS = 32 if "+avx512f" in FEATURES or "+neon" in FEATURES else 16
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:

@@ -10,8 +10,9 @@ from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints2D
 from streamreg.kernels.columns import TILE, Columns, Selection
 from streamreg.kernels.compiled import inlined, kernel, subroutine
 from streamreg.kernels.extended import add
-from streamreg.kernels.machine import LANES, stack
+from streamreg.kernels.machine import stack
 from streamreg.kernels.scatter import PLACES, add_columns, locate
+from streamreg.kernels.target import LANES
 from streamreg.kernels.tiles import (
     HIGH,
     aligned_zeros,

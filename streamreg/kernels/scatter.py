@@ -10,7 +10,8 @@ from streamreg.kernels.arrays import Floats, Floats3D, Ids, Ints2D, Pointer
 from streamreg.kernels.columns import TILE, Columns, Selection
 from streamreg.kernels.compiled import inlined, kernel, subroutine
 from streamreg.kernels.extended import add
-from streamreg.kernels.machine import LANES, fma, prefetch, stack
+from streamreg.kernels.machine import fma, prefetch, stack
+from streamreg.kernels.target import LANES
 from streamreg.kernels.tiles import HIGH, LOW, PLAIN, complete, load_tile, weigh, workspace
 from streamreg.kernels.vectors import (
     pushed,

@@ -11,7 +11,8 @@ import numpy as np
 
 from streamreg.kernels.columns import load
 from streamreg.kernels.compiled import inlined, subroutine
-from streamreg.kernels.machine import LANES, fma, pointer
+from streamreg.kernels.machine import fma, pointer
+from streamreg.kernels.target import LANES
 from streamreg.kernels.vectors import read, write
 
 #: The rows of a tile's addresses: its columns, and their products with the weights as high and

@@ -4,7 +4,8 @@ import numpy as np
 
 from streamreg.kernels.compiled import inlined, subroutine
 from streamreg.kernels.extended import add, two_sum
-from streamreg.kernels.machine import LANES, REGISTERS, fma, prefetch, tally_product
+from streamreg.kernels.machine import fma, prefetch, tally_product
+from streamreg.kernels.target import LANES, REGISTERS
 from streamreg.kernels.tiles import HIGH, LOW, PLAIN
 from streamreg.kernels.vectors import Vector, filled, read, total
 

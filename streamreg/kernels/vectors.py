@@ -12,7 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from streamreg.kernels.machine import LANES, call_llvm, intrinsic
+from streamreg.kernels.machine import call_llvm, intrinsic
+from streamreg.kernels.target import LANES
 
 _REALS = ir.VectorType(ir.DoubleType(), LANES)
 _WORD = ir.IntType(32)
