@@ -8,9 +8,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/flights.py
 
-# The fit compiles the main kernels once, where each worker would otherwise do it for itself.
+# Kernels are compiled once, where each worker would otherwise do it for itself.
 test: $(VENV)/has-test
-	$(BIN)/python -c "import streamreg as sr; sr.ols('y ~ x + g', dict(y=[1, 3, 2, 5], x=[1, 2, 4, 3], g=list('aabb')))"
+	$(BIN)/streamreg compile
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 # The same tests, in an environment held to the floors in pyproject.toml. Run it on Python 3.11.

@@ -43,10 +43,12 @@ def supply(dispatcher: Any, find: Callable[[Types], Code | None]) -> None:
 
 def accepting(code: Code, types: Types) -> Code:
     """The same code, for arguments that differ only in being read-only."""
-    return code._replace(signature=code.signature.return_type(*types))
+    return code._replace(signature=code.signature.return_type(*types), metadata=None)
 
 
 def serialise(code: Code) -> bytes:
+    if any(part.has_dynamic_globals for part in [code.library, *code.library.subroutines()]):
+        raise ValueError("The code holds addresses that are valid only in this process.")
     subroutines = {s.name: s.serialize_using_object_code() for s in code.library.subroutines()}
     return dumps((subroutines, code._replace(type_annotation=None)._reduce()))
 

@@ -32,19 +32,22 @@ def folder(tmp_path, monkeypatch, caplog):
     return tmp_path / "streamreg"
 
 
-def compiles(caplog, ids=IDS):
+def compiles(caplog):
     """Run a kernel as a new process would, and say whether that compiled it."""
     caplog.clear()
     counts = np.zeros(3)
-    compiled.kernel(scatter.count_rows.function)(ids, counts)
+    compiled.kernel(scatter.count_rows.function)(IDS, counts)
     assert counts.tolist() == [1, 0, 2]
     return "Compiling count_rows" in caplog.text
 
 
 def test_code_is_kept_and_serves_read_only_arrays_too(folder, caplog):
-    assert compiles(caplog)
+    kernel, counts = compiled.kernel(scatter.count_rows.function), np.zeros(3)
+    for ids in (IDS, np.frombuffer(IDS.tobytes(), "i4")):
+        kernel(ids, counts)
+    assert counts.tolist() == [2, 0, 4]
+    assert caplog.text.count("Compiling count_rows") == 1
     assert not compiles(caplog)
-    assert not compiles(caplog, np.frombuffer(IDS.tobytes(), "i4"))
     assert len(list(folder.iterdir())) == 1
     assert gc.isenabled()
 
