@@ -1,6 +1,6 @@
 """The records of the file format, apart from the classes that the program works with.
 
-A record lists the fields of a class that are stored, and the type that each is held to on reading.
+A record lists the fields of a class that are stored, and the type that each must have on reading.
 
 To store one more field, add it to the end of its record, with the value that earlier files mean
 as its default. A field is left out of the file while it has its default, so nothing else changes.

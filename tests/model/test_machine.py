@@ -95,6 +95,25 @@ class Machine(RuleBasedStateMachine):
         file.path.unlink()
         file.written = None
 
+    @precondition(lambda self: len(self.settled()) > 1)
+    @rule(pick=PICK, answer=st.sampled_from(["keep", "drop"]))
+    def compact(self, pick, answer):
+        """Two files become one, between two updates."""
+        self.update(answer)
+        pair = [chosen(self.settled(), at) for at in (pick, pick + 1)]
+        table = pa.concat_tables(file.written for file in pair)
+        path, removed = write(self.new_path(), table), [file.removed for file in pair]
+        for file in pair:
+            self.files.remove(file)
+            file.path.unlink()
+        if any(removed) and not all(removed):
+            with refused("may have been rewritten"):
+                self.model.update(missing_files=answer)
+            self.model.update(path, missing_files="drop", restore=True)
+        else:
+            self.model.update(missing_files=answer)
+        self.files.append(File(path, table, table, removed=all(removed), known_as=path))
+
     @rule(answer=st.sampled_from(["stop", "keep", "drop"]))
     def update(self, answer):
         missing = [f for f in self.counted() if f.written is None and not f.archived]
