@@ -126,15 +126,14 @@ class _Update:
                 added.append(part.name)
             parts.append(part)
 
+        unchanged = sum(bool(part.file) and part.status == "held" for part in found.standing)
         changes = Changes(
             added,
             replaced,
             moved,
             kept=[part.name for part in kept],
             dropped=[part.name for part in dropped],
-            unchanged=sum(bool(part.file) for part in found.standing)
-            - found.left_out
-            + len(untouched),
+            unchanged=unchanged + len(untouched),
             left_out=left_out,
         )
         # A source that is gone is forgotten once all its files have moved or been dropped.
