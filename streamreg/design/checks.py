@@ -27,7 +27,8 @@ def infer_kind(
         if condition:
             value.condition()
     except (StreamregError, pa.ArrowException, TypeError) as error:
-        raise StreamregError(f"Cannot use {name!r}: {error}") from None
+        strays = (f" In {c!r}, {kinds[c].stray}." for c in expression.columns if kinds[c].stray)
+        raise StreamregError(f"Cannot use {name!r}: {error}{''.join(strays)}") from None
     return value.kind
 
 
@@ -37,9 +38,10 @@ def check_terms(formula: Formula, kind: Callable[[Variable], Kind]) -> None:
             raise StreamregError(f"Cannot use {variable.name!r}: text has no powers.")
     for y in formula.responses:
         if y.marked or y.degree or kind(y).sort == "text":
+            cause = f": {kind(y).stray}" if kind(y).stray else ""
             raise StreamregError(
-                f"The response {y.name!r} is not one column of numbers. Store it as numbers, "
-                "or model one category, as in I(y == 'yes')."
+                f"The response {y.name!r} is not one column of numbers{cause}. Store it as "
+                "numbers, or model one category, as in I(y == 'yes')."
             )
 
 

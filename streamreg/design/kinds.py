@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from streamreg.errors import StreamregError, listed
-from streamreg.sources.base import NUMERIC_TEXT
+from streamreg.sources.base import NUMERIC_TEXT, STRAY
 from streamreg.sources.categories import declared_categories, is_sorted, orders_agree
 
 #: A "numeral" is text that spells numbers, and "unknown" a column seen only as nulls.
@@ -27,6 +27,8 @@ class Kind:
     #: contradict it, so it has no part in equality.
     ordered: bool = attribute(default=False, compare=False)
     levels: tuple[str, ...] = attribute(default=(), compare=False)
+    #: For messages: the cell that makes text of a column of numbers.
+    stray: str = attribute(default="", compare=False)
 
     @property
     def is_ranked(self) -> bool:
@@ -45,6 +47,8 @@ class Kind:
     def __str__(self) -> str:
         if self.sort == "text" and self.ordered and self.levels:
             return f"categories in the order {listed(self.levels)}"
+        if self.stray:
+            return f"text ({self.stray})"
         if self.sort in ("text", "unknown"):
             return "text" if self.sort == "text" else "only nulls"
         zone = f" in {self.zone or 'no time zone'}" if self.sort == "timestamp" else ""
@@ -69,6 +73,8 @@ NUMBER, BOOLEAN, TEXT = Kind("number"), Kind("boolean"), Kind("text", categorica
 def kind_of(field: pa.Field, source: str) -> Kind:
     """The kind of a column. One that holds several values in a row is refused."""
     kind = _stored_kind(field, source)
+    if stray := (field.metadata or {}).get(STRAY):
+        return replace(kind, stray=stray.decode())
     if (declared := declared_categories(field)) is None or kind.sort == "unknown":
         return kind
     return replace(kind, categorical=True, ordered=declared.ordered, levels=declared.levels)

@@ -12,6 +12,8 @@ import pyarrow as pa
 #: Field metadata of a text column whose every value spells a number, such as the partition key
 #: ``month=01``. It is a number in arithmetic, and keeps its text as a category.
 NUMERIC_TEXT = {b"streamreg": b"numeral"}
+#: The key of field metadata that says what makes text of a column that is mostly numbers.
+STRAY = b"streamreg.stray"
 #: The ticks in a second, for each of Arrow's units of time.
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 

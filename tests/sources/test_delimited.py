@@ -283,3 +283,16 @@ def test_codes_that_differ_stay_apart(save, codes, levels):
 
 def test_a_column_in_another_letter_case(save):
     assert values(save("X,G\nNA,a\n" + ",a\n" * 3000 + "1,a\n"), "x")[-1] == 1
+
+
+@pytest.mark.parametrize("formula", ["x ~ y", "y ~ np.log(x)", "y ~ x"])
+@pytest.mark.parametrize("clean_rows", [3, 3000])
+def test_a_word_among_numbers_is_named_wherever_it_is(save, formula, clean_rows):
+    path = save("y,x\n" + "".join(f"{n % 7},{n + 1}\n" for n in range(clean_rows)) + "1,#DIV/0!\n")
+    with pytest.raises(StreamregError, match="'#DIV/0!'"):
+        sr.ols(formula, path)
+
+
+def test_an_absorbed_effect_keeps_a_file_of_the_one_region_na(save):
+    files = [save("y,x,g\n1,1,EU\n2,3,EU\n4,2,EU\n"), save("y,x,g\n1,5,NA\n2,3,NA\n", "b.csv")]
+    assert sr.ols("y ~ x | g", files).nobs == 5

@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from mmap import mmap
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from isal import igzip, isal_zlib
 from pyarrow import csv
 
 from streamreg.errors import StreamregError
@@ -21,7 +22,7 @@ from streamreg.sources.formats.spellings import MARKS, WORDS
 from streamreg.sources.storage import DataFile, Storage, unreachable
 
 #: A row may be as long as a block, and the header must end within the head.
-_BLOCK_BYTES, _HEAD_BYTES = 1 << 22, 1 << 21
+_BLOCK_BYTES, _HEAD_BYTES = 1 << 22, 1 << 20
 Types = Mapping[int, pa.DataType]
 
 
@@ -42,43 +43,45 @@ class TextFile:
         self.dialect, self._width = dialect, len(dialect.header)
 
     @contextmanager
-    def _opened(self, whole: bytes | None = None) -> Iterator[pa.NativeFile]:
-        gzip = "gzip" if self._file.format == "text.gz" and not whole else None
+    def _opened(self, whole: bytes = b"") -> Iterator[Any]:
         try:
             with pa.BufferReader(whole) if whole else self._storage.open(self._file) as raw:
-                yield pa.input_stream(raw, gzip, _HEAD_BYTES if gzip else None)
-        except OSError as error:
-            if error.errno or not gzip:
-                raise unreachable(self.path, error) from None
+                if whole or self._file.format == "text":
+                    yield pa.input_stream(raw)
+                else:  # ISA-L inflates more than twice as fast as Arrow, and also checks the sum.
+                    yield igzip.GzipFile(fileobj=pa.input_stream(raw, None, _HEAD_BYTES), mode="rb")
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
             raise StreamregError(
                 f"{self.path} cannot be read: it is truncated, corrupt or not gzip ({error}). "
                 "Write or fetch it again."
             ) from None
+        except OSError as error:
+            raise unreachable(self.path, error) from None
 
     def tables(
         self, types: Types, decimal: str = ".", step: int = _BLOCK_BYTES
     ) -> Iterator[list[pa.Array]]:
         """Some columns of each block: in their types if Arrow can read them so, else as text."""
-        text = mmap(-1, 2 * _BLOCK_BYTES + 1)  # Memory is slow to touch first, so it is reused.
-        view, separator = memoryview(text), ord(self.dialect.separator)
-        with self._opened(self._head if len(self._head) < _HEAD_BYTES else None) as stream:
+        buffer = np.empty(2 * _BLOCK_BYTES + 1, np.uint8)  # reused, as fresh memory is slow
+        text, separator = buffer.data, ord(self.dialect.separator)
+        with self._opened(self._head if len(self._head) < _HEAD_BYTES else b"") as stream:
             line, size = 1 + _lines(stream.read(self.dialect.start)), 0
-            while (fresh := stream.readinto(view[size : size + step])) or size:
+            while (fresh := stream.readinto(text[size : size + step])) or size:
                 text[size + fresh] = ord("\n")  # for a last row without one
                 size += fresh or 1
-                end = text.rfind(b"\n", 0, size) + 1
-                lines, is_regular, is_ascii = scan_lines(np.frombuffer(text, "u1", end), separator)
+                end = _matched(rb"(?s).*\n", text[:size])
+                lines, is_regular, is_ascii = scan_lines(buffer[:end], separator)
                 parse = partial(self._parse, decimal=decimal, check_utf8=not is_ascii)
-                table = parse(view[:end], types) if is_regular else None
+                table = parse(text[:end], types) if is_regular else None
                 if not table or len(table[0]) != lines:
-                    end, tidy = self._checked(text[:size], line, is_last=not fresh)
-                    parse, lines = partial(parse, tidy, check_utf8=True), _lines(text[:end])
+                    end, lines, tidy = self._checked(bytes(text[:size]), line, is_last=not fresh)
+                    parse = partial(parse, tidy, check_utf8=True)
                     table = parse(types) or parse(dict.fromkeys(types, pa.string()))
-                    if end and not table:
+                    if tidy and not table:
                         raise self._not_utf8(tidy, line)
                 if table and len(table[0]):
                     yield table
-                text.move(0, end, size - end)
+                text[: size - end] = text[end:size]
                 line, size = line + lines, size - end
 
     def _parse(
@@ -106,12 +109,14 @@ class TextFile:
             return None
         return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
 
-    def _checked(self, text: bytes, line: int, is_last: bool) -> tuple[int, bytes]:
-        """Where some text's whole rows end, and those rows without spaces that Arrow would keep."""
+    def _checked(self, text: bytes, line: int, is_last: bool) -> tuple[int, int, bytes]:
+        """The bytes and lines of some text's whole rows, and those without needless spaces."""
         separator, cell = self.dialect.separator, cell_pattern(self.dialect.separator)
         row = rb"%b(?:[%b]%b){%d}" % (cell, separator, cell, self._width - 1)
-        end = next(re.finditer(rb"(?:(?:%b|[ \t]*)%b)*+" % (row, LINE_END), text)).end()
-        where = f"Line {line + _lines(text[:end])} of {self.path}"
+        end = _matched(rb"(?:(?:%b|[ \t]*)%b)*+" % (row, LINE_END), text)
+        whole, lines = text[:end], _lines(text[:end])
+        start = re.split(LINE_END, text[end : end + 60])[0].decode(errors="replace")
+        where = f"Line {line + lines} of {self.path} ({start!r})"
         if count := len(next(rows(text, separator, end), ([], 0))[0]):
             raise StreamregError(
                 f"{where} has {'more' if count > self._width else 'fewer'} fields than the header: "
@@ -125,11 +130,15 @@ class TextFile:
             )
         spaces = rb"(?<![^%b\r\n]) *(%b)|(?<![^\r\n])[ \t]+(?=[\r\n])" % (separator, QUOTED)
         is_spaced = re.search(rb'(?:\A|[\r\n])[ \t]+[\r\n"]|%b +"' % re.escape(separator), text)
-        return end, re.sub(spaces, rb"\1", text[:end]) if is_spaced else text[:end]
+        return end, lines, re.sub(spaces, rb"\1", whole) if is_spaced else whole
 
     def _not_utf8(self, text: bytes, line: int) -> StreamregError:
         line += _lines(text.decode(errors="replace").partition("\ufffd")[0].encode())
         return StreamregError(f"Line {line} of {self.path} is not UTF-8 text. Save it as UTF-8.")
+
+
+def _matched(pattern: bytes, text: bytes | memoryview) -> int:
+    return found.end() if (found := re.match(pattern, text)) else 0
 
 
 def _lines(text: bytes) -> int:

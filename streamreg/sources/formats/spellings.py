@@ -133,7 +133,7 @@ _IN_ORDER = (
 def spelling_of(values: pa.Array, decimal_commas: bool = False) -> Spelling:
     """The spelling of values that are not missing. `decimal_commas` says the file has such."""
     first = values[0].as_py() if len(values) else ""  # Arrow would compile each pattern anew.
-    likely = (spelling for spelling in _IN_ORDER if re.fullmatch(spelling.pattern, first, re.I))
+    likely = (s for s in _IN_ORDER if re.fullmatch(f"(?i){s.pattern}", first))
     spelling = next(spelling for spelling in likely if spelling.fits(values))
     if spelling is not (NUMBER if decimal_commas else DECIMAL_COMMA):
         return spelling
@@ -141,6 +141,13 @@ def spelling_of(values: pa.Array, decimal_commas: bool = False) -> Spelling:
         return DECIMAL_COMMA
     # 1,234 is ambiguous unless other columns settle it, and then 1.234 is.
     return spelling if len(without(values, r"[+-]?[1-9]\d{0,2}([,.]\d{3})?|0")) else _DRESSED
+
+
+def are_codes(values: pa.Array) -> bool:
+    """Whether leading zeros alone tell some numbers apart, as they do 0110 and 110."""
+    padded = values.filter(matches(values, r"0\d.*")).unique()
+    unpadded = pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
+    return len(unpadded.unique()) < len(padded) or bool(pc.is_in(unpadded, values).true_count)
 
 
 def flaw(values: pa.Array, spelling: Spelling) -> tuple[str, str] | None:

@@ -1,6 +1,7 @@
 """CSV and its kin, plain or gzipped: columns of cells as columns of values."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamreg.errors import StreamregError
-from streamreg.sources.base import NUMERIC_TEXT, Batch, Request
+from streamreg.sources.base import NUMERIC_TEXT, STRAY, Batch, Request
 from streamreg.sources.batching import sliced
 from streamreg.sources.columns import INDEX, positions, respelled
 from streamreg.sources.dictionaries import encoded
 from streamreg.sources.formats import spellings
 from streamreg.sources.formats.blocks import TextFile
-from streamreg.sources.formats.spellings import EMPTY, LABEL, TEXT, Spelling, spelling_of, without
+from streamreg.sources.formats.spellings import (
+    EMPTY,
+    LABEL,
+    TEXT,
+    Spelling,
+    matches,
+    spelling_of,
+    without,
+)
 from streamreg.sources.storage import DataFile, Storage, unchanged
 
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 16, 2048
@@ -41,18 +50,21 @@ class TextReader:
             yield from sliced(sheet.batches(chosen), file.path, 0, self.request)
 
     def _spelling(self, sheet: "_Sheet", at: int) -> Spelling:
-        name, spelling = sheet.names[at], sheet.spelling(at, needed=True)
-        if spelling is EMPTY and name in self.request.dictionaries:  # a file of the one region NA
-            return sheet.text
-        is_label = name in self.request.labels and spelling.type == pa.float64()
+        name, request = sheet.names[at], self.request
+        is_text = name in request.dictionaries or request.types.get(name) == pa.string()
+        spelling = sheet.spelling(at, needed=True, is_text=is_text)
+        is_label = (is_text or name in request.labels) and spelling.type == pa.float64()
         return LABEL if is_label and LABEL.fits(without(sheet.sample[at])) else spelling
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
         with unchanged(file, storage):
-            sheet = _Sheet(file, storage, needed)
-            spelt = (sheet.spelling(at, name in needed) for at, name in enumerate(sheet.names))
-            return pa.schema(sheet.field(at, spelling) for at, spelling in enumerate(spelt))
+            sheet, fields = _Sheet(file, storage, needed), []
+            for at, name in enumerate(sheet.names):
+                spelling = sheet.spelling(at, name in needed)
+                is_code = spelling.type == pa.float64() and name in needed and sheet.has_codes(at)
+                fields.append(sheet.field(at, LABEL if is_code else spelling))
+            return pa.schema(fields)
 
     @staticmethod
     def sample(file: DataFile, storage: Storage) -> bytes:
@@ -83,13 +95,18 @@ class _Sheet(TextFile):
         return self.tables(dict.fromkeys(columns, pa.string()), step=2 * _SAMPLE_BYTES)
 
     def field(self, at: int, spelling: Spelling) -> pa.Field:
-        marks = NUMERIC_TEXT if spelling is LABEL else None
+        marks, cells = NUMERIC_TEXT if spelling is LABEL else {}, self.sample[at]
+        if spelling is self.text and 2 * matches(cells, LABEL.pattern).true_count > len(cells):
+            stray = LABEL.misfit(cells)
+            marks = {STRAY: f"{self._place(at, stray)} has {stray[:60]!r}".encode()}
         # R's row names and pandas' index are written under an empty heading.
-        return pa.field(
-            self.names[at], spelling.type, True, marks if self.dialect.header[at] else INDEX
-        )
+        marks = marks if self.dialect.header[at] else INDEX
+        return pa.field(self.names[at], spelling.type, metadata=marks or None)
 
-    def spelling(self, at: int, needed: bool) -> Spelling:
+    def spelling(self, at: int, needed: bool, is_text: bool = False) -> Spelling:
+        with suppress(pa.ArrowInvalid):  # Plain numbers, the usual case, need no pattern.
+            if not self._commas and pc.is_finite(self.sample[at].cast(pa.float64())).true_count:
+                return spellings.NUMBER
         spelling = spelling_of(values := without(self.sample[at]), self._commas)
         for undecided in (EMPTY, spellings.EITHER_ORDER) if needed else ():
             if spelling is undecided:
@@ -98,13 +115,15 @@ class _Sheet(TextFile):
                 spelling = spelling_of(values := pa.concat_arrays([values, unlike]), self._commas)
         if needed and (flaw := spellings.flaw(values, spelling)):
             raise self._refusal(at, *flaw)
-        if needed and spelling is TEXT is self.text and (word := self._doubtful_word(at)):
+        if spelling is not TEXT and not (spelling is EMPTY and is_text):  # the one region NA
+            return spelling
+        if needed and self.text is TEXT and (word := self._doubtful_word(at)):
             raise self._refusal(at, word, _LABEL_OR_MISSING)
-        if spelling is self._number and LABEL.fits(values):  # Quotes and zeros mark codes.
-            unpadded = pc.replace_substring_regex(values, r"^0+(\d)", r"\1")
-            merged = len(unpadded.unique()) < len(values.unique())
-            return LABEL if merged or at in self.dialect.quoted else spelling
-        return self.text if spelling is TEXT else spelling
+        return self.text
+
+    def has_codes(self, at: int) -> bool:
+        values = without(self.sample[at])
+        return (at in self.dialect.quoted or spellings.are_codes(values)) and LABEL.fits(values)
 
     def _doubtful_word(self, at: int) -> str | None:
         """A word such as NA that a column of text shares with one of numbers."""
@@ -116,17 +135,18 @@ class _Sheet(TextFile):
         """Some columns' values in every row. The first column is searched for a row of totals."""
         types = {at: pa.string() for at in (0, *chosen)}
         types |= {at: pa.float64() for at in chosen if chosen[at] is self._number}
+        fields = {at: self.field(at, spelling) for at, spelling in chosen.items()}
         totals: list[str] = []
         for table in self.tables(types, "," if self._commas else "."):
             if table[0].type == pa.string() and not totals:
-                totals = table[0].filter(spellings.matches(table[0], _TOTAL))[:1].to_pylist()
+                totals = table[0].filter(matches(table[0], _TOTAL))[:1].to_pylist()
                 if totals and self._has_sums():
                     raise self._refusal(0, totals[0], "{}, a row of totals. Delete that row.")
             cells = dict(zip(types, table, strict=True))
             batch = pa.record_batch(table[:1], ["first"]).select([])  # keeps the number of rows
             for at, spelling in chosen.items():
                 column = self._converted(at, spelling, cells[at])
-                batch = batch.append_column(self.field(at, spelling).with_type(column.type), column)
+                batch = batch.append_column(fields[at].with_type(column.type), column)
             yield batch
 
     def _converted(self, at: int, spelling: Spelling, cells: pa.Array) -> pa.Array:
@@ -146,7 +166,7 @@ class _Sheet(TextFile):
             return True
         sums, largest = np.zeros((2, len(self.names)))
         for table in self._cells(*range(len(self.names))):
-            is_total = spellings.matches(table[0], _TOTAL).fill_null(False)
+            is_total = matches(table[0], _TOTAL).fill_null(False)
             for at, numbers in enumerate(map(self._number.read, table)):
                 if numbers is not None:
                     sums[at] += pc.sum(numbers.filter(pc.invert(is_total)), min_count=0).as_py()
@@ -154,13 +174,15 @@ class _Sheet(TextFile):
                     largest[at] = max([largest[at], *totals], key=abs)
         return bool((abs(largest - sums) < 0.001 * abs(sums)).any())
 
-    def _refusal(self, at: int, value: str, problem: str) -> StreamregError:
-        """A refusal of a value, which `problem` has as {}. Its row is sought only now."""
+    def _place(self, at: int, value: str) -> str:
         row = 1
         for (cells,) in self._cells(at):
-            found = pc.index(pc.utf8_trim_whitespace(cells), value).as_py()
-            row += len(cells) if found < 0 else found
-            if found >= 0:
-                break
-        where = f"Column {self.names[at]!r} in row {row:,} of {self.path}"
+            if (found := pc.index(pc.utf8_trim_whitespace(cells), value).as_py()) >= 0:
+                return f"row {row + found:,} of {self.path}"
+            row += len(cells)
+        return self.path
+
+    def _refusal(self, at: int, value: str, problem: str) -> StreamregError:
+        """A refusal of a value, which `problem` has as {}."""
+        where = f"Column {self.names[at]!r} in {self._place(at, value)}"
         return StreamregError(f"{where} has {problem.format(repr(value[:60]))}")
