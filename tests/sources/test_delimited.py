@@ -49,6 +49,8 @@ def save(tmp_path):
         ("x,g,\n1.5,EU\n2,NA\n", "a.csv"),
         ("x,g\n1.5,EU,\n2,NA,\n", "a.csv"),
         ("Title,\n\n" + CLEAN, "a.csv"),
+        ("# A long licence\n" * 100 + "# Site, 19.5, 155.6\n" + CLEAN, "a.csv"),
+        ("Account,12\nYear,2024\n\n,x,g\n0,1.5,EU\n1,2,NA\n", "a.csv"),
         ("Sales, by region, in euros\n2024\n" + CLEAN, "a.csv"),
         ("x,g\r\n1.5,EU\n2,NA\r", "a.csv"),
         (CLEAN.replace("\n", "\r"), "a.csv"),
@@ -57,6 +59,7 @@ def save(tmp_path):
         ('x, "g"\n "1.5" , "EU"\n"2", "NA" ', "a.csv"),
         (gzip.compress(b"x,g\n1.5,E", mtime=0) + gzip.compress(b"U\n2,NA", mtime=0), "a.csv.gz"),
     ],
+    ids=lambda value: repr(value[:20]),
 )
 def test_files_as_people_save_them(save, content, name):
     save("x,g\n9,other\n", "it's 1ab.csv")
@@ -163,6 +166,7 @@ def test_total_may_be_a_label(save):
         ("x,g\n" + "1,a\n" * 1500 + "x,g,h\n" + "1,a,b\n" * 100, "Line 1502 .* more fields"),
         ("x,g\n1,a\n\nx,g,h\n" + "1,a,b\n" * 100, "Line 4 .* more fields"),
         ("x,g\na,b\nx,g,h\n" + "1,a,b\n" * 100, "Line 3 .* more fields"),
+        ("G,X\na,1\nx,g,h\n" + "1,a,b\n" * 100, "Line 3 .* more fields"),
         ("x,g\n1,5,a\n2,5,b\n", "Line 2 .* more fields"),
         ('x,g\n1,"a\n2,b\n3,c\n', "Line 2 .* quote that is not closed"),
         ('x,g\n1,a\n2,"b\n3,"c\n4,d\n', "Line 3 .* quote that is not closed"),

@@ -7,7 +7,9 @@ from itertools import islice, zip_longest
 
 from streamreg.sources.formats.spellings import MARKS, WORDS
 
-_HEAD_ROWS = 64
+#: How many rows show a dialect if they are even, and otherwise. Above the header, more notes
+#: than the last figure are a table.
+_FEW_ROWS, _MANY_ROWS, _MOST_NOTES = 64, 1024, 20
 QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 #: A carriage return at the end of some bytes may be half of a line's end.
 LINE_END = rb"(?:\r?\n|\r(?!\Z))"
@@ -45,7 +47,7 @@ def rows(text: bytes, separator: bytes, start: int) -> Iterator[tuple[list[bytes
             yield list(map(bytes.strip, cells.findall(found[1] + separator))), start
 
 
-def sniff(head: bytes) -> Dialect | None:
+def sniff(head: bytes, count: int = _FEW_ROWS) -> Dialect | None:
     """The dialect that a file's first bytes show, or None if they hold no row."""
     start = 3 if head.startswith(b"\xef\xbb\xbf") else 0
     separators = [mark for mark in (b"\t", b";", b",", b"|") if mark in head] or [b","]
@@ -53,12 +55,15 @@ def sniff(head: bytes) -> Dialect | None:
         separators, start = [hint[1]], start + hint.end()
     elif re.match(rb'%b "' % QUOTED, head):  # R's write.table
         separators.append(b" ")
-    found = {mark: list(islice(rows(head, mark, start), _HEAD_ROWS)) for mark in separators}
+    found = {mark: list(islice(rows(head, mark, start), count)) for mark in separators}
     tables = {mark: [cells for cells, _ in found[mark]] for mark in found if found[mark]}
     if not tables:
         return None
     separator = max(tables, key=lambda mark: _evenness(tables[mark]))
-    at, header = _header(table := tables[separator], separator)
+    table = tables[separator]
+    if len(table) == count < _MANY_ROWS and _evenness(table) != (True, count):
+        return sniff(head, _MANY_ROWS)
+    at, header = _header(table, separator)
     columns = [set(cells) - _MISSING for cells in zip_longest(*table[at + 1 :], fillvalue=b"")]
     cells = set(table[at]).union(*columns) - _MISSING
     quoted = (n for n, column in enumerate(columns) if {cell[:1] for cell in column} == {b'"'})
@@ -103,8 +108,17 @@ def _header(quoted: list[list[bytes]], separator: bytes) -> tuple[int, list[byte
         labels = {row[0] for row in quoted[at:] if separator != b"," or row[0][:1] == b'"'}
         if len(labels) == len(table) - at:
             return at - 1, [b"", *above]
-    notes = [row for row in table[:at] if any(row[1:])]
-    is_data = notes and (_numbers(names, *notes) or any(set(row) & set(names) for row in notes))
-    if is_data or _numbers(*table[:at]) > 1:
+    if _holds_data([row for row in table[:at] if not row[0].startswith(b"#")], names):
         at = next(at for at, row in enumerate(table) if any(row))  # Reading names the uneven row.
     return at, table[at]
+
+
+def _holds_data(above: list[list[bytes]], names: list[bytes]) -> bool:
+    """Whether some rows are more than titles, of which one may be a year, and notes: Account,12."""
+    notes = [row for row in above if any(row[1:])]
+    cells = {cell.lower() for row in notes for cell in row if cell}
+    if notes and (_numbers(names) or cells.intersection(map(bytes.lower, names))):
+        return True
+    if len(notes) > _MOST_NOTES or _numbers(*(row[:1] + row[2:] for row in notes)):
+        return True
+    return _numbers(*(row[:1] for row in above)) > 1
