@@ -50,7 +50,7 @@ class TextFile:
                     yield pa.input_stream(raw)
                 else:  # ISA-L inflates more than twice as fast as Arrow, and also checks the sum.
                     yield igzip.GzipFile(fileobj=pa.input_stream(raw, None, _HEAD_BYTES), mode="rb")
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise StreamregError(
                 f"{self.path} cannot be read: it is truncated, corrupt or not gzip ({error}). "
                 "Write or fetch it again."

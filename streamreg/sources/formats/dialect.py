@@ -79,6 +79,7 @@ def sniff(head: bytes, count: int = _FEW_ROWS) -> Dialect | None:
 
 def _width(table: list[list[bytes]]) -> int:
     """The usual number of cells in a row, away from any titles."""
+    table = [row for row in table if not row[0].startswith(b"#")] or table
     widths = sorted(map(len, table[len(table) // 2 :]))
     return widths[len(widths) // 2]
 
