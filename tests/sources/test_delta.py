@@ -1,9 +1,14 @@
+import json
 import sys
+from datetime import UTC, date, datetime
 
 import deltalake
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
+import streamreg as sr
 from streamreg.errors import StreamregError
 from streamreg.sources import list_roots, open_source
 from tests.sources.reading import batches, row_numbers, values
@@ -46,3 +51,56 @@ def test_other_writers(shared_data):
     assert sorted(values(shared_data / "writers/delta-removed-files", "value")) == [0, 1, 2, 4]
     found = batches(shared_data / "writers/delta-deletion-vector", "value", batch_rows=3)
     assert [v for b in found for v in b.data[0].to_pylist()] == row_numbers(found) == [*range(1, 9)]
+
+
+def test_partition_values_have_their_declared_types(tmp_path):
+    rng = np.random.default_rng(0)
+    times = [datetime(2023, 6, 7 + at % 3, hour) for hour in (9, 13) for at in range(24)]
+    rows = pa.table(
+        {
+            "y": rng.normal(size=48),
+            "ts": times,
+            "day": [time.date() for time in times],
+            "code": ["01", "02"] * 24,
+            "flag": [True, False, None] * 16,
+        }
+    )
+    deltalake.write_deltalake(tmp_path, rows, partition_by=["ts", "day", "code", "flag"])
+    assert sr.ols("y ~ 1", tmp_path, filter="ts <= '2023-06-09 13:00'").nobs == 48
+    assert sr.ols("y ~ 1", tmp_path, filter="flag and code == '01'").nobs == 8
+    fit, expected = (sr.ols("y ~ day + C(code)", data).params for data in (tmp_path, rows))
+    pd.testing.assert_series_equal(fit, expected, rtol=1e-9)
+
+
+def test_older_rows_are_null_in_a_column_gained_later(tmp_path):
+    old, new = {"y": [1.0, 2.0]}, {"y": [1.0, 3.0, 2.0], "z": [1, 2, 4]}
+    deltalake.write_deltalake(tmp_path / "t", pa.table(old))
+    model = sr.Model.create(tmp_path / "m", "y ~ 1")
+    model.update(tmp_path / "t")
+    deltalake.write_deltalake(tmp_path / "t", pa.table(new), mode="append", schema_mode="merge")
+    fit = sr.ols("y ~ .", tmp_path / "t")
+    assert (fit.nobs, list(fit.params.index)) == (3, ["Intercept", "z"])
+    assert sr.ols("y ~ 1", tmp_path / "t", filter="z.isna()").nobs == 2
+    changes = model.update()
+    assert (len(changes.added), len(changes.replaced)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared", "expected"),
+    [
+        (pa.array([1], pa.int32()), "double", 1.0),
+        (pa.array([date(2024, 1, 2)]), "timestamp_ntz", datetime(2024, 1, 2)),
+        # Spark's INT96 timestamps are in UTC, and do not say so.
+        (pa.array([datetime(2024, 1, 2)]), "timestamp", datetime(2024, 1, 2, tzinfo=UTC)),
+    ],
+)
+def test_a_widened_column(tmp_path, stored, declared, expected):
+    deltalake.write_deltalake(tmp_path, pa.table({"x": stored, "t": [datetime(2024, 1, 1)]}))
+    lines = (tmp_path / "_delta_log" / f"{0:020}.json").read_text().splitlines()
+    (action,) = (action for action in map(json.loads, lines) if "metaData" in action)
+    schema = json.loads(action["metaData"]["schemaString"])
+    schema["fields"][0]["type"] = declared
+    action["metaData"]["schemaString"] = json.dumps(schema)
+    (tmp_path / "_delta_log" / f"{1:020}.json").write_text(json.dumps(action))
+    (found,) = values(tmp_path, "x")
+    assert (found, type(found)) == (expected, type(expected))
