@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from streamreg.api.options import open_runner
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
+from streamreg.kernels.memory import release_free_memory
 from streamreg.model.row_samples import sample_rows
 from streamreg.passes import Bar
 from streamreg.sources import Batch, DataFile, FileSource, Request, footer_digest
@@ -87,6 +88,7 @@ def read_waves(
             end, weight = end + 1, weight + weights[end]
         wave = source.subset(files[start:end])
         found = open_runner(wave, options).run_under(bar, SummariseEach(Summarise(design)))
+        release_free_memory()  # The next wave has new threads, which would not reuse it.
         yield {file: found.get(file.path, FileSummary(State())) for file in wave.files}
         size = sum(summary.state.nbytes for summary in found.values())
         start, budget = end, min(2 * budget, largest, weight * _STATE_BYTES / max(size, 1))

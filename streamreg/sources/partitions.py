@@ -108,8 +108,8 @@ class Constant(NamedTuple):
 
     def bounds(self) -> Bounds | None:
         kind = self.field.type
-        # A filter compares decimals after rounding them to float64.
-        if self.text is None or pa.types.is_decimal(kind):
+        # A filter rounds decimals to float64, and pyiceberg a partition's doubles to float32.
+        if self.text is None or pa.types.is_decimal(kind) or pa.types.is_floating(kind):
             return None
         if kind != _CODED:
             value = self._value().as_py()
