@@ -1,25 +1,31 @@
 """The named columns of a design, now that the levels in its rows are known."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from streamreg.design.contrasts import Block, Role
 from streamreg.design.design import Design, multiplied
 from streamreg.design.expression import Expression
-from streamreg.design.levels import Level, arrange, label_values, spelt_alike
+from streamreg.design.levels import Level, arrange, label_values
+from streamreg.design.objections import level_objections
 from streamreg.design.placement import Placement, Slots
 from streamreg.design.terms import Term, Variable
+from streamreg.design.text import lookalike_message, lookalikes
 from streamreg.errors import StreamregError, listed
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import State
 
 #: Factors, each with the position of one of its levels.
 Cell = tuple[tuple[int, int], ...]
+
+#: An effect or a group with more levels is an identifier, in which case may well matter.
+_MOST_NAMES = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class Column:
     block: Block
     numeric: int
     cell: Cell
+    #: The categories that are at their reference level here, as they keep all their levels.
+    references: tuple[Variable, ...] = ()
 
     @property
     def term(self) -> Term:
@@ -63,6 +71,9 @@ class Coding:
         """The numbers of the columns in some roles."""
         return np.flatnonzero([column.block.role in roles for column in self.columns])
 
+    def reordered(self, order: np.ndarray) -> "Coding":
+        return replace(self, columns=tuple(self.columns[number] for number in order))
+
     def names(self, columns: Sequence[int] | np.ndarray) -> list[str]:
         return [self.columns[number].name for number in columns]
 
@@ -76,24 +87,56 @@ class Coding:
         absorbed = [set(self.design.key(term)) for term in self.design.formula.absorbed]
         indicators: dict[Cell, list[int]] = {}
         intercepts: list[list[int] | None] = []
+        unseen = Counter(id(column.block) for column in self.columns if column.numeric == 0)
         for number, column in enumerate(self.columns):
             is_absorbed = any(set(column.key) <= key for key in absorbed)
             intercepts.append([] if is_absorbed else indicators.get(column.cell))
             if column.numeric == 0 and column.block.role == "regressor":
                 indicators.setdefault(column.cell, [number])
-                if column.cell and not any(reduced for _, reduced in column.block.subterm):
-                    whole = indicators.setdefault((), [])
-                    if not whole or self.columns[whole[0]].block == column.block:
-                        whole.append(number)
+                unseen[id(block := column.block)] -= 1
+                if not unseen[id(block)] and not any(reduced for _, reduced in block.subterm):
+                    indicators.setdefault(
+                        (), [k for k, c in enumerate(self.columns) if c.block is block]
+                    )
         return intercepts
+
+    @cached_property
+    def objections(self) -> list[str]:
+        """Why the formula would not be fitted as it was meant, now that its levels are known."""
+        design = self.design
+        absorbed = {v: self.levels[design.factor(v)] for t in design.formula.absorbed for v in t}
+        coded = dict.fromkeys(v for block in self.blocks for v in design.categories(block.subterm))
+        return [
+            *(() if self.is_partial else design.objections),
+            *level_objections(design.formula, absorbed),
+            *(lookalike_message(v.name, v.code, alike) for v, alike in self._alike(coded)),
+        ]
+
+    @property
+    def caveats(self) -> list[str]:
+        """The objections that were let pass, and labels of effects and groups that look alike."""
+        design = self.design
+        keys = dict.fromkeys([*design.groups, *(v for t in design.formula.absorbed for v in t)])
+        named = [v for v in keys if len(self.levels[design.factor(v)]) <= _MOST_NAMES]
+        return self.objections + [
+            f"{v.name!r} has levels that are spelt almost alike: {listed(alike)}. They are kept "
+            "apart. If they mean the same, correct the data"
+            + ("." if v in design.groups else f", or write strip(lower({v.code})).")
+            for v, alike in self._alike(named)
+        ]
+
+    def _alike(self, variables: Iterable[Variable]) -> Iterator[tuple[Variable, list[str]]]:
+        """The bare text variables that have levels spelt almost alike, with those levels."""
+        design = self.design
+        for variable in variables:
+            is_bare = not variable.marked and variable.expression.operation != "fold"
+            is_text = is_bare and design.kind(variable).sort == "text"
+            if is_text and (alike := lookalikes(self.levels[design.factor(variable)])):
+                yield variable, alike
 
     @property
     def lookalikes(self) -> dict[str, list[str]]:
-        """For each text category that has such, some levels that may be one, typed in two ways."""
-        design = self.design
-        texts = [variable for variable in design.coded if design.kind(variable).sort == "text"]
-        found = {v.name: spelt_alike(self.levels[design.factor(v)]) for v in texts}
-        return {name: labels for name, labels in found.items() if labels}
+        return {variable.name: alike for variable, alike in self._alike(self.design.coded)}
 
     @cached_property
     def placement(self) -> Placement:
@@ -134,7 +177,7 @@ def code_columns(design: Design, state: State, blocks: Sequence[Block] | None = 
     levels = {factor: moments.levels(factor) for factor in range(len(design.factors))}
     blocks = design.blocks if blocks is None else blocks
     arranged = {
-        v: arrange(design, v, label_values(design, v, levels[design.factor(v)], state.rounding))
+        v: _arrange(design, v, label_values(design, v, levels[design.factor(v)], state.rounding))
         for v in dict.fromkeys(v for block in blocks for v in design.categories(block.subterm))
     }
     columns = [column for block in blocks for column in _expand(design, block, arranged)]
@@ -145,24 +188,64 @@ def code_columns(design: Design, state: State, blocks: Sequence[Block] | None = 
     counts = Counter(c.name for c in columns if c.block.role in ("regressor", "endogenous"))
     if clashes := [name for name, count in counts.items() if count > 1]:
         raise StreamregError(f"Two coefficients would be named {listed(clashes)}. Rename a column.")
-    return Coding(design, tuple(blocks), (*columns, _CONSTANT), levels, moments.origin)
+    coding = Coding(design, tuple(blocks), (*columns, _CONSTANT), levels, moments.origin)
+    if design.strict and coding.objections:
+        raise StreamregError(coding.objections[0])
+    return coding
 
 
-def _expand(
-    design: Design, block: Block, arranged: Mapping[Variable, tuple[list[Level], Level]]
-) -> Iterator[Column]:
-    """A block's columns under formulaic's names. The first variable changes fastest."""
-    choices: list[list[tuple[str, object]]] = []
+class _Levels(NamedTuple):
+    ordered: list[Level]
+    references: set[Level]
+
+
+class _Choice(NamedTuple):
+    """What one variable gives to a column."""
+
+    name: str
+    #: A numeric column, or a factor with the position of a level.
+    part: Expression | tuple[int, int]
+    reference_of: Variable | None = None
+
+
+def _arrange(design: Design, variable: Variable, values: list[object]) -> _Levels:
+    ordered, reference = arrange(design, variable, values)
+    others = [replace(variable, reference=label) for label in variable.more_references]
+    return _Levels(ordered, {reference, *(arrange(design, v, values)[1] for v in others)})
+
+
+def _expand(design: Design, block: Block, levels: Mapping[Variable, _Levels]) -> Iterator[Column]:
+    """A block's columns under formulaic's names, and pyfixest's for ``i()``.
+
+    The first operand changes fastest, but inside ``i()`` the second variable does.
+    """
+    operands: list[list[tuple[_Choice, ...]]] = []
     for variable, reduced in block.subterm:
-        if design.is_categorical(variable):
-            (levels, reference), factor = arranged[variable], design.factor(variable)
-            prefix = f"{variable.name}[{'T.' if reduced else ''}"
-            used = [level for level in levels if not (reduced and level == reference)]
-            choices.append([(f"{prefix}{name}]", (factor, position)) for position, name in used])
-        else:
-            choices.append(list(variable.numeric_columns))
-    for chosen in product(*reversed(choices)):
-        name = ":".join(name for name, _ in reversed(chosen)) or "Intercept"
-        numeric = multiplied(part for _, part in chosen if isinstance(part, Expression))
-        cell = sorted({part for _, part in chosen if isinstance(part, tuple)})
-        yield Column(name, block, design.numbers[numeric], tuple(cell))
+        choices = list(_choices(design, variable, reduced, levels.get(variable)))
+        firsts = operands.pop() if variable.is_second else [()]
+        operands.append([(*first, choice) for first in firsts for choice in choices])
+    for picked in product(*reversed(operands)):
+        chosen = [choice for operand in reversed(picked) for choice in operand]
+        numeric = multiplied(c.part for c in chosen if isinstance(c.part, Expression))
+        yield Column(
+            ":".join(choice.name for choice in chosen) or "Intercept",
+            block,
+            design.numbers[numeric],
+            tuple(sorted({c.part for c in chosen if isinstance(c.part, tuple)})),
+            tuple(c.reference_of for c in chosen if c.reference_of),
+        )
+
+
+def _choices(
+    design: Design, variable: Variable, reduced: bool, levels: _Levels | None
+) -> Iterator[_Choice]:
+    if levels is None:
+        yield from (_Choice(*column) for column in variable.numeric_columns)
+        return
+    factor, mark = design.factor(variable), "T." if reduced else ""
+    for level in levels.ordered:
+        is_reference = level in levels.references
+        if not (reduced and is_reference):
+            name = f"{variable.name}[{mark}{level.name}]"
+            name = f"{variable.prefix}::{level.name}" if variable.prefix else name
+            yield _Choice(name, (factor, level.position), variable if is_reference else None)

@@ -29,11 +29,15 @@ class Block:
 def code_terms(formula: Formula, is_categorical: Callable[[Variable], bool]) -> tuple[Block, ...]:
     """The blocks of a formula: regressors, endogenous terms, instruments, then responses."""
 
+    def choices(variable: Variable) -> list[tuple[Variable, bool] | None]:
+        if variable.has_fixed_coding:
+            return [(variable, variable.reference is not None)]
+        return [(variable, True), None] if is_categorical(variable) else [(variable, False)]
+
     def code(terms: Iterable[Term], role: Role, spanned: set[frozenset[object]]) -> list[Block]:
         blocks = []
         for term in terms:
-            choices = [[(v, True), None] if is_categorical(v) else [(v, False)] for v in term]
-            subterms = [tuple(filter(None, chosen)) for chosen in product(*choices)]
+            subterms = [tuple(filter(None, chosen)) for chosen in product(*map(choices, term))]
             new = [subterm for subterm in subterms if frozenset(subterm) not in spanned]
             spanned.update(map(frozenset, new))
             blocks += [Block(term, role, subterm) for subterm in _join(new)]

@@ -19,6 +19,7 @@ from streamreg.design.expression import (
 )
 from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
+from streamreg.design.objections import formula_objections
 from streamreg.design.requests import in_long_batches, request_for
 from streamreg.design.terms import Formula, Variable
 from streamreg.errors import StreamregError
@@ -37,6 +38,8 @@ class Design:
     kinds: Mapping[str, Kind]
     #: The columns of the first data, and those of them that ``.`` stands for.
     names: Names = field(compare=False)
+    #: Whether an objection is a refusal. A model saved in format version 1 shows it as a note.
+    strict: bool = field(default=True, compare=False)
 
     @cached_property
     def filter(self) -> Expression | None:
@@ -199,18 +202,25 @@ class Design:
         if not new:
             return self
         definition = replace(self.definition, cluster=(*self.definition.cluster, *new))
-        return Design(definition, self.formula, _kinds(new, source) | dict(self.kinds), self.names)
+        return replace(self, definition=definition, kinds=_kinds(new, source) | dict(self.kinds))
 
     def for_prediction(self) -> "Design":
         """This design for rows that need no response, weight or cluster, and pass any filter."""
         formula = replace(self.formula, responses=(), instruments=())
         definition = Definition(self.definition.formula, by=self.definition.by)
         kinds = {name: self.kinds[name] for name in _required(definition, formula)}
-        return Design(definition, formula, kinds, self.names)
+        return replace(self, definition=definition, formula=formula, kinds=kinds)
+
+    @cached_property
+    def objections(self) -> tuple[str, ...]:
+        """Why the formula would not be fitted as it was meant."""
+        return tuple(formula_objections(self.formula, self.kind))
 
     def check(self) -> None:
         """Refuse terms and options that do not suit their columns."""
         check_terms(self.formula, self.kind)
+        if self.strict and self.objections:
+            raise StreamregError(self.objections[0])
         require_compatible(model_features(self.definition, self.formula))
         check_weights(self.definition, self.kinds)
         if self.filter is not None:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.design.advice import function_advice
 from streamreg.design.masking import Masked
+from streamreg.design.text import composed
 from streamreg.errors import StreamregError, suggestion
 
 MAX_LENGTH = 200_000
@@ -43,7 +45,8 @@ def literal(value: object) -> Expression:
 _FUNCTION_NAMES = """abs absolute fabs sign negative reciprocal square sqrt cbrt exp exp2 exp10
     expm1 log log2 log10 log1p floor ceil trunc rint sin cos tan arcsin arccos arctan sinh cosh tanh
     arcsinh arccosh arctanh deg2rad rad2deg radians degrees add subtract multiply divide
-    floor_divide mod power minimum maximum hypot arctan2 pow asin acos atan atan2"""
+    floor_divide mod power minimum maximum hypot arctan2 pow asin acos atan atan2 asinh acosh
+    atanh"""
 #: Elementwise functions of numbers, each with its count of arguments.
 FUNCTIONS: dict[str, tuple[Any, int]] = {
     name: (getattr(np, name), getattr(np, name).nin)
@@ -57,6 +60,8 @@ DATE_PARTS = {
 }
 DATE_PARTS |= dict.fromkeys(["weekday", "dayofweek", "day_of_week"], "day_of_week")
 DATE_PARTS |= dict.fromkeys(["dayofyear", "day_of_year"], "day_of_year")
+
+TEXT_FUNCTIONS = {"lower": str.lower, "upper": str.upper, "strip": str.strip}
 
 COMPARISONS = {
     ast.Eq: "equal",
@@ -85,16 +90,11 @@ _OPERATORS = {
 }
 _ARITIES = (
     {name: arity for name, (_, arity) in FUNCTIONS.items()}
-    | dict.fromkeys([*DATE_PARTS, "total_seconds", "isna", "notna", "isfinite", "I"], 1)
+    | dict.fromkeys([*DATE_PARTS, *TEXT_FUNCTIONS, "total_seconds"], 1)
+    | dict.fromkeys(["isna", "notna", "isfinite", "I"], 1)
     | {"where": 3, "round": 2}
 )
 _ALIASES = {"isnull": "isna", "isnan": "isna", "notnull": "notna"}
-_SPLINES = "Write the pieces out at knots you choose, as in x + np.maximum(x - 10, 0)."
-_MOMENTS = "Give the numbers yourself, as in I((x - 12.5) / 3.2); 'x ~ 1' finds them."
-_LEARNED = dict.fromkeys(["center", "scale", "standardize", "mean", "std", "median"], _MOMENTS)
-_LEARNED |= dict.fromkeys(["bs", "cr", "cs", "cc", "ns", "te"], _SPLINES)
-_LEARNED |= dict.fromkeys(["lag", "shift", "diff"], "Store the lagged values as a column.")
-_LEARNED |= dict.fromkeys(["min", "max"], "Within a row, use np.minimum(a, b) or np.maximum(a, b).")
 
 
 class Syntax:
@@ -119,6 +119,12 @@ class Syntax:
     def _name(self, word: str) -> str:
         return self._masked.names.get(word, word)
 
+    def spelled(self, node: ast.expr) -> str:
+        """The name of a column, or else the text of some part."""
+        if isinstance(node, ast.Name):
+            return self._name(node.id)
+        return self._masked.restore(ast.unparse(node))
+
     def refusal(self, reason: str) -> StreamregError:
         shown = self.text if len(self.text) <= 200 else self.text[:200] + "..."
         return StreamregError(f"Cannot use {shown!r}: {reason}")
@@ -130,7 +136,7 @@ class Syntax:
         """A number, text or boolean written out."""
         match node:
             case ast.Name(word) if word in self._masked.strings:
-                return self._masked.strings[word]
+                return composed(self._masked.strings[word])
             case ast.Constant(int() | float() as value):
                 if isinstance(value, int) and abs(value) >= 2**64:
                     raise self.refusal("a whole number in it needs more than 64 bits.")
@@ -186,7 +192,9 @@ class Syntax:
                 ast.Name(name) | ast.Attribute(ast.Name("np" | "numpy"), name), args, keywords
             ):
                 return self._call(name, args, keywords, depth + 1)
-            case ast.Call(ast.Attribute(ast.Attribute(value, "dt") | value, name), args, keywords):
+            case ast.Call(
+                ast.Attribute(ast.Attribute(value, "dt" | "str") | value, name), args, keywords
+            ):
                 return self._call(name, [value, *args], keywords, depth + 1)
         raise self.refusal("only columns, constants, operators and listed functions are allowed.")
 
@@ -210,12 +218,8 @@ class Syntax:
         self, name: str, args: list[ast.expr], keywords: list[ast.keyword], depth: int
     ) -> Expression:
         name = _ALIASES.get(name) or self._masked.restore(name)
-        if name in ("factor", "astype"):
-            raise self.refusal("a category is written C(g), and numbers need no conversion.")
-        if name in _LEARNED:
-            raise self.refusal(f"{name}() needs other rows than its own. {_LEARNED[name]}")
-        if name in ("C", "poly"):
-            raise self.refusal(f"{name}() must be a whole term, or a part of an interaction.")
+        if advice := function_advice(name):
+            raise self.refusal(advice)
         if name not in _ARITIES:
             raise self.refusal(f"there is no function {name!r}. {suggestion(name, _ARITIES)}")
         if name == "round" and len(args) == 1:

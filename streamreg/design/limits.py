@@ -1,6 +1,7 @@
 """The limits that depend on how many levels the data has, and so are checked as it is read."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 
 from streamreg.design.contrasts import Block
@@ -43,12 +44,7 @@ def _excess(design: Design, cells: Cells) -> str | None:
     terms = [block for block in design.blocks if block.role != "response"]
     coefficients = sum(map(width, terms))
     if coefficients > MAX_COLUMNS:
-        name = term_name(max(terms, key=width).term)
-        return (
-            f"{name!r} has so many levels that the model passes the limit of {MAX_COLUMNS:,} "
-            f"coefficients. If it is an identifier, leave it out or absorb it: 'y ~ x | {name}'. "
-            "If it holds numbers as text, store them as numbers."
-        )
+        return _too_wide(design, max(terms, key=width))
     columns = coefficients + len(design.formula.responses) + 1
     most = MAX_GROUP_SUMS // columns**2
     if design.groups and cells(design.key(design.groups)) > most:
@@ -64,3 +60,20 @@ def _excess(design: Design, cells: Cells) -> str | None:
             "Move categories with many levels after the | too."
         )
     return None
+
+
+def _too_wide(design: Design, block: Block) -> str:
+    """Only a term of categories alone is the same model when it is absorbed."""
+    formula, term = design.formula, block.term
+    message = (
+        f"{term_name(term)!r} has so many levels that the model passes the limit of "
+        f"{MAX_COLUMNS:,} coefficients. Check that no identifier is in it by mistake."
+    )
+    if any(design.kind(variable).sort == "text" and not variable.marked for variable in term):
+        message += " If it holds numbers as text, store them as numbers."
+    is_plain = all(design.is_categorical(v) and not v.prefix for v in term)
+    if is_plain and block.role == "regressor" and not design.groups:
+        others = tuple(other for other in formula.terms if other != term)
+        absorbing = replace(formula, terms=others, absorbed=(*formula.absorbed, term))
+        return f"{message} For least squares, absorb it: {absorbing.code[:300]!r}."
+    return f"{message} No absorbed effect is the same model."

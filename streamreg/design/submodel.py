@@ -26,7 +26,7 @@ def submodel_blocks(design: Design, formula: str) -> tuple[Block, ...]:
     for variable in parsed.variables:
         if not set(variable.expression.columns) <= design.kinds.keys():
             raise _absent(design, (variable,))
-    replace(design, formula=parsed).check()
+    replace(design, formula=parsed, strict=True).check()
     blocks = code_terms(parsed, design.is_categorical)
     if pair := next(_absent_products(design.layout, _needs(design, blocks)), None):
         fitted = {block.term for block in design.blocks}

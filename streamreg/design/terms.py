@@ -1,9 +1,10 @@
 """The parts of a formula: variables, and the terms that multiply them."""
 
 import ast
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
 
+from streamreg.design.definition import quoted
 from streamreg.design.expression import Expression, Syntax, literal
 from streamreg.errors import StreamregError
 
@@ -22,6 +23,12 @@ class Variable:
     order: tuple[Hashable, ...] | None = None
     #: The number of powers that ``poly()`` gives.
     degree: int | None = None
+    #: In ``i(year, treated)``: what comes before ``::`` in the names of a variable's levels, the
+    #: references after the first, and whether it is the second variable or has one.
+    prefix: str | None = None
+    more_references: tuple[Hashable, ...] = ()
+    is_second: bool = False
+    has_second: bool = False
 
     def __post_init__(self) -> None:
         if any(part.operation == "isna" for part in self.expression.walk()):
@@ -29,6 +36,17 @@ class Variable:
                 f"Cannot use {self.name!r}: a row that lacks a column of the formula is left out "
                 "before terms are computed. Fill in the gaps, or mark them, in the data."
             )
+
+    @property
+    def code(self) -> str:
+        """How a formula spells it."""
+        return quoted(self.name) if self.expression.operands == (self.name,) else self.name
+
+    @property
+    def has_fixed_coding(self) -> bool:
+        """Whether it keeps all levels but its references, whatever the other terms span."""
+        is_paired = self.is_second or self.has_second
+        return self.prefix is not None and (is_paired or self.reference is not None)
 
     @property
     def numeric_columns(self) -> list[tuple[str, Expression]]:
@@ -46,7 +64,7 @@ Term = tuple[Variable, ...]
 
 
 def term_name(term: Term) -> str:
-    return ":".join(variable.name for variable in term) or "Intercept"
+    return ":".join(variable.name for variable in term if not variable.is_second) or "Intercept"
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,26 @@ class Formula:
     absorbed: tuple[Term, ...] = ()
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
+    #: Whether effects are joined by ``:``, which makes a slope in R, and not only by ``^``.
+    may_mean_slopes: bool = field(default=False, compare=False)
+    #: A message for each place where the text has another meaning than it seems to.
+    misreadings: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def code(self) -> str:
+        """Its text, with every term written out."""
+
+        def total(terms: Iterable[Term], joint: str = ":") -> str:
+            products = (joint.join(v.code for v in term if not v.is_second) for term in terms)
+            return " + ".join(product or "1" for product in products)
+
+        terms = total(filter(None, self.terms)) or "1"
+        if () not in self.terms:
+            terms = f"0 + {terms}" if self.terms else "0"
+        parts = [f"{total((y,) for y in self.responses)} ~ {terms}", total(self.absorbed, "^")]
+        if self.endogenous:
+            parts.append(f"{total(self.endogenous)} ~ {total(self.instruments)}")
+        return " | ".join(filter(None, parts))
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -65,10 +103,43 @@ class Formula:
         return tuple(dict.fromkeys(variable for term in terms for variable in term))
 
 
-def parse_variable(text: str) -> Variable:
-    """A variable written as Python, such as ``np.log(x)`` or ``C(g, Treatment('b'))``."""
+def parse_variables(text: str) -> Term:
+    """An operand written as Python, such as ``np.log(x)``. Only ``i()`` can give two variables."""
     syntax = Syntax(text)
     match syntax.root:
+        case ast.Call(ast.Name("i"), [subject, *rest], keywords):
+            return _indicators(syntax, subject, rest, keywords)
+    return (_variable(syntax, syntax.root, text),)
+
+
+def _indicators(
+    syntax: Syntax, subject: ast.expr, rest: list[ast.expr], keywords: list[ast.keyword]
+) -> Term:
+    """fixest's ``i(category, second, ref, ref2)``."""
+    given = _arguments(syntax, rest, keywords, ("var2", "ref", "ref2"))
+
+    def operand(node: ast.expr, option: str) -> Variable:
+        found = _variable(syntax, node, syntax.spelled(node))
+        if found.degree:
+            raise syntax.refusal("poly() cannot be inside i(). Give each power a term.")
+        if option in given:
+            if not (references := tuple(dict.fromkeys(syntax.constants(given[option])))):
+                raise syntax.refusal(f"{option} names no level.")
+            found = replace(found, reference=references[0], more_references=references[1:])
+            found = replace(found, marked=True)
+        return replace(found, prefix=found.name)
+
+    first = replace(operand(subject, "ref"), name=syntax.text, marked=True)
+    if "var2" in given:
+        second = replace(operand(given["var2"], "ref2"), is_second=True)
+        return replace(first, has_second=True), second
+    if "ref2" in given:
+        raise syntax.refusal("ref2 is the reference of a second variable, and there is none.")
+    return (first,)
+
+
+def _variable(syntax: Syntax, node: ast.expr, text: str) -> Variable:
+    match node:
         case ast.Call(ast.Name("C"), [subject, *rest], keywords):
             given = _arguments(syntax, rest, keywords, ("contrasts", "levels"))
             return Variable(
@@ -82,14 +153,15 @@ def parse_variable(text: str) -> Variable:
             given = _arguments(syntax, rest, keywords, ("degree", "raw"))
             if "raw" not in given or syntax.constant(given["raw"]) is not True:
                 raise syntax.refusal(
-                    "orthogonal polynomials depend on all the rows. Add raw=True: the fit is the "
-                    "same, and loses no accuracy here."
+                    "orthogonal polynomials depend on all the rows. raw=True gives plain powers "
+                    "instead. Beside an intercept they have the same fitted values, with other "
+                    "coefficients, and lose no accuracy here."
                 )
             degree = syntax.constant(given["degree"]) if "degree" in given else 1
             if degree not in range(1, MAX_DEGREE + 1):
                 raise syntax.refusal(f"the degree must be from 1 to {MAX_DEGREE}.")
             return Variable(text, syntax.expression(subject), degree=int(degree))
-    return Variable(text, syntax.expression(syntax.root))
+    return Variable(text, syntax.expression(node))
 
 
 def _arguments(

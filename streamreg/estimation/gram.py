@@ -44,6 +44,11 @@ class Gram:
     #: from, padded with 0. Columns computed from the same values share their rounding.
     inputs: np.ndarray
 
+    @property
+    def magnitudes(self) -> np.ndarray:
+        """A bound on each column's norm before it was shifted, by group."""
+        return np.sqrt(np.abs(self.squares)) + np.abs(self.shift) * np.sqrt(self.weights)
+
     def take(self, columns: Sequence[int] | np.ndarray) -> "Gram":
         """Some columns, in a new order. Intercepts that are left out are forgotten."""
         columns = np.asarray(columns, np.intp)

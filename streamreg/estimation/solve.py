@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
-from streamreg.design.coding import code_columns
+import numpy as np
+
+from streamreg.design.coding import Coding, code_columns
 from streamreg.design.contrasts import Block
 from streamreg.design.design import Design
 from streamreg.estimation.effects import Effects
-from streamreg.estimation.gram import gram_of
+from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.instruments import two_stage
 from streamreg.estimation.least_squares import LeastSquares, regress
+from streamreg.estimation.references import baselines, references_last, require_references
 from streamreg.statistics.state import State
 
 
@@ -17,8 +20,22 @@ def solve(
 ) -> list[LeastSquares]:
     """One estimate for each response, over all groups and folds together."""
     coding = code_columns(design, state, blocks)
-    gram, effects = gram_of(coding, state).pooled(), Effects(coding)
-    if design.formula.absorbed:
+    gram = gram_of(coding, state).pooled()
+    estimates = _estimates(coding, gram, state)
+    if not estimates[0].not_estimable:
+        return estimates
+    if (recoded := references_last(coding, estimates[0].effects.within(gram))) is not coding:
+        coding, gram = recoded, gram_of(recoded, state).pooled()
+        estimates = _estimates(coding, gram, state)
+    first = estimates[0]
+    found = baselines(coding, gram, first.columns[np.isnan(first.params)], first.aliases)
+    require_references(coding, found)
+    return estimates
+
+
+def _estimates(coding: Coding, gram: Gram, state: State) -> list[LeastSquares]:
+    effects = Effects(coding)
+    if coding.design.formula.absorbed:
         from streamreg.estimation.absorption import absorb  # SciPy's solvers are slow to import.
 
         effects = absorb(coding, gram, state)

@@ -73,7 +73,7 @@ def test_random_formulas_on_unevenly_split_data(seed, tmp_path):
     "terms",
     [
         *("1", "x", "0 + x", "1 + z + x", "x + x", "C(g) + x", "0 + C(k) + g", "`unit price` + b"),
-        *("-1 + x", "0 + 1 + x", "x:x", "g:h", "0 + g:h", "g:h + x:g:h", "x %in% g", "(x + g)^2"),
+        *("-1 + x", "0 + 1 + x", "g:h", "0 + g:h", "g:h + x:g:h", "x %in% g", "(x + g)^2"),
         *("C(np.round(k))", "C(np.floor(x))", "C(k / 2)", "C(I(x > 1) * 1)", "C(k // 3)"),
         *("I((x > 1) & (z < 0))", "I(~b)", "I(g.isin(['a', 'b']))", "x.clip(1, 2)", "pow(x, 3)"),
         "poly(x, degree=2, raw=True):poly(z, 2, raw=True)",

@@ -1,0 +1,70 @@
+"""What to write in place of the forms that other tools accept. The advice keeps the model."""
+
+import re
+from collections.abc import Container
+
+_LEARNED = "needs other rows than its own."
+_STORE = "Store its values as columns of the data."
+_MOMENTS = f"{_LEARNED} Give the numbers yourself, as in"
+_SEPARATELY = "stands for several models. Fit the largest, and take the others as its sub-models."
+
+#: The functions that are not available, and what follows each one's name in its refusal.
+_FUNCTIONS = {
+    name: advice
+    for names, advice in {
+        "C poly i": "must be a whole term, or a part of an interaction.",
+        "factor astype": "is not needed: a category is written C(g), and numbers stay as they are.",
+        "relevel": "is written C(g, Treatment('b')).",
+        "interaction": "is written C(a):C(b), or a^b among the effects.",
+        "center mean median": f"{_MOMENTS} I(x - 12.5); 'x ~ 1' finds the mean.",
+        "scale standardize std sd": f"{_MOMENTS} I((x - 12.5) / 3.2); 'x ~ 1' finds them.",
+        "bs": f"{_LEARNED} Write the cubic spline out at knots you choose, as in "
+        "poly(x, 3, raw=True) + I(np.maximum(x - 10, 0)**3).",
+        "cr cs cc ns te s lag lead shift diff l f d rank sum cumsum qcut": f"{_LEARNED} {_STORE}",
+        "cut": "is written with its edges, as in C((x > 10) + (x > 20)).",
+        "min max": f"{_LEARNED} Within a row, use np.minimum(a, b) or np.maximum(a, b).",
+        "pmin pmax": "is written np.minimum(a, b) or np.maximum(a, b).",
+        "ifelse if_else": "is written np.where(condition, a, b).",
+        "ln": "is written log(x).",
+        "logit qlogis": "is written log(p / (1 - p)).",
+        "expit plogis": "is written I(1 / (1 + exp(-x))).",
+        "tolower toupper trimws": "is written lower(g), upper(g) or strip(g).",
+        "offset": "is subtracted from the response instead, as in I(y - x) ~ z.",
+        "c cbind": "is written y1 + y2 for several responses, and [1, 2] for a list.",
+        "sw sw0 csw csw0 mvsw": _SEPARATELY,
+        "sunab": "is not available: it averages over cohorts, which i() does not.",
+    }.items()
+    for name in names.split()
+}
+
+#: Stata's prefixes, and linearmodels' words, which look like the names of columns.
+_PREFIXES = {
+    "i": "A category is written C({0}).",
+    r"i?b\d+": "A reference is written C({0}, Treatment(level)).",
+    "c": "A number needs no prefix: write {0}.",
+    r"[LFDSlfds]\d*": "Lags, leads and differences need other rows. " + _STORE,
+}
+_EFFECTS = ("EntityEffects", "TimeEffects", "FixedEffects")
+
+
+def function_advice(name: str) -> str | None:
+    return f"{name}() {_FUNCTIONS[name]}" if name in _FUNCTIONS else None
+
+
+def column_advice(name: str, columns: Container[str]) -> str | None:
+    """For a name that is no column, and for which the nearest column would be another model."""
+    if name in _EFFECTS:
+        return "Name the columns of the effects after |, as in 'y ~ x | firm + year'."
+    prefix, _, rest = name.partition(".")
+    found = (advice for pattern, advice in _PREFIXES.items() if re.fullmatch(pattern, prefix))
+    advice = next(found, None)
+    return advice.format(rest) if advice and rest in columns else None
+
+
+def syntax_advice(text: str) -> str:
+    """For terms that cannot be parsed."""
+    if re.search(r"(?:^|[+\s])\([^()]*\|", text):
+        return "Random effects, as in (1 | g), are not available."
+    if "#" in text:
+        return "Stata's a#b is written a:b, and a##b is a*b."
+    return "Put arithmetic and comparisons inside I(), and unusual column names in `backticks`."
