@@ -4,19 +4,25 @@ These read Arrow's buffers directly, because ``Array.to_numpy`` imports pandas a
 there is a null. The value in a null's place is arbitrary unless a function says otherwise.
 """
 
+from collections.abc import Callable, Hashable
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
 from streamreg.design.kinds import is_text
+from streamreg.design.text import are_composed, composed
 from streamreg.sources.base import PER_SECOND
-from streamreg.statistics.labels import Labels
+from streamreg.statistics.labels import Labels, encode
 
 _DTYPES = {
     pa.from_numpy_dtype(dtype).id: dtype
     for dtype in map(np.dtype, "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8".split())  # noqa: SIM905
 }
 _MILLISECONDS_PER_DAY = 86_400_000
+#: In UTF-8, U+0300 starts with this. Text of earlier characters has only one form.
+_FIRST_COMBINING_BYTE = 0xCC
 
 
 def is_plain_number(stored: pa.DataType) -> bool:
@@ -109,16 +115,58 @@ def number_labels(values: np.ndarray) -> Labels:
 
 
 def _text_labels(array: pa.Array) -> Labels:
+    """Labels in one Unicode form."""
+    array, vocabulary = _distinct(array)
+    if vocabulary and isinstance(vocabulary[0], bytes):
+        vocabulary = [label.decode(errors="backslashreplace") for label in vocabulary]
+    return composed_labels(Labels(numbers(array.indices), vocabulary))
+
+
+def composed_labels(labels: Labels) -> Labels:
+    return labels if are_composed(labels.vocabulary) else _respelled(labels, composed)
+
+
+def _distinct(array: pa.Array) -> tuple[pa.DictionaryArray, list[Any]]:
+    """Text on a dictionary without repeats, and that dictionary."""
     if not types.is_dictionary(array.type):
         array = array.dictionary_encode()
     if len(array.dictionary) <= len(array):
         vocabulary = array.dictionary.to_pylist()
         if len(set(vocabulary)) == len(vocabulary):
-            if vocabulary and isinstance(vocabulary[0], bytes):
-                vocabulary = [label.decode(errors="backslashreplace") for label in vocabulary]
-            return Labels(numbers(array.indices), vocabulary)
+            return array, vocabulary
     # Arrow allows a dictionary to repeat itself, and to hold far more than a batch uses.
-    return _text_labels(array.dictionary_decode())
+    return _distinct(array.dictionary_decode())
+
+
+def _respelled(labels: Labels, change: Callable[[str], str]) -> Labels:
+    """Text labels after a change, which may make several of them one."""
+    codes: dict[Hashable, int] = {}
+    changed = [change(str(label)) for label in labels.vocabulary or ()]
+    return Labels(encode(Labels(labels.keys, changed), codes), list(codes))
+
+
+def changed_text(array: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    """Apply a function to each distinct text, in its composed form."""
+    if array.null_count == len(array):
+        return pa.nulls(len(array), pa.string())
+    keys, vocabulary = _respelled(_text_labels(array), lambda label: composed(change(label)))
+    indices = pa.array(keys, mask=~_bits(array, 0) if array.null_count else None)
+    return pa.DictionaryArray.from_arrays(indices, pa.array(vocabulary, pa.string()))
+
+
+def composed_text(array: pa.Array) -> pa.Array:
+    """Text in its composed form. Most has no byte that could start a combining character."""
+    stored = array.dictionary if types.is_dictionary(array.type) else array
+    data = stored.cast(pa.large_binary()).buffers()[2]
+    if not data or np.frombuffer(data, np.uint8).max() < _FIRST_COMBINING_BYTE:
+        return array
+    return changed_text(array, str)
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    """``pa.array(values)`` for numbers, which would import pandas."""
+    stored = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(stored, len(values), [None, pa.py_buffer(values)])
 
 
 def _view(array: pa.Array, dtype: np.typing.DTypeLike, per_value: int = 1) -> np.ndarray:

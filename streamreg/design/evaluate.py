@@ -15,8 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamreg.design import arrays
-from streamreg.design.expression import COMPARISONS, DATE_PARTS, FUNCTIONS, Expression
+from streamreg.design.expression import (
+    COMPARISONS,
+    DATE_PARTS,
+    FUNCTIONS,
+    TEXT_FUNCTIONS,
+    Expression,
+)
 from streamreg.design.kinds import BOOLEAN, NUMBER, TEXT, Kind
+from streamreg.design.text import composed
 from streamreg.errors import StreamregError, listed
 from streamreg.statistics.labels import Labels
 
@@ -82,7 +89,8 @@ def evaluate(
     """The value of an expression in every row."""
     operation, operands = expression.operation, expression.operands
     if operation == "column":
-        return Value(kinds[operands[0]], columns[operands[0]])
+        kind, data = kinds[operands[0]], columns[operands[0]]
+        return Value(kind, arrays.composed_text(data) if kind.sort == "text" else data)
     if operation == "literal":
         return _constant(operands[0])
     if operation == "in":
@@ -110,6 +118,10 @@ def _apply(operation: str, values: list[Value]) -> Value:
         return Value(BOOLEAN, pc.invert(first.condition()))
     if operation == "isna":
         return Value(BOOLEAN, pc.is_null(first.data, nan_is_null=True))
+    if operation in TEXT_FUNCTIONS:
+        if first.is_constant or first.kind.sort not in ("text", "numeral", "unknown"):
+            raise StreamregError(f"{operation}() needs a column of text.")
+        return Value(TEXT, arrays.changed_text(first.data, TEXT_FUNCTIONS[operation]))
     if operation == "where":
         chosen = Value(BOOLEAN, first.condition()).floats()
         result = np.where(chosen == 1, values[1].floats(), values[2].floats())
@@ -181,6 +193,7 @@ def _as_ranks(left: Value, right: Value) -> tuple[Value, Value]:
             "its categories have two orders" if others else "the data has lost its levels' order"
         )
         raise StreamregError(f"{fault}. List the levels that you mean, as in g in ['a', 'b'].")
+    levels = tuple(map(composed, levels))
     return Value(NUMBER, _ranks(left, levels)), Value(NUMBER, _ranks(right, levels))
 
 

@@ -69,7 +69,10 @@ def expand(
             raise StreamregError(f"Name a column in `backticks`, not as {masked.restore(code)}.")
         if code.isidentifier():
             return (names.lookup(masked.names.get(code, code)),)
-        found = parse_variables(masked.restore(code))
+        text = masked.restore(code)
+        if text.partition(".")[0] not in names.columns and column_advice(text, names.columns):
+            return (names.lookup(text),)  # Stata's i.year is not the year of a date i.
+        found = parse_variables(text)
         names.require(name for variable in found for name in variable.expression.columns)
         return found
 

@@ -1,7 +1,7 @@
 """Terms and filters as trees of allowed operations. Python parses the text, and never runs it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +61,9 @@ DATE_PARTS = {
 DATE_PARTS |= dict.fromkeys(["weekday", "dayofweek", "day_of_week"], "day_of_week")
 DATE_PARTS |= dict.fromkeys(["dayofyear", "day_of_year"], "day_of_year")
 
-TEXT_FUNCTIONS = {"lower": str.lower, "upper": str.upper, "strip": str.strip}
+TEXT_FUNCTIONS: dict[str, Callable[[str], str]] = {
+    name: getattr(str, name) for name in ("lower", "upper", "strip")
+}
 
 COMPARISONS = {
     ast.Eq: "equal",

@@ -1,17 +1,15 @@
 """The order, reference and names of a category's levels, which are settled only at the solve."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 
-from streamreg.design.definition import quoted
 from streamreg.design.design import Design
 from streamreg.design.expression import COMPARISONS, DATE_PARTS, Expression
 from streamreg.design.kinds import Kind
 from streamreg.design.terms import Variable
+from streamreg.design.text import composed
 from streamreg.errors import StreamregError, listed, suggestion
 from streamreg.sources.categories import is_sorted
 
@@ -76,7 +74,7 @@ def level_order(kind: Kind, values: Sequence[Any]) -> list[int] | None:
     positions = range(len(values))
     if kind.levels and not (kind.sort == "text" and is_sorted(kind.levels)):
         # Levels that only later data has come last.
-        ranks = {level: rank for rank, level in enumerate(kind.levels)}
+        ranks = {composed(level): rank for rank, level in enumerate(kind.levels)}
         return sorted(positions, key=lambda at: ranks.get(str(values[at]), len(ranks)))
     if kind.sort == "numeral" and all(map(_is_number, values)):  # month=9 before month=10
         return sorted(positions, key=lambda at: float(values[at]))
@@ -114,13 +112,6 @@ def arrange(design: Design, variable: Variable, values: list[Any]) -> tuple[list
     return levels, reference
 
 
-def spelt_alike(labels: Iterable[str]) -> list[str]:
-    """Labels that differ from another only in case, Unicode form, outer spaces or a full stop."""
-    plain = {label: normalize("NFKC", label).casefold().strip().rstrip(".") for label in labels}
-    counts = Counter(plain.values())
-    return [label for label in sorted(plain, key=plain.__getitem__) if counts[plain[label]] > 1]
-
-
 def _is_number(text: str) -> bool:
     try:
         return bool(np.isfinite(float(text)))
@@ -135,5 +126,5 @@ def _refuse_numbers_as_text(variable: Variable, labels: list[str]) -> None:
         detail = "" if odd is None else f", but {odd!r} is not one"
         raise StreamregError(
             f"{variable.name!r} is text that holds mostly numbers{detail}. Store it as numbers, "
-            f"with null for missing values, or write C({quoted(variable.name)}) for a category."
+            f"with null for missing values, or write C({variable.code}) for a category."
         )

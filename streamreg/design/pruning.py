@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 from streamreg.design.expression import Expression
+from streamreg.design.text import composed
 from streamreg.sources.base import Bounds
 
 _MIRRORED = {
@@ -41,6 +43,10 @@ def _may_hold(test: str, bounds: Bounds | None, value: Any) -> bool:
         return True
     try:
         low, high, value = _comparable(*bounds, value)
+        if isinstance(low, str) and low == high:
+            low = high = composed(low)
+        elif isinstance(low, str) and _may_change_with_form(test, value):
+            return True
         return {
             "equal": low <= value <= high,
             "not_equal": not low == value == high,
@@ -51,6 +57,16 @@ def _may_hold(test: str, bounds: Bounds | None, value: Any) -> bool:
         }.get(test, True)
     except (TypeError, ValueError, OverflowError):  # They do not compare, so the rows will decide.
         return True
+
+
+def _may_change_with_form(test: str, value: str) -> bool:
+    """Bounds are of text as it is stored, but a filter sees its composed Unicode form.
+
+    Composing turns a letter and its accent into a character that sorts after all of ASCII.
+    """
+    if test in ("greater", "greater_equal"):
+        return max(value, default="") >= "<"  # Nothing before this takes an accent.
+    return normalize("NFD", value) != value if test == "equal" else not value.isascii()
 
 
 def _comparable(low: Any, high: Any, value: Any) -> tuple[Any, Any, Any]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from streamreg.design.design import Design
 from streamreg.design.kinds import rounding
 from streamreg.design.limits import check_limits
+from streamreg.design.rounding import measure_errors
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.errors import StreamregError
 from streamreg.kernels.grouping import group
@@ -104,7 +105,9 @@ def _state_of(rows: Rows, running: Running | None) -> State | None:
     if not all(np.isfinite(table.sums).all() for table in moments.tables.values()):
         return None
     logs, roundings = _log_weights(rows), _roundings(rows.columns)
-    return State(moments, rows.count, logs, rows.incomplete, rows.missing, roundings)
+    return State(
+        moments, rows.count, logs, rows.incomplete, rows.missing, roundings, measure_errors(rows)
+    )
 
 
 def _log_weights(rows: Rows) -> float:

@@ -1,8 +1,9 @@
 """Text labels that are spelt differently, and may mean the same."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 from unicodedata import is_normalized, normalize
 
 from streamreg.errors import listed
@@ -11,8 +12,9 @@ from streamreg.errors import listed
 composed = partial(normalize, "NFC")
 
 
-def are_composed(labels: Iterable[str]) -> bool:
-    return is_normalized("NFC", "\n".join(labels))
+def are_composed(labels: Sequence[Any] | None) -> bool:
+    """Whether a vocabulary has no text in another form. All labels are tested in one call."""
+    return not (labels and isinstance(labels[0], str)) or is_normalized("NFC", "\n".join(labels))
 
 
 def lookalikes(labels: Iterable[str]) -> list[str]:

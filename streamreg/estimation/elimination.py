@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from streamreg.estimation.gram import FLOAT64_ROUNDING, Gram
+from streamreg.design.rounding import FLOAT64_ROUNDING
+from streamreg.estimation.gram import Gram
 from streamreg.kernels.elimination import reduce_rows, unshift
 
 #: A column is collinear when what remains of it is within this multiple of the rounding of the
@@ -64,12 +65,11 @@ class Elimination:
 def eliminate(gram: Gram, pivots: int, error: float = ARITHMETIC_ERROR) -> Elimination:
     """Regress every column on those before it among the first `pivots`, in every group."""
     norms = np.sqrt(np.abs(gram.squares))
-    stored = ROUNDING_MULTIPLE * (norms + np.abs(gram.shift) * np.sqrt(gram.weights))
     # A power of a float32 column is exact in that column's stored values, however coarse they are.
     # So the rounding of an input counts only between columns that do not both have it.
     noise, kin_noise = (
-        np.ascontiguousarray(stored * rounding + error * norms)
-        for rounding in (gram.rounding, np.minimum(gram.rounding, FLOAT64_ROUNDING))
+        np.ascontiguousarray(ROUNDING_MULTIPLE * stored + error * norms)
+        for stored in (gram.noise, np.minimum(gram.rounding, FLOAT64_ROUNDING) * gram.magnitudes)
     )
     rows = np.ascontiguousarray(np.triu(gram.products))
     independent = reduce_rows(rows, pivots, noise, kin_noise, gram.inputs)

@@ -14,15 +14,15 @@ import numpy as np
 
 from streamreg.design.coding import Coding, require_rows
 from streamreg.design.expression import Expression
+from streamreg.design.rounding import FLOAT64_ROUNDING, keeps_relative_error
 from streamreg.errors import StreamregError
 from streamreg.kernels.extended import add
 from streamreg.statistics.state import State
 
-FLOAT64_ROUNDING = 2.0**-53
-
-#: The operations whose results have about the relative error of their operands.
-_SCALING = {"column", "literal", "multiply", "divide", "power", "square", "sqrt", "reciprocal"}
-_SCALING |= {"negative", "abs", "absolute", "float", "log", "log2", "log10"}
+_LOGARITHMS = ("log", "log2", "log10")
+#: In a group or cell whose values are smaller than the rest, so are their errors. This is the most
+#: by which their relative error is taken to pass that of all the rows.
+_MOST_EXCESS = 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +38,24 @@ class Gram:
     shift: np.ndarray
     #: The intercepts of each column.
     intercepts: Sequence[Sequence[int]]
-    #: The relative rounding of each column's stored values.
+    #: Each column's error from the rounding of stored values, relative to its size.
     rounding: np.ndarray
-    #: For each column, numbers for the stored columns coarser than float64 that it is computed
-    #: from, padded with 0. Columns computed from the same values share their rounding.
+    #: For each column, numbers for the stored columns whose rounding gives it more error than
+    #: float64 has, padded with 0. Columns computed from the same values share that rounding.
     inputs: np.ndarray
+    #: The typical error in a row, for a column such as ``a - 5`` where it does not scale with the
+    #: value. Zero for the others.
+    absolute_error: np.ndarray
+
+    @property
+    def noise(self) -> np.ndarray:
+        """The norm of each column's error, by group."""
+        relative = self.rounding * self.magnitudes
+        if not self.absolute_error.any():
+            return relative
+        absolute = np.minimum(self.absolute_error * np.sqrt(self.weights), _MOST_EXCESS * relative)
+        least = np.minimum(relative, FLOAT64_ROUNDING * self.magnitudes)
+        return np.where(self.absolute_error > 0, np.maximum(absolute, least), relative)
 
     @property
     def magnitudes(self) -> np.ndarray:
@@ -61,6 +74,7 @@ class Gram:
             [[moved[a] for a in self.intercepts[column] if a in moved] for column in columns],
             self.rounding[columns],
             self.inputs[columns],
+            self.absolute_error[columns],
         )
 
     def __len__(self) -> int:
@@ -105,31 +119,51 @@ def gram_of(coding: Coding, state: State) -> Gram:
             f"The values of {coding.columns[column].name!r} are too large or too small to square. "
             "Rescale them, as in I(x * 1e100)."
         )
-    rounding, inputs = _roundings(list(coding.design.numerics), state.rounding)
     numerics = np.array([column.numeric for column in coding.columns])
-    return Gram(
-        products,
-        squares,
-        weights,
-        placement.origin[numerics],
-        [intercepts or () for intercepts in coding.intercepts],
-        rounding[numerics],
-        inputs[numerics],
-    )
+    shift = placement.origin[numerics]
+    total = weights.sum(axis=0)
+    magnitudes = np.sqrt(np.abs(squares.sum(axis=0))) + np.abs(shift) * np.sqrt(total)
+    count = len(coding.design.numerics)
+    sums = [np.bincount(numerics, values, count) for values in (magnitudes**2, total)]
+    sizes = np.sqrt(sums[0] / np.where(sums[1] > 0, sums[1], 1.0))
+    rounding, inputs, absolute = _roundings(coding.design.numerics, state, sizes)
+    intercepts = [intercepts or () for intercepts in coding.intercepts]
+    errors = rounding[numerics], inputs[numerics], absolute[numerics]
+    return Gram(products, squares, weights, shift, intercepts, *errors)
 
 
 def _roundings(
-    expressions: Sequence[Expression], stored: Mapping[str, float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """`Gram.rounding` and `Gram.inputs` for the numeric columns, the first being the constant."""
-    names = [name for name, error in stored.items() if error > FLOAT64_ROUNDING]
-    numbers = {name: number for number, name in enumerate(names, 1)}
-    coarse = [[name for name in x.columns if name in numbers] for x in expressions]
-    rounding = np.full(len(expressions), FLOAT64_ROUNDING)
-    inputs = np.zeros((len(expressions), max(map(len, coarse))), np.int64)
-    for at, (expression, used) in enumerate(zip(expressions, coarse, strict=True)):
-        inputs[at, : len(used)] = [numbers[name] for name in used]
-        if used and all(part.operation in _SCALING for part in expression.walk()):
-            rounding[at] = max(stored[name] for name in used)
-    rounding[0] = 0
-    return rounding, inputs
+    numerics: Mapping[Expression, str], state: State, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The last three fields of `Gram` for the numeric columns, which have some typical `sizes`."""
+    rounding, absolute = np.zeros((2, len(numerics)))
+    inexact: dict[str, None] = {}
+    for at, (expression, name) in enumerate(numerics.items()):
+        stored = {c: state.rounding[c] for c in expression.columns if c in state.rounding}
+        inexact |= {c: None for c, error in stored.items() if error > FLOAT64_ROUNDING}
+        if keeps_relative_error(expression):
+            rounding[at] = max(stored.values(), default=0.0)
+        elif name in state.errors:
+            weight, squares = state.errors[name]
+            if squares and sizes[at]:
+                absolute[at] = np.sqrt(squares / weight)
+                rounding[at] = absolute[at] / sizes[at]
+                inexact |= dict.fromkeys(stored)
+        elif keeps_relative_error(_without_logarithms(expression)):
+            # Format version 1 measured no errors, and took a logarithm for a power.
+            rounding[at] = max(stored.values(), default=0.0)
+    rounding[1:] = rounding[1:].clip(min=FLOAT64_ROUNDING)  # The first is the constant.
+    numbers = {name: number for number, name in enumerate(inexact, 1)}
+    used = [[numbers[name] for name in x.columns if name in numbers] for x in numerics]
+    inputs = np.zeros((len(numerics), max(map(len, used))), np.int64)
+    for at, found in enumerate(used):
+        inputs[at, : len(found)] = found
+    return rounding, inputs, absolute
+
+
+def _without_logarithms(expression: Expression) -> Expression:
+    operands = (
+        _without_logarithms(x) if isinstance(x, Expression) else x for x in expression.operands
+    )
+    operation = "float" if expression.operation in _LOGARITHMS else expression.operation
+    return Expression(operation, tuple(operands))

@@ -5,7 +5,7 @@ of two such columns is therefore a sum of ``z[i] * z[j]`` over the rows in one c
 factors together. So there is one table for each such set of factors, holding the cells seen.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations_with_replacement
@@ -105,6 +105,13 @@ class Moments:
         keys, vocabulary = self.tables[key].cells[key.index(factor)]
         used = np.sort(group([keys]).cells[0]).astype(np.int64)
         return used if vocabulary is None else np.array(sorted(vocabulary[k] for k in used), object)
+
+    def relabelled(self, change: Callable[[Labels], Labels]) -> "Moments":
+        """The sums under other labels. Cells that now have the same labels are added."""
+        tables = {k: Table(tuple(map(change, t.cells)), t.sums) for k, t in self.tables.items()}
+        parts = [Moments(self.layout, self.origin, tables)]
+        joined = {key: _combine_table(parts, self.layout, key, self.origin) for key in tables}
+        return Moments(self.layout, self.origin, joined)
 
     def about(self, origin: np.ndarray) -> "Moments":
         """The same sums about another origin."""

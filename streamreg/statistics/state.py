@@ -3,10 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import fsum
+from math import fsum, sqrt
+from typing import NamedTuple
 
 from streamreg.statistics import moments
 from streamreg.statistics.moments import Layout, Moments
+
+
+class Errors(NamedTuple):
+    """What the rounding of stored values does to a column that is computed from them."""
+
+    #: The weight of the rows in which it was measured, and the weighted sum of its squares there.
+    weight: float
+    squares: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +30,11 @@ class State:
     #: The rows left out for a missing value, in all and by column.
     incomplete: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)
-    #: For each column with fractions, the relative rounding of the coarsest type it came in.
+    #: For each column with fractions, the relative rounding of the types it came in, as a root
+    #: mean square over the rows.
     rounding: Mapping[str, float] = field(default_factory=dict)
+    #: By name, for the numeric columns whose rounding does not follow from that.
+    errors: Mapping[str, Errors] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
@@ -35,12 +47,29 @@ def merge(states: Sequence[State], layout: Layout) -> State:
     missing: Counter[str] = Counter()
     for state in states:
         missing.update(state.missing)
-    roundings = {entry for state in states for entry in state.rounding.items()}
     return State(
         moments.merge(parts, layout) if parts else None,
         sum(state.nobs for state in states),
         fsum(state.log_weights for state in states),
         sum(state.incomplete for state in states),
         dict(missing),
-        dict(sorted(roundings)),  # The coarsest of each column's comes last.
+        _merge_rounding(states),
+        _merge_errors(states),
     )
+
+
+def _merge_rounding(states: Sequence[State]) -> dict[str, float]:
+    counted = [state for state in states if state.nobs]
+    if all(state.rounding == counted[0].rounding for state in counted):
+        return dict(sorted(counted[0].rounding.items())) if counted else {}
+    rows = sum(state.nobs for state in counted)
+    return {
+        name: sqrt(fsum(s.nobs * s.rounding.get(name, 0.0) ** 2 for s in counted) / rows)
+        for name in sorted({name for state in counted for name in state.rounding})
+    }
+
+
+def _merge_errors(states: Sequence[State]) -> dict[str, Errors]:
+    names = sorted({name for state in states for name in state.errors})
+    parts = {name: [s.errors[name] for s in states if name in s.errors] for name in names}
+    return {name: Errors(*map(fsum, zip(*found, strict=True))) for name, found in parts.items()}

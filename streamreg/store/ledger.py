@@ -166,7 +166,8 @@ def _design(definition: Definition, binding: Binding) -> Design:
     """The design again, provided that this release lays its statistics out the same way."""
     names = Names(dict.fromkeys(binding.columns), binding.dot, binding.source)
     try:
-        design = Design(definition, parse_formula(definition.formula, names), binding.kinds, names)
+        formula = parse_formula(definition.formula, names)
+        design = Design(definition, formula, binding.kinds, names, binding.strict)
         used = {*design.required, *(design.filter.columns if design.filter else ())}
         sound = used == binding.kinds.keys() >= set(binding.keys)
         require(sound, "its columns are not its formula's")

@@ -34,6 +34,8 @@ class Binding:
     #: What the numbers of the columns and factors in a state stand for.
     numerics: tuple[str, ...]
     factors: tuple[str, ...]
+    #: `Design.strict`
+    strict: bool = False
 
     @classmethod
     def of(cls, bound: BoundDesign) -> "Binding":
@@ -46,6 +48,7 @@ class Binding:
             names.source,
             tuple(design.numerics.values()),
             tuple(factor.name for factor in design.factors),
+            design.strict,
         )
 
 

@@ -70,6 +70,7 @@ class BindingRecord:
     source: str
     numerics: tuple[str, ...]
     factors: tuple[str, ...]
+    strict: bool = False
 
 
 @dataclass
@@ -127,6 +128,8 @@ class StateRecord:
     tables: tuple[tuple[int, ...], ...]
     #: For each factor, the label of each key, unless the keys are the labels.
     vocabularies: tuple[list[Any] | None, ...]
+    #: The name, weight and squares of each of `State.errors`.
+    errors: tuple[tuple[str, float, float], ...] = ()
 
 
 #: The record in which each class is stored. A dataclass that is not here is its own record.

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.design.arrays import composed_labels
 from streamreg.design.design import Design
 from streamreg.design.terms import Variable
+from streamreg.design.text import are_composed
 from streamreg.kernels.grouping import group
 from streamreg.statistics.labels import Labels, unite
 from streamreg.statistics.moments import Key, Moments, Table
-from streamreg.statistics.state import State
+from streamreg.statistics.state import Errors, State
 from streamreg.store.codec import require
 from streamreg.store.packing import pack, unpack
 from streamreg.store.schema import StateRecord
@@ -48,6 +50,7 @@ def encode_state(state: State) -> bytes:
         dict(state.rounding),
         tuple(tables),
         tuple(vocabularies),
+        tuple((name, *errors) for name, errors in state.errors.items()),
     )
     return pack(header, arrays)
 
@@ -56,6 +59,7 @@ def decode_state(data: bytes, design: Design) -> State:
     header, arrays = unpack(StateRecord, data)
     require(bool(header.nobs) == bool(header.tables), "a state's count belies its sums")
     require(all(0 < error < 1 for error in header.rounding.values()), "a rounding is out of range")
+    require(all(w > 0 and sum_ >= 0 for _, w, sum_ in header.errors), "an error is out of range")
     return State(
         _moments(header, arrays, design) if header.tables else None,
         header.nobs,
@@ -63,6 +67,7 @@ def decode_state(data: bytes, design: Design) -> State:
         header.incomplete,
         header.missing,
         header.rounding,
+        {name: Errors(weight, squares) for name, weight, squares in header.errors},
     )
 
 
@@ -79,7 +84,11 @@ def _moments(header: StateRecord, arrays: list[np.ndarray], design: Design) -> M
     found = {key: _table(key, layout.pairs[key].shape[1], header, rest) for key in header.tables}
     for factor, variable in enumerate(design.factors):
         _check_labels(list(_cells_of(factor, found).values()), _sort(design, variable))
-    return Moments(layout, arrays[0].astype(np.float64), {key: found[key] for key in layout.pairs})
+    tables = {key: found[key] for key in layout.pairs}
+    moments = Moments(layout, arrays[0].astype(np.float64), tables)
+    # Format version 1 kept the Unicode forms of a label apart.
+    is_composed = all(map(are_composed, header.vocabularies))
+    return moments if is_composed else moments.relabelled(composed_labels)
 
 
 def _table(key: Key, pairs: int, header: StateRecord, arrays: Iterator[np.ndarray]) -> Table:

@@ -31,3 +31,40 @@ def singles():
 )
 def test_float32_rounding_is_collinearity_and_nothing_more_is(singles, terms, lost):
     assert sr.ols(f"y ~ {terms}", singles).not_estimable == lost
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("unit", "origin"), [(1, 5), (1e-9, 5), (1e9, 5), (1, 1e4)])
+def test_rounding_carries_through_expressions_in_any_units(dtype, unit, origin):
+    rng = np.random.default_rng(1)
+    a, b, free = (unit * (origin + rng.uniform(-1, 1, (3, 3000)))).astype(dtype)
+    rows = {"a": a, "b": b, "t": a + b, "free": 2 * free, "y": rng.normal(size=3000)}
+    rows["g"], mean = np.arange(3000) % 2, origin * unit
+    terms = f"y ~ I(a - {mean}) + I(b - {mean}) + I({{}} - {2 * mean})"
+    assert sr.ols(terms.format("t"), rows).not_estimable == [f"I(t - {2 * mean!r})"]
+    assert sr.ols_by(terms.format("t"), rows, by="g").params.iloc[:, -1].isna().all()
+    assert not sr.ols(terms.format("free"), rows).not_estimable
+
+
+def test_logarithms_near_one_and_steps(tmp_path):
+    rng = np.random.default_rng(2)
+    a, b, y = rng.uniform(0.999, 1.001, (3, 500)).astype(np.float32)
+    year = rng.integers(2000, 2020, 500).astype(np.float32)
+    rows = {"a": a, "b": b, "t": a * b, "y": y, "year": year}
+    model = sr.Model.create(tmp_path / "m", "y ~ log(a) + log(b) + log(t)")
+    model.update(rows, name="rows")
+    assert sr.Model.open(tmp_path / "m").result().not_estimable == ["log(t)"]
+    terms = "I(year == 2005) + floor(year / 2) + poly(year - 2010, 6, raw=True) + I(a**2 - 2 * a)"
+    assert not sr.ols(f"y ~ {terms}", rows).not_estimable
+
+
+@pytest.mark.parametrize("term", ["t", "I(t - 1700000000)"])
+def test_rounding_counts_by_its_share_of_the_rows(term):
+    rng = np.random.default_rng(4)
+    t = 1.7e9 + rng.uniform(0, 600, 100_010)
+    y = (t - 1.7e9) / 100 + rng.normal(size=len(t))
+    coarse = {"t": t[-10:].astype(np.float32), "y": y[-10:]}
+    total = sr.Accumulator(f"y ~ {term}").update({"t": t[:-10], "y": y[:-10]}).update(coarse)
+    slope = np.polyfit(np.append(t[:-10], coarse["t"]) - 1.7e9, y, 1)[0]
+    assert total.result().params[term] == pytest.approx(slope, rel=1e-10)
+    assert sr.ols(f"y ~ {term}", {"t": t.astype(np.float32), "y": y}).not_estimable == [term]

@@ -1,0 +1,68 @@
+"""The Unicode forms of a label are one level. Other near misses are the writer's to settle."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamreg as sr
+from tests.reference import refused
+
+ONE, TWO = "\u00e9t\u00e9", "e\u0301te\u0301"
+
+
+def labelled(*labels):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(120, 2)), columns=["x", "y"])
+    return rows.assign(g=np.repeat(labels, 120 // len(labels)))
+
+
+MIXED, CLEAN = labelled(TWO, "a", "f", ONE, "z", None), labelled(ONE, "a", "f", ONE, "z", None)
+
+
+@pytest.mark.filterwarnings("ignore:.*clusters")
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + g", {}),
+        (f"y ~ C(g, Treatment('{TWO}'))", {}),
+        ("y ~ x | g", {}),
+        ("y ~ x", {"cluster": "g"}),
+        ("y ~ x", {"by": "g"}),
+        *(("y ~ x", {"filter": f"g {test}"}) for test in (f"== '{ONE}'", f"in ['{TWO}']", "> 'g'")),
+    ],
+)
+def test_unicode_forms_are_one_level(formula, options, tmp_path):
+    MIXED.to_parquet(tmp_path / "a.parquet", row_group_size=15)
+    fitter = sr.ols_by if "by" in options else sr.ols
+    fit, clean = (fitter(formula, data, **options) for data in (tmp_path / "a.parquet", CLEAN))
+    assert list(fit.bse.index) == list(clean.bse.index)
+    np.testing.assert_allclose(fit.bse, clean.bse, rtol=1e-12)
+
+
+def test_a_prediction_takes_either_form():
+    first, second = sr.ols("y ~ g", CLEAN).predict({"g": [ONE, TWO]})
+    assert first == second == pytest.approx(CLEAN.y[CLEAN.g == ONE].mean())
+
+
+@pytest.mark.parametrize(
+    ("other", "remedy"),
+    [("north", "lower(g)"), ("North ", "strip(g)"), (" NORTH", "strip(lower(g))")],
+)
+def test_lookalikes_are_refused_with_the_function_that_merges_them(other, remedy):
+    rows = labelled("North", other, "South", None)
+    with pytest.raises(sr.StreamregError, match=r"write C\(g\)") as refusal:
+        sr.ols("y ~ g", rows)
+    assert f"write {remedy}." in str(refusal.value)
+    clean = sr.ols("y ~ g", labelled("North", "North", "South", None))
+    np.testing.assert_allclose(sr.ols(f"y ~ {remedy}", rows).params, clean.params, rtol=1e-12)
+    assert len(sr.ols("y ~ C(g)", rows).params) == 3
+
+
+def test_text_functions_under_pandas_names():
+    rows = labelled("North", "north ", "South")
+    fit = sr.ols("y ~ strip(g.str.upper())", rows)
+    assert fit.params.index[1] == "strip(g.str.upper())[T.SOUTH]"
+    assert len(sr.ols("y ~ g.str.lower()", labelled("N", "n", "S")).params) == 2
+    assert sr.ols("y ~ x", rows, filter="g.str.lower() in ['north', 'south']").nobs == 80
+    with refused("needs a column of text"):
+        sr.ols("y ~ lower(x)", rows)
