@@ -39,9 +39,9 @@ def test_every_table_holds_the_sums_of_its_cells(levels):
                 assert abs(sum(map(Fraction, parts)) - exact[i, j]) < 1e-24
 
 
-def test_counts_add_and_the_coarsest_rounding_is_kept():
-    first = State(incomplete=2, missing={"x": 2}, rounding={"x": 2.0**-24})
-    second = State(incomplete=1, missing={"x": 1, "y": 1}, rounding={"x": 2.0**-53, "y": 2.0**-53})
+def test_counts_add_and_rounding_follows_the_rows():
+    first = State(nobs=1, incomplete=2, missing={"x": 2}, rounding={"x": 2.0**-24})
+    second = State(nobs=3, incomplete=1, missing={"x": 1, "y": 1}, rounding={"y": 2.0**-53})
     both = merge([first, State(), second], LAYOUT)
     assert (both.moments, both.incomplete, both.missing) == (None, 3, {"x": 3, "y": 1})
-    assert both.rounding == {"x": 2.0**-24, "y": 2.0**-53}
+    assert both.rounding == {"x": 2.0**-25, "y": 3**0.5 * 2.0**-54}

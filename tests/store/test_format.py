@@ -65,7 +65,7 @@ def test_arrays_are_packed_without_loss(array):
 
 def test_every_field_of_a_state_is_saved_to_the_bit():
     table = rows(0, z=pa.array([None, *range(39)], pa.float32()))
-    held = sr.Accumulator("y ~ x * g + z | firm", weights="w").update(table)._statistics({})
+    held = sr.Accumulator("y ~ x * g + I(z - 1) | firm", weights="w").update(table)._statistics({})
     state = decode_state(encode_state(held.state), held.design)
     for field in fields(State)[1:]:
         assert getattr(held.state, field.name), "the example must set every field"
