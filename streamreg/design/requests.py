@@ -11,6 +11,7 @@ from streamreg.sources.base import Request
 
 #: The sorts that a source may come to deliver otherwise than it first did.
 _TYPED = ("text", "numeral", "date", "timestamp")
+_BY_ORDER = ("less", "less_equal", "greater", "greater_equal")
 
 
 def request_for(
@@ -23,12 +24,15 @@ def request_for(
     text = {name for name, kind in kinds.items() if kind.sort == "text"}
     # Statistics bound text by its spelling, which says nothing of a declared order.
     filtered = condition.columns if condition else ()
+    # Text that is compared by its spelling must not turn out to have another order.
+    ranked = {name for name in text if kinds[name].ordered and kinds[name].levels}
+    checked = ranked | text.intersection(_compared_by_order(condition))
     return Request(
         columns=tuple(kinds),
         labels=frozenset({*labels, *identifiers, *text}),
         dictionaries=frozenset(text.difference(identifiers)),
         types={name: kind.arrow_type for name, kind in kinds.items() if kind.sort in _TYPED},
-        orders={name: kinds[name].levels for name in text if _has_order(kinds[name])},
+        orders={name: kinds[name].levels for name in checked},
         # Short enough that a pass may build a few matrices of a batch.
         batch_rows=min(max((1 << 20) // len(kinds), 1 << 14), 1 << 17),
         bounded=tuple(name for name in filtered if not kinds[name].is_ranked),
@@ -36,8 +40,9 @@ def request_for(
     )
 
 
-def _has_order(kind: Kind) -> bool:
-    return kind.ordered and bool(kind.levels)
+def _compared_by_order(condition: Expression | None) -> set[str]:
+    parts = condition.walk() if condition else ()
+    return {name for part in parts if part.operation in _BY_ORDER for name in part.columns}
 
 
 def in_long_batches(request: Request) -> Request:

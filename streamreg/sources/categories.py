@@ -65,7 +65,8 @@ def require_order(name: str, found: Categories | None, first: Sequence[str], sou
     if found and found.ordered and not orders_agree(first, found.levels):
         raise StreamregError(
             f"Column {name!r} has the order {listed(found.levels)} in {source}, but "
-            f"{listed(first)} in the model's first data. Declare the same categories everywhere."
+            f"{listed(first) or 'no order'} in the model's first data. "
+            "Declare the same categories everywhere."
         )
 
 

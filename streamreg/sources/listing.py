@@ -35,6 +35,8 @@ class Listing:
     found: bool = True
     #: The folders of the tables whose logs chose among the files.
     tables: tuple[str, ...] = ()
+    #: Whether it names only files that their writer has not committed, or has since replaced.
+    uncommitted: bool = False
 
 
 def list_files(paths: Iterable[PathLike], storage_options: Options = None) -> tuple[DataFile, ...]:
@@ -43,6 +45,11 @@ def list_files(paths: Iterable[PathLike], storage_options: Options = None) -> tu
     for listing in list_roots(paths, storage_options):
         if not listing.found:
             raise StreamregError(f"Nothing was found at {listing.root}. Check the path.")
+        if listing.uncommitted:
+            raise StreamregError(
+                f"{listing.root} is not among the files that its writer has committed. "
+                "Name the whole folder, which leaves such files out."
+            )
         if not listing.files:
             kind = "live file of its table" if listing.tables else "Parquet or CSV file"
             raise StreamregError(f"{listing.root} matches no {kind}. Check the path.")
@@ -90,8 +97,10 @@ def _list(root: str, storage: Storage, logs: Logs) -> Listing:
     else:
         kind = names.format_of(os.path.basename(base), chosen=True) or "parquet"
         files = [DataFile(entry.path, entry.size, entry.stamp, partition_of(above), kind)]
-        files = files if logs.is_committed(entry.path, storage) else []
-    files = list(filter(walk.is_streamed, files))
+        if not logs.is_committed(entry.path, storage):
+            return Listing(root, uncommitted=True)
+    if files and not (files := list(filter(walk.is_streamed, files))):
+        return Listing(root, uncommitted=True)
 
     samples = {file.format == "parquet": file.path for file in files}
     if len(samples) > 1:

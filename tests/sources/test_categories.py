@@ -114,6 +114,8 @@ def test_comparisons_in_terms_and_between_columns(frame):
 def test_later_text_follows_the_order_or_is_refused(frame):
     text = frame.astype({"dose": str})
     assert sr.ols("y ~ x", [frame, text], filter="dose < 'high'").nobs == 160
+    with pytest.raises(StreamregError, match="but no order in the model's first data"):
+        sr.ols("y ~ x", [text, frame], filter="dose < 'high'")
     text.loc[0, "dose"] = "extreme"
     assert sr.ols("y ~ dose", [frame, text]).params.index[-1] == "dose[T.extreme]"
     with pytest.raises(StreamregError, match="'extreme' has no place"):
@@ -183,5 +185,7 @@ def test_categories_of_numbers(frame, tmp_path, source):
     assert sr.ols("y ~ x", data, filter="k == 1").nobs == 40
     fit, expected = sr.ols("y ~ k", data), smf.ols("y ~ k", frame).fit()
     assert fit.ssr == pytest.approx(expected.ssr, rel=1e-12)
+    slope = smf.ols("y ~ k", frame.astype({"k": int})).fit().params["k"]
+    assert sr.ols("y ~ I(k + 0)", data).params.iloc[1] == pytest.approx(slope, rel=1e-9)
     if source == "pandas":  # Parquet keeps the order of text alone
         assert_equal(fit, expected)

@@ -29,7 +29,7 @@ def test_databricks(tmp_path):
     for data in (tmp_path, tmp_path / "*.parquet"):
         assert values(data, "x") == [0, 3, 5]
     assert values(tmp_path / part(333, 5), "x") == [5]
-    with pytest.raises(StreamregError, match="matches no"):
+    with pytest.raises(StreamregError, match="not among the files that its writer has committed"):
         open_source(tmp_path / part(111, 1))
 
 

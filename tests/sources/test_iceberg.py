@@ -81,6 +81,11 @@ def test_added_files_go_by_the_name_mapping(table, tmp_path):
     assert sorted(values(table, "z")) == list(range(12))
 
 
+def test_metadata_kept_apart_from_the_data(tmp_path):
+    table = create_table(tmp_path, rows(0, 3), **{"write.metadata.path": f"{tmp_path}/a/b"})
+    assert values(table, "x") == [0, 1, 2]
+
+
 def test_deleted_positions(table, tmp_path):
     add_deletes(table, tmp_path / "first.parquet", [0, 9])
     add_deletes(table, tmp_path / "second.parquet", [4, 9])

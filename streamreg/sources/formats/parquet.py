@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,12 +14,18 @@ from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Bounds, Request
 from streamreg.sources.batching import sliced
 from streamreg.sources.categories import Categories, declaring, require_order
-from streamreg.sources.columns import positions, respelled, without_index
+from streamreg.sources.columns import without_index
 from streamreg.sources.formats.parquet_bounds import is_trusted, stored_bounds
 from streamreg.sources.formats.parquet_categories import stored_categories
+from streamreg.sources.formats.parquet_layout import (
+    Column,
+    Layout,
+    find_columns,
+    layout_of,
+    signature_of,
+)
 from streamreg.sources.names import unread_format
 from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
-from streamreg.sources.table_schema import current_names, with_unstored
 
 #: A file up to this size is fetched with one read, which beats one read for each column.
 _WHOLE_BYTES = 1 << 20
@@ -34,52 +39,12 @@ _DOMINANT_PARTS = 10
 _footers: dict[DataFile, pq.FileMetaData] = {}
 
 
-def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:
-    return all(
-        not chunk.num_values
-        or (chunk.is_stats_set and chunk.statistics.null_count == chunk.num_values)
-        for chunk in _chunks(footer, leaf)
-    )
-
-
-#: A file's columns as text, its partition keys and the schema of its table.
-_Signature = tuple[str, tuple[str, ...], bytes]
-
-
-class _Column(NamedTuple):
-    """One of a file's top-level columns."""
-
-    position: int
-    stored_name: str
-    leaves: list[int]
-    is_flat: bool
-
-
-@dataclass(frozen=True)
-class _Layout:
-    """Where the requested columns lie in files of one schema."""
-
-    signature: _Signature
-    leaves: list[int]
-    #: The requested names of the columns that are read, if the file has others for them.
-    renamed: list[str] | None
-    dictionaries: list[int]
-    #: By requested name.
-    bounded: dict[str, _Column]
-    ordered: dict[str, _Column]
-
-    def named(self, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
-        return (
-            (batch.rename_columns(self.renamed) for batch in batches) if self.renamed else batches
-        )
-
-
 class ParquetReader:
     """Reads files in turn, finding the columns again only when the schema changes."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._layout: _Layout | None = None
+        self._layout: Layout | None = None
 
     def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
         """The requested columns that a file stores, from one of its equal parts."""
@@ -124,7 +89,7 @@ class ParquetReader:
         with _opened(file, storage) as handle:
             reader = _reader(handle, file)
             schema = reader.schema_arrow
-            columns = _columns(reader, file, needed)
+            columns = find_columns(reader, file, needed)
             flat = {name: c for name, c in columns.items() if name in needed and c.is_flat}
             categories, fields = _categories(reader, handle, file, flat), list(schema)
             for name, column in flat.items():
@@ -148,7 +113,7 @@ class ParquetReader:
             return storage.read(file.path, file.size - length, file.size)
         return tail[-length:]
 
-    def _open(self, handle: Any, file: DataFile, parts: int) -> tuple[Any, _Layout]:
+    def _open(self, handle: Any, file: DataFile, parts: int) -> tuple[Any, Layout]:
         layout = self._layout
         assumed = layout.dictionaries if layout else []
         reader = _reader(handle, file, _footers.get(file) if parts > 1 else None, assumed)
@@ -157,26 +122,24 @@ class ParquetReader:
             for old in list(_footers)[:-1]:
                 _footers.pop(old, None)
             _footers[file] = footer
-        if not (layout and layout.signature == _signature(footer, file)):
-            layout = self._layout = _layout(reader, file, self._request)
+        if not (layout and layout.signature == signature_of(footer, file)):
+            layout = self._layout = layout_of(reader, file, self._request)
         dictionaries = [leaf for leaf in layout.dictionaries if not _has_deltas(footer, leaf)]
         if dictionaries != assumed:
             reader = _reader(handle, file, footer, dictionaries)
         return reader, layout
 
 
-def _signature(footer: pq.FileMetaData, file: DataFile) -> _Signature:
-    """All that a layout depends on, in a form that lets go of the footer.
-
-    A wide file's footer takes tens of megabytes. ``footer.schema`` would tie it into a reference
-    cycle, and the collector, which counts objects and not bytes, would let gigabytes pile up.
-    """
-    _, _, columns = repr(pq.ParquetSchema(footer)).partition("\n")  # after the object's address
-    return columns, tuple(key for key, _ in file.partition), file.schema
-
-
 def _chunks(footer: pq.FileMetaData, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
     return (footer.row_group(at).column(leaf) for at in range(footer.num_row_groups))
+
+
+def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:
+    return all(
+        not chunk.num_values
+        or (chunk.is_stats_set and chunk.statistics.null_count == chunk.num_values)
+        for chunk in _chunks(footer, leaf)
+    )
 
 
 def _has_deltas(footer: pq.FileMetaData, leaf: int) -> bool:
@@ -205,42 +168,8 @@ def _reader(
     return reader
 
 
-def _columns(reader: Any, file: DataFile, wanted: Collection[str]) -> dict[str, _Column]:
-    """The wanted columns that a file stores, by the names that they are wanted under."""
-    stored = reader.schema_arrow
-    current = {at: name for at, name in enumerate(current_names(stored, file)) if name is not None}
-    names = respelled(with_unstored(list(current.values()), file), wanted)
-    places = dict(zip(names, current, strict=False))
-    leaves: dict[str, list[int]] = {}
-    paths, stored_names = reader.column_paths, stored.names
-    for leaf, path in enumerate(paths):
-        leaves.setdefault(path[0], []).append(leaf)
-    columns = {}
-    for name in filter(places.__contains__, wanted):
-        at = places[name]
-        found = leaves[stored_names[at]]
-        columns[name] = _Column(at, stored_names[at], found, len(paths[found[0]]) == 1)
-    return columns
-
-
-def _layout(reader: Any, file: DataFile, request: Request) -> _Layout:
-    names = [name for name in current_names(reader.schema_arrow, file) if name is not None]
-    positions(request.columns, with_unstored(names, file), file.path)
-    columns = _columns(reader, file, request.columns)
-    flat = {name: column for name, column in columns.items() if column.is_flat}
-    is_renamed = any(name != column.stored_name for name, column in columns.items())
-    return _Layout(
-        _signature(reader.metadata, file),
-        leaves=[leaf for column in columns.values() for leaf in column.leaves],
-        renamed=list(columns) if is_renamed else None,
-        dictionaries=[c.leaves[0] for name, c in flat.items() if name in request.dictionaries],
-        bounded={name: flat[name] for name in request.bounded if name in flat},
-        ordered={name: flat[name] for name in request.orders if name in flat},
-    )
-
-
 def _categories(
-    reader: Any, handle: Any, file: DataFile, columns: Mapping[str, _Column]
+    reader: Any, handle: Any, file: DataFile, columns: Mapping[str, Column]
 ) -> dict[str, Categories]:
     if not columns:
         return {}
@@ -251,7 +180,7 @@ def _categories(
     return {name: found[c.leaves[0]] for name, c in columns.items() if c.leaves[0] in found}
 
 
-def _bounds(group: pq.RowGroupMetaData, layout: _Layout, schema: pa.Schema) -> dict[str, Bounds]:
+def _bounds(group: pq.RowGroupMetaData, layout: Layout, schema: pa.Schema) -> dict[str, Bounds]:
     return {
         name: bounds
         for name, c in layout.bounded.items()
@@ -259,7 +188,7 @@ def _bounds(group: pq.RowGroupMetaData, layout: _Layout, schema: pa.Schema) -> d
     }
 
 
-def _extents(group: pq.RowGroupMetaData, layout: _Layout) -> list[range]:
+def _extents(group: pq.RowGroupMetaData, layout: Layout) -> list[range]:
     """The bytes that the requested columns of a row group take up."""
     extents = []
     for chunk in map(group.column, layout.leaves):

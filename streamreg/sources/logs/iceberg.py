@@ -35,7 +35,7 @@ def read_snapshot(root: str, storage: Storage, options: Options, version: str = 
     """The current snapshot of a metadata file, by default the newest in the table's folder."""
     with _explained(root, options):
         metadata = _metadata(version or newest_version(root, storage, options), storage)
-        files = _Files(root, plain_path(metadata.location), storage)
+        files = _Files(root, _written_at(metadata) or root, storage)
         tasks = list(DataScan(metadata, files).plan_files())
         if formats := {task.file.file_format.name for task in tasks} - {"PARQUET"}:
             raise unreadable(f"Iceberg table {root}", f"{' and '.join(sorted(formats))} files")
@@ -93,6 +93,12 @@ def _explained(root: str, options: Options) -> Iterator[None]:
 
 def _metadata(path: str, storage: Storage) -> Any:
     return FromInputFile.table_metadata(_File(path, storage))
+
+
+def _written_at(metadata: Any) -> str | None:
+    """The folder above that of the metadata when it was written, unless the table set another."""
+    is_apart = "write.metadata.path" in metadata.properties
+    return None if is_apart else plain_path(metadata.location)
 
 
 def _schema(metadata: Any) -> pa.Schema:
@@ -154,7 +160,7 @@ class _Files(FileIO):
     """Lets pyiceberg read through our storage, and so with the same settings as the data files."""
 
     root: str
-    #: Where the table says that it is. One that was copied or moved is read where it lies.
+    #: Where `root` was when the table was written. A copy is read where it lies.
     written_at: str
     storage: Storage
 
