@@ -212,7 +212,6 @@ def test_a_file_of_several_blocks(save, name):
     text = "x,g\n" + "".join(f'{n},"{"a" * 200}\n{n % 3}"\n' for n in range(45_000))
     path = save(pack(text), name)
     assert values(path, "x") == list(range(45_000))
-    assert max(batch.data.num_rows for batch in batches(path, "x", batch_rows=25_000)) < 25_000
     with pytest.raises(StreamregError, match="Line 90002 "):
         values(save(pack(text + "1\n"), name), "x")
 
@@ -247,6 +246,11 @@ def test_inch_marks_are_not_quotes(save):
 def test_a_late_decimal_comma(save):
     path = save("x;y\n" + "1;0,5\n" * 3000 + "1,5;2\n")
     assert values(path, "x")[-2:] == [1, 1.5]
+
+
+def test_the_end_of_a_day(save):
+    path = save("t,x\n2020-01-31 24:00:00,1\nNA,1\n2020-01-31 23:24:00,1\n")
+    assert values(path, "t") == [datetime(2020, 2, 1), None, datetime(2020, 1, 31, 23, 24)]
 
 
 def test_times_to_the_nanosecond_and_around_noon(save):

@@ -22,7 +22,7 @@ from streamreg.sources.formats.spellings import MARKS, WORDS
 from streamreg.sources.storage import DataFile, Storage, unreachable
 
 #: A row may be as long as a block, and the header must end within the head.
-_BLOCK_BYTES, _HEAD_BYTES = 1 << 22, 1 << 20
+_BLOCK_BYTES, _HEAD_BYTES = 1 << 23, 1 << 20
 Types = Mapping[int, pa.DataType]
 
 
@@ -62,9 +62,10 @@ class TextFile:
         self, types: Types, decimal: str = ".", step: int = _BLOCK_BYTES
     ) -> Iterator[list[pa.Array]]:
         """Some columns of each block: in their types if Arrow can read them so, else as text."""
-        buffer = np.empty(2 * _BLOCK_BYTES + 1, np.uint8)  # reused, as fresh memory is slow
+        whole = self._head if len(self._head) < _HEAD_BYTES else b""
+        buffer = np.empty(len(whole) + 1 if whole else 2 * _BLOCK_BYTES + 1, np.uint8)
         text, separator = buffer.data, ord(self.dialect.separator)
-        with self._opened(self._head if len(self._head) < _HEAD_BYTES else b"") as stream:
+        with self._opened(whole) as stream:
             line, size = 1 + _lines(stream.read(self.dialect.start)), 0
             while (fresh := stream.readinto(text[size : size + step])) or size:
                 text[size + fresh] = ord("\n")  # for a last row without one

@@ -9,7 +9,7 @@ from streamreg.sources.formats.spellings import MARKS, WORDS
 
 #: How many rows show a dialect if they are even, and otherwise. Above the header, more notes
 #: than the last figure are a table.
-_FEW_ROWS, _MANY_ROWS, _MOST_NOTES = 64, 1024, 20
+_FEW_ROWS, _MANY_ROWS, _MOST_NOTES = 32, 1024, 20
 QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 #: A carriage return at the end of some bytes may be half of a line's end.
 LINE_END = rb"(?:\r?\n|\r(?!\Z))"
@@ -85,7 +85,8 @@ def _width(table: list[list[bytes]]) -> int:
 
 
 def _evenness(table: list[list[bytes]]) -> tuple[bool, int]:
-    return _width(table) > 1, list(map(len, table)).count(_width(table))
+    width = _width(table)
+    return width > 1, list(map(len, table)).count(width)
 
 
 def _numbers(*table: list[bytes]) -> int:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -43,7 +44,7 @@ class Spelling:
         """The values of some cells, or None if any is spelt otherwise."""
         values = pc.utf8_trim_whitespace(cells)
         values = pc.if_else(matches(values, self.missing), pa.nulls(len(values)), values)
-        with suppress(pa.ArrowInvalid):  # such as 31 February
+        with suppress(ValueError):  # such as 31 February
             return self.rewrite(values).cast(self.type) if self.fits(values) else None
         return None
 
@@ -69,8 +70,12 @@ def _pattern(day: str) -> str:
 
 
 def _iso(values: pa.Array) -> pa.Array:
-    """Arrow knows no zone called UTC, and refuses digits finer than a microsecond."""
+    """Arrow knows no zone called UTC, no hour 24, and no digits finer than a microsecond."""
     values = pc.replace_substring(pc.ascii_upper(values), " UTC", "Z")
+    if matches(values, ".{11}24:.*").true_count:
+        midnight = re.compile(r"^(.{10}).24(?=:00(:00(\.0+)?)?([Z+-]|$))")
+        tomorrow = partial(midnight.sub, lambda found: f"{np.datetime64(found[1]) + 1} 00")
+        values = pa.array([value and tomorrow(value) for value in values.to_pylist()])
     return pc.replace_substring_regex(values, r"(\.\d{6})\d+", r"\1")
 
 
@@ -141,6 +146,13 @@ def spelling_of(values: pa.Array, decimal_commas: bool = False) -> Spelling:
         return DECIMAL_COMMA
     # 1,234 is ambiguous unless other columns settle it, and then 1.234 is.
     return spelling if len(without(values, r"[+-]?[1-9]\d{0,2}([,.]\d{3})?|0")) else _DRESSED
+
+
+def are_plain_numbers(cells: pa.Array) -> bool:
+    """The usual case needs no pattern. A few cells go first, as Arrow is slow to fail on many."""
+    with suppress(pa.ArrowInvalid):
+        return all(pc.is_finite(some.cast(pa.float64())).true_count for some in (cells[:4], cells))
+    return False
 
 
 def are_codes(values: pa.Array) -> bool:

@@ -1,7 +1,6 @@
 """CSV and its kin, plain or gzipped: columns of cells as columns of values."""
 
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,8 +52,10 @@ class TextReader:
         name, request = sheet.names[at], self.request
         is_text = name in request.dictionaries or request.types.get(name) == pa.string()
         spelling = sheet.spelling(at, needed=True, is_text=is_text)
-        is_label = (is_text or name in request.labels) and spelling.type == pa.float64()
-        return LABEL if is_label and LABEL.fits(without(sheet.sample[at])) else spelling
+        if spelling.type != pa.float64() or not (is_text or name in request.labels):
+            return spelling
+        is_plain = spelling is spellings.NUMBER or LABEL.fits(without(sheet.sample[at]))
+        return LABEL if is_plain else spelling
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
@@ -104,9 +105,8 @@ class _Sheet(TextFile):
         return pa.field(self.names[at], spelling.type, metadata=marks or None)
 
     def spelling(self, at: int, needed: bool, is_text: bool = False) -> Spelling:
-        with suppress(pa.ArrowInvalid):  # Plain numbers, the usual case, need no pattern.
-            if not self._commas and pc.is_finite(self.sample[at].cast(pa.float64())).true_count:
-                return spellings.NUMBER
+        if not self._commas and spellings.are_plain_numbers(self.sample[at]):
+            return spellings.NUMBER
         spelling = spelling_of(values := without(self.sample[at]), self._commas)
         for undecided in (EMPTY, spellings.EITHER_ORDER) if needed else ():
             if spelling is undecided:
