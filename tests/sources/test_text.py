@@ -3,6 +3,7 @@ import gzip
 import io
 from datetime import UTC, date, datetime
 
+import dask
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -304,3 +305,12 @@ def test_a_word_among_numbers_is_named_wherever_it_is(save, formula, clean_rows)
 def test_an_absorbed_effect_keeps_a_file_of_the_one_region_na(save):
     files = [save("y,x,g\n1,1,EU\n2,3,EU\n4,2,EU\n"), save("y,x,g\n1,5,NA\n2,3,NA\n", "b.csv")]
     assert sr.ols("y ~ x | g", files).nobs == 5
+
+
+def test_the_same_bits_on_any_number_of_workers(save):
+    rng = np.random.default_rng(0)
+    rows = [f"{y:.9f},{x:.9f},g{int(9 * x)}\n" for y, x in rng.random((60_000, 2))]
+    files = [save("y,x,g\n" + "".join(rows[n:] * 3), f"{n}.csv") for n in range(3)]
+    with dask.config.set(num_workers=3):
+        threaded = sr.ols("y ~ x + g", files, scheduler="threads")
+    assert threaded.params.equals(sr.ols("y ~ x + g", files, scheduler="sync").params)
