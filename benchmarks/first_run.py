@@ -1,7 +1,7 @@
 """The first run after installing, when nothing is compiled: ``python -m benchmarks.first_run``.
 
 Each case runs as a process with an empty cache of compiled code, and then again with what that
-left there. The difference is the time spent compiling.
+left there. The second run compiles any small solves that the first ran as Python.
 """
 
 import os
@@ -35,13 +35,13 @@ def commands(flights: str) -> dict[str, list[str]]:
 def timings(command: list[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["NUMBA_CACHE_DIR"] = cache
-        first = timed_process(command).seconds
+        first, second = (timed_process(command).seconds for _ in range(2))
         later = best_of(partial(timed_process, command)).seconds
-    return [f"{seconds:.2f}" for seconds in (first, later, first - later)]
+    return [f"{seconds:.2f}" for seconds in (first, second, later)]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         write_flights(Path(folder))
         rows = [[name, *timings(command)] for name, command in commands(folder).items()]
-    print(markdown(["Process", "First, s", "Later, s", "Compiling, s"], rows))
+    print(markdown(["Process", "First, s", "Second, s", "Later, s"], rows))

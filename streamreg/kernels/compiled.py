@@ -13,7 +13,7 @@ from functools import cache as remembered
 from functools import cached_property, update_wrapper
 from pathlib import Path
 from threading import Timer
-from time import monotonic
+from time import monotonic, thread_time
 from types import FunctionType
 from typing import Any
 
@@ -31,6 +31,8 @@ Function = Callable[..., Any]
 NOTICE_AFTER = 1.0
 #: Python takes less time than the compiler over arrays of this many values, for this many seconds.
 _FEW_VALUES, _PATIENCE = 1024, 0.2
+#: About the seconds that loading a kernel takes. One that runs longer as Python is worth keeping.
+_LOADING = 0.005
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 _log = logging.getLogger("streamreg")
@@ -50,6 +52,7 @@ def kernel(function: Function) -> "Kernel":
 def interpretable(function: Function) -> "Kernel":
     """A kernel that runs as Python while it has no compiled code and has had little to do.
 
+    If that was slower than loading its code would be, the next process compiles it.
     It must give the same bits either way, so it uses no pointers, vectors or `tally`.
     """
     return Kernel(function, _PATIENCE)
@@ -75,13 +78,14 @@ class Kernel:
     def __init__(self, function: Function, patience: float) -> None:
         update_wrapper(self, function)
         self.function = function
-        #: The seconds for which it may still run as Python.
+        #: The seconds for which it may run as Python, and those for which it has.
         self._patience = patience
+        self._interpreted = 0.0
         self._code = remembered(self._load_or_compile)
 
     def __call__(self, *args: Any) -> Any:
-        if self._patience > 0:
-            if not self._is_kept and max(map(np.size, args)) <= _FEW_VALUES:
+        if self._interpreted < self._patience:
+            if not self._is_wanted and max(map(np.size, args)) <= _FEW_VALUES:
                 return self._interpret(args)
             self._patience = 0
         try:
@@ -103,15 +107,18 @@ class Kernel:
         return files[0].parent if files[0] and all(files) else None
 
     def _interpret(self, args: tuple[Any, ...]) -> Any:
-        start = monotonic()
+        start, before = thread_time(), self._interpreted
         with np.errstate(all="ignore"):
             result = self.function(*args)
-        self._patience -= monotonic() - start
+        self._interpreted += thread_time() - start
+        if before <= _LOADING < self._interpreted:
+            cache.write(self._file_name(()), b"wanted")
         return result
 
     @cached_property
-    def _is_kept(self) -> bool:
-        return any(cache.locate(self._file_name(types)) for types in declared_types(self.function))
+    def _is_wanted(self) -> bool:
+        """Whether an earlier process left its code, or a wish for it under no types at all."""
+        return any(map(cache.locate, map(self._file_name, [*declared_types(self.function), ()])))
 
     def _file_name(self, types: Types) -> str:
         return cache.file_name(self.function.__module__, self.function.__name__, str(types), TARGET)

@@ -39,6 +39,7 @@ def supply(dispatcher: Any, find: Callable[[Types], Code | None]) -> None:
             return find(types)
 
     dispatcher._cache = Supplier()
+    dispatcher._compilation_chain_init_hook = lambda: None  # It searches every installed package.
 
 
 def accepting(code: Code, types: Types) -> Code:
@@ -171,6 +172,13 @@ class _Library(JITCodeLibrary):
     def add_linking_library(self, library: Any) -> None:
         if library is not rtsys.library:
             super().add_linking_library(library)
+
+    def _get_module_for_linking(self) -> Any:
+        """Numba keeps this beside the machine code. Nothing inlines it, so names are enough."""
+        names = [function.name for function in self.get_defined_functions()]
+        return binding.parse_assembly(
+            "".join(f'define void @"{x}"() {{ ret void }}' for x in names)
+        )
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout

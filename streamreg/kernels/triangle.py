@@ -128,7 +128,7 @@ def _add_four(sums: np.ndarray, i: int, j: int, width: int, values: Four, skip: 
             sums[np.uint64(at + step), 1] += totals[step]
 
 
-@inlined
+@subroutine
 def carry(sums: np.ndarray) -> None:
     """Move what `add_plain` has put in the low parts into the high ones."""
     for pair in range(len(sums)):

@@ -219,16 +219,32 @@ def test_interpreted_kernels_give_the_same_bits(monkeypatch):
     expected = results()
     for kernel in chosen:
         kernel._patience = 1000
-        monkeypatch.setattr(kernel, "_is_kept", False)
+        monkeypatch.setattr(kernel, "_interpreted", 0.0)
+        monkeypatch.setattr(kernel, "_is_wanted", False)
     assert results() == expected
-    assert [k.__name__ for k in chosen if k._patience == 1000] == []
+    assert [k.__name__ for k in chosen if not k._interpreted or not k._patience] == []
 
 
-@pytest.mark.parametrize(("size", "patience", "is_compiled"), [(2, 9, 0), (40, 9, 1), (2, 1e-9, 1)])
-def test_python_does_only_little_work(folder, caplog, size, patience, is_compiled):
+def multiplications_compile(caplog, size, patience):
+    """Run an interpretable kernel twice, as a new process would."""
+    caplog.clear()
     kernel = Kernel(elimination._transposed_product.function, patience)
     right, result = np.ones((2, size, size)) * [[[1]], [[0]]], np.empty((2, size, size))
     for _ in range(2):
         kernel(np.eye(size), right, np.zeros((2, 16, size)), result)
         np.testing.assert_array_equal(result, right)
-    assert caplog.text.count("Compiling _transposed_product") == is_compiled
+    return "Compiling _transposed_product" in caplog.text
+
+
+@pytest.mark.parametrize(("size", "patience", "expected"), [(2, 9, 0), (40, 9, 1), (2, 1e-9, 1)])
+def test_python_does_only_little_work(folder, caplog, size, patience, expected):
+    assert multiplications_compile(caplog, size, patience) == expected
+
+
+@pytest.mark.parametrize(("loading", "expected"), [(9, False), (0, True)])
+def test_the_next_process_compiles_what_python_was_slow_at(
+    folder, caplog, monkeypatch, loading, expected
+):
+    monkeypatch.setattr(compiled, "_LOADING", loading)
+    assert not multiplications_compile(caplog, 2, 9)
+    assert multiplications_compile(caplog, 2, 9) == expected
