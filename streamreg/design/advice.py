@@ -30,7 +30,7 @@ _FUNCTIONS = {
         "expit plogis": "is written I(1 / (1 + exp(-x))).",
         "tolower toupper trimws": "is written lower(g), upper(g) or strip(g).",
         "offset": "is subtracted from the response instead, as in I(y - x) ~ z.",
-        "c cbind": "is written y1 + y2 for several responses, and [1, 2] for a list.",
+        "c cbind": "is written y1 + y2 for several responses.",
         "sw sw0 csw csw0 mvsw": _SEPARATELY,
         "sunab": "is not available: it averages over cohorts, which i() does not.",
     }.items()
@@ -66,5 +66,5 @@ def syntax_advice(text: str) -> str:
     if re.search(r"(?:^|[+\s])\([^()]*\|", text):
         return "Random effects, as in (1 | g), are not available."
     if "#" in text:
-        return "Stata's a#b is written a:b, and a##b is a*b."
+        return "Stata's a#b is C(a):C(b), a##c.x is C(a)*x, and c.x#c.x is I(x**2)."
     return "Put arithmetic and comparisons inside I(), and unusual column names in `backticks`."

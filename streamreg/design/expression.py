@@ -145,6 +145,8 @@ class Syntax:
                 return value
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) as number):
                 return -self.constant(number)
+            case ast.Call(ast.Name("c")):
+                raise self.refusal("a list is written in square brackets, as in [1, 2].")
         raise self.refusal("a plain number or 'text' is needed here. Test for null with 'is None'.")
 
     def constants(self, node: ast.expr) -> tuple[Any, ...]:

@@ -74,7 +74,8 @@ def baselines(coding: Coding, gram: Gram, dropped: np.ndarray, aliases: np.ndarr
 def require_references(coding: Coding, baselines: list[int]) -> None:
     """Refuse an ``i()`` whose coefficients would not be measured from its `ref` alone."""
     for column in (coding.columns[number] for number in baselines):
-        if any(v.prefix and v.reference is not None for v in column.term):
+        has_ref = any(v.prefix and v.reference is not None for v in column.term)
+        if has_ref and not column.references:
             raise StreamregError(
                 f"The levels of {term_name(column.term)!r} are collinear with other terms or "
                 f"effects even without the reference, so {column.name!r} would be a second one. "

@@ -45,6 +45,8 @@ def event_study(rows, base):
         ("y ~ i(year, treated) | unit + year", 1),
         ("y ~ i(year, treated, ref=3) | unit + year", 3),
         ("y ~ i(year, treated > 0, 3) | unit + year", 3),
+        ("y ~ i(year, C(treated), ref=3) | unit + year", 3),
+        ("y ~ C(year, Treatment(3)):C(treated) | unit + year", 3),
     ],
 )
 def test_an_event_study_is_measured_from_its_reference(formula, base):

@@ -1,10 +1,13 @@
 """The Unicode forms of a label are one level. Other near misses are the writer's to settle."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import streamreg as sr
+from streamreg.design import arrays, design
 from tests.reference import refused
 
 ONE, TWO = "\u00e9t\u00e9", "e\u0301te\u0301"
@@ -66,3 +69,14 @@ def test_text_functions_under_pandas_names():
     assert sr.ols("y ~ x", rows, filter="g.str.lower() in ['north', 'south']").nobs == 80
     with refused("needs a column of text"):
         sr.ols("y ~ lower(x)", rows)
+
+
+def test_a_model_saved_before_these_rules_opens_with_its_forms_as_one(tmp_path, monkeypatch):
+    case = labelled("North", "north", "South").g.sample(frac=1, random_state=0).to_numpy()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(arrays, "are_composed", lambda labels: True)
+        earlier.setattr(design, "Design", partial(design.Design, strict=False))
+        sr.Model.create(tmp_path / "m", "y ~ x * g + h").update(MIXED.assign(h=case), name="rows")
+    fit = sr.Model.open(tmp_path / "m").result()
+    expected = sr.ols("y ~ x * g + C(h)", CLEAN.assign(h=case))
+    np.testing.assert_allclose(fit.params, expected.params, rtol=1e-10)
