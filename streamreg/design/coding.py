@@ -15,7 +15,7 @@ from streamreg.design.expression import Expression
 from streamreg.design.levels import Level, arrange, label_values
 from streamreg.design.objections import level_objections
 from streamreg.design.placement import Placement, Slots
-from streamreg.design.terms import Term, Variable
+from streamreg.design.terms import Term, Variable, term_name
 from streamreg.design.text import lookalike_message, lookalikes
 from streamreg.errors import StreamregError, listed
 from streamreg.statistics.moments import Key, Moments
@@ -61,6 +61,8 @@ class Coding:
     levels: Mapping[int, np.ndarray]
     #: The origin about which the state sums each numeric column.
     stored_origin: np.ndarray
+    #: The columns that a solve left out, and from which other levels of their terms are measured.
+    baselines: tuple[int, ...] = ()
 
     @property
     def is_partial(self) -> bool:
@@ -114,16 +116,28 @@ class Coding:
 
     @property
     def caveats(self) -> list[str]:
-        """The objections that were let pass, and labels of effects and groups that look alike."""
+        """Objections that were let pass, baselines that nobody chose, and labels in doubt."""
         design = self.design
         keys = dict.fromkeys([*design.groups, *(v for t in design.formula.absorbed for v in t)])
         named = [v for v in keys if len(self.levels[design.factor(v)]) <= _MOST_NAMES]
-        return self.objections + [
+        doubts = [
             f"{v.name!r} has levels that are spelt almost alike: {listed(alike)}. They are kept "
             "apart. If they mean the same, correct the data"
             + ("." if v in design.groups else f", or write strip(lower({v.code})).")
             for v, alike in self._alike(named)
         ]
+        return [*self.objections, *self._baseline_caveats(), *doubts]
+
+    def _baseline_caveats(self) -> Iterator[str]:
+        unnamed: dict[Term, list[str]] = defaultdict(list)
+        for column in (self.columns[number] for number in self.baselines):
+            if all(variable.reference is None for variable in column.references):
+                unnamed[column.term].append(column.name)
+        for term, names in unnamed.items():
+            yield (
+                f"The levels of {term_name(term)!r} are collinear with other terms or effects, so "
+                f"their coefficients are measured from {listed(names)}, taken as zero."
+            )
 
     def _alike(self, variables: Iterable[Variable]) -> Iterator[tuple[Variable, list[str]]]:
         """The bare text variables that have levels spelt almost alike, with those levels."""

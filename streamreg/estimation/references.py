@@ -5,15 +5,16 @@ Elimination drops the last column of a relation, and the rest are then measured 
 therefore moved to the end of the relation.
 """
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from streamreg.design.coding import Coding
+from streamreg.design.coding import Coding, Column
 from streamreg.design.terms import term_name
-from streamreg.errors import StreamregError, listed
+from streamreg.errors import StreamregError
 from streamreg.estimation.elimination import eliminate
-from streamreg.estimation.gram import Gram
+from streamreg.estimation.gram import Gram, gram_of
+from streamreg.statistics.state import State
 
 #: A column is part of a relation if it makes up more than this share of the dropped column.
 _NEGLIGIBLE = 1e-6
@@ -26,7 +27,7 @@ def references_last(coding: Coding, gram: Gram) -> Coding:
     candidates = [at for at, column in enumerate(columns) if column.references]
     if not candidates:
         return coding
-    part = gram.pooled().take(terms)
+    part = gram.take(terms)
     solved = eliminate(part, len(terms))
     sizes = part.magnitudes[0]
     dropped = np.flatnonzero(~solved.independent[0]).tolist()
@@ -58,38 +59,38 @@ def _priority(coding: Coding, column: int) -> tuple[int, int]:
     return -sum(v.reference is not None for v in references), -len(references)
 
 
-def baselines(coding: Coding, gram: Gram, dropped: np.ndarray, aliases: np.ndarray) -> list[int]:
-    """The `dropped` columns from which other levels of their term are now measured."""
+def with_baselines(coding: Coding, gram: Gram, dropped: np.ndarray, aliases: np.ndarray) -> Coding:
+    """The coding, knowing the `dropped` columns from which other levels are now measured."""
     sizes, found = gram.magnitudes[0], []
     for number, alias in zip(dropped.tolist(), aliases, strict=True):
         column = coding.columns[number]
         if column.cell and sizes[number]:
             parts = np.flatnonzero(np.abs(alias) * sizes > _NEGLIGIBLE * sizes[number])
-            others = [coding.columns[part] for part in parts]
+            others = (coding.columns[part] for part in parts)
             if any(c.block == column.block and c.cell != column.cell for c in others):
+                _require_no_second_reference(column)
                 found.append(number)
-    return found
+    return replace(coding, baselines=tuple(found)) if found else coding
 
 
-def require_references(coding: Coding, baselines: list[int]) -> None:
-    """Refuse an ``i()`` whose coefficients would not be measured from its `ref` alone."""
-    for column in (coding.columns[number] for number in baselines):
-        has_ref = any(v.prefix and v.reference is not None for v in column.term)
-        if has_ref and not column.references:
-            raise StreamregError(
-                f"The levels of {term_name(column.term)!r} are collinear with other terms or "
-                f"effects even without the reference, so {column.name!r} would be a second one. "
-                "Choose the levels that are zero, as in ref=[-1, -10]. An event study needs two "
-                "if every unit is treated, and its reference needs treated rows."
-            )
-
-
-def baseline_notes(coding: Coding, baselines: list[int]) -> Iterator[str]:
-    """What the reader must know of the baselines that the formula did not name."""
-    unnamed = [number for number in baselines if not _priority(coding, number)[0]]
-    for term in dict.fromkeys(coding.columns[number].term for number in unnamed):
-        names = coding.names([number for number in unnamed if coding.columns[number].term == term])
-        yield (
-            f"The levels of {term_name(term)!r} are collinear with other terms or effects, so "
-            f"their coefficients are measured from {listed(names)}, taken as zero."
+def _require_no_second_reference(column: Column) -> None:
+    if not column.references and any(v.prefix and v.reference is not None for v in column.term):
+        raise StreamregError(
+            f"The levels of {term_name(column.term)!r} are collinear with other terms or "
+            f"effects even without the reference, so {column.name!r} would be a second one. "
+            "Choose the levels that are zero, as in ref=[-1, -10]. An event study needs two "
+            "if every unit is treated, and its reference needs treated rows."
         )
+
+
+def coding_for_groups(coding: Coding, state: State) -> Coding:
+    """A relation that holds in all the rows holds in each group, and so its reference goes."""
+    if not any(column.references for column in coding.columns):
+        return coding
+    gram, count = gram_of(coding, state).pooled(), len(coding.having("regressor"))
+    if (recoded := references_last(coding, gram)) is not coding:
+        coding, gram = recoded, gram_of(recoded, state).pooled()
+    solved = eliminate(gram, count)
+    lost = np.flatnonzero(~solved.independent[0, :count])
+    dropped = np.array([number for number in lost if coding.columns[number].references], np.intp)
+    return with_baselines(coding, gram, dropped, solved.combinations[0, dropped])

@@ -1,6 +1,7 @@
 """From a state to the estimates that its formula asks for. Only this chooses an estimator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from streamreg.estimation.effects import Effects
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.instruments import two_stage
 from streamreg.estimation.least_squares import LeastSquares, regress
-from streamreg.estimation.references import baselines, references_last, require_references
+from streamreg.estimation.references import references_last, with_baselines
 from streamreg.statistics.state import State
 
 
@@ -28,9 +29,8 @@ def solve(
         coding, gram = recoded, gram_of(recoded, state).pooled()
         estimates = _estimates(coding, gram, state)
     first = estimates[0]
-    found = baselines(coding, gram, first.columns[np.isnan(first.params)], first.aliases)
-    require_references(coding, found)
-    return estimates
+    coding = with_baselines(coding, gram, first.columns[np.isnan(first.params)], first.aliases)
+    return [replace(estimate, coding=coding) for estimate in estimates]
 
 
 def _estimates(coding: Coding, gram: Gram, state: State) -> list[LeastSquares]:

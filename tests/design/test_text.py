@@ -73,10 +73,11 @@ def test_text_functions_under_pandas_names():
 
 def test_a_model_saved_before_these_rules_opens_with_its_forms_as_one(tmp_path, monkeypatch):
     case = labelled("North", "north", "South").g.sample(frac=1, random_state=0).to_numpy()
+    model = sr.Model.create(tmp_path / "m", "y ~ x * g + h")
     with monkeypatch.context() as earlier:
         earlier.setattr(arrays, "are_composed", lambda labels: True)
         earlier.setattr(design, "Design", partial(design.Design, strict=False))
-        sr.Model.create(tmp_path / "m", "y ~ x * g + h").update(MIXED.assign(h=case), name="rows")
+        model.update(MIXED.assign(h=case), name="rows")
     fit = sr.Model.open(tmp_path / "m").result()
     expected = sr.ols("y ~ x * g + C(h)", CLEAN.assign(h=case))
     np.testing.assert_allclose(fit.params, expected.params, rtol=1e-10)
