@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, StreamregWarning
 from streamreg.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ __all__ = [
     "PenalisedResult",
     "Result",
     "StreamregError",
+    "StreamregWarning",
     "elastic_net",
     "lasso",
     "ols",

@@ -1,7 +1,11 @@
 """The exceptions that streamreg raises, and the wording that their messages share."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import takewhile
+from traceback import walk_stack
 
 
 class StreamregError(Exception):
@@ -10,6 +14,23 @@ class StreamregError(Exception):
 
 class TemporaryError(StreamregError):
     """A fault that running again may cure, such as another writer or an outage."""
+
+
+class StreamregWarning(UserWarning):
+    """A result's caveat that bears on its validity. The result's `notes` have it too."""
+
+
+class Caveat(str):
+    """A note that is also given as a `StreamregWarning`."""
+
+
+def warn(notes: Iterable[str]) -> None:
+    """Give the caveats among some notes as warnings, from the line that called the package."""
+    frames = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(sys._getframe()))
+    depth = sum(1 for _ in takewhile(lambda name: name.partition(".")[0] == __package__, frames))
+    for note in notes:
+        if isinstance(note, Caveat):
+            warnings.warn(printable(str(note)), StreamregWarning, stacklevel=depth + 1)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -89,11 +89,7 @@ def _clustered(rows, scores, rank, effects, cluster):
     ]
     rank -= rank_of(nested) - bool(nested)
     fewest = min(way.max() + 1 for way in ways)
-    total *= (len(rows) - 1) / (len(rows) - rank) * fewest / (fewest - 1)
-    if not ways[1:]:
-        return total
-    values, vectors = np.linalg.eigh(total)
-    return vectors * values.clip(min=0) @ vectors.T
+    return total * (len(rows) - 1) / (len(rows) - rank) * fewest / (fewest - 1)
 
 
 def penalised(rows, terms, kind, alpha, folds=None):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from streamreg.errors import StreamregError, suggestion
 from streamreg.postfit.diagnostics.findings import Findings
 from streamreg.postfit.diagnostics.residuals import Influence
-from streamreg.presentation.diagnostics import further_notes, summarise_diagnostics
+from streamreg.presentation.diagnostics import summarise_diagnostics
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
 
@@ -33,12 +33,7 @@ class Diagnostics(Findings, Shown):
     def summary(self) -> Summary:
         return summarise_diagnostics(self)
 
-    @property
-    def notes(self) -> list[str]:
-        """What the verdicts leave unsaid."""
-        return further_notes(self)
-
     def to_dict(self) -> dict[str, Any]:
         data: dict[str, Any] = {name: asdict(check) for name, check in self.checks.items()}
         rows = {by: [row._asdict() for row in rows] for by, rows in self.highest.items()}
-        return data | {"influential": None if self.no_influence else rows}
+        return data | {"influential": None if self.no_influence else rows, "notes": self.notes}

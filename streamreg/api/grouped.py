@@ -13,11 +13,12 @@ from streamreg.api.attributes import Forwarded
 from streamreg.api.statistics import Statistics
 from streamreg.design.coding import code_columns
 from streamreg.design.compatibility import Feature
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, warn
+from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.groups import STATUSES, GroupFits, Groups, fit_groups, sorted_groups
 from streamreg.estimation.inference import TTests
 from streamreg.estimation.windows import windows
-from streamreg.presentation.grouped import groups_as_dict, summarise_groups
+from streamreg.presentation.grouped import exact_notes, groups_as_dict, summarise_groups
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
 
@@ -102,9 +103,10 @@ class GroupedResult(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes by name, as lists with an entry for each of "groups"."""
-        return groups_as_dict(
+        data = groups_as_dict(
             self._groups, self._fits, self._tests, self._statistics.state, self._window
         )
+        return data | {"notes": self.notes}
 
     def __len__(self) -> int:
         return len(self._groups.nobs)
@@ -119,11 +121,14 @@ class GroupedResult(Shown):
 
     @cached_property
     def _fits(self) -> GroupFits:
-        return fit_groups(self._groups)
+        warn(exact_notes(fits := fit_groups(self._groups)))
+        return fits
 
     @property
     def _tests(self) -> TTests:
-        return TTests(self._fits.params, self._fits.bse, self._fits.df_resid[:, None])
+        fits = self._fits
+        doubts = np.where(fits.is_exact, Doubt.EXACT, Doubt.NONE)
+        return TTests(fits.params, fits.bse, fits.df_resid[:, None], doubts[:, None])
 
     @cached_property
     def _index(self) -> pd.Index:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from streamreg.errors import StreamregError
+from streamreg.api.attributes import Forwarded
+from streamreg.errors import StreamregError, warn
 from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.doubts import caveats
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest, TTests
@@ -32,35 +34,33 @@ class TTestResult(Shown):
     restrictions: list[str]
     #: The estimate of each left side, and the test of its distance from the right side.
     effect: np.ndarray
-    gaps: TTests
-    method: Method
+    _gaps: TTests
+    df_denom: int
+    _notes: Sequence[str]
 
     @classmethod
     def of(
         cls, restrictions: Restrictions, estimate: Estimate, covariance: Covariance
     ) -> TTestResult:
-        gaps = restrictions.t_tests(estimate, covariance)
-        return cls(restrictions.labels, restrictions.values(estimate), gaps, covariance.method)
+        labels, gaps = restrictions.labels, restrictions.t_tests(estimate, covariance)
+        warn(notes := covariance.notes + gaps.caveats(labels, covariance))
+        return cls(labels, restrictions.values(estimate), gaps, covariance.df, notes)
 
     @property
     def sd(self) -> np.ndarray:
-        return self.gaps.errors
+        return self._gaps.errors
 
     @property
     def tvalue(self) -> np.ndarray:
-        return self.gaps.tvalues
+        return self._gaps.tvalues
 
     @property
     def pvalue(self) -> np.ndarray:
-        return self.gaps.pvalues
-
-    @property
-    def df_denom(self) -> int:
-        return int(self.gaps.df)
+        return self._gaps.pvalues
 
     def conf_int(self, alpha: float = 0.05) -> np.ndarray:
         """Lower and upper limits for each `effect`."""
-        return TTests(self.effect, self.sd, self.df_denom).intervals(alpha)
+        return replace(self._gaps, values=self.effect).intervals(alpha)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         import pandas as pd
@@ -71,16 +71,21 @@ class TTestResult(Shown):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         # The limits are those of the effect, while t and p measure its gap.
-        effects = TTests(self.effect, self.sd, self.df_denom)
-        tables = (coefficient_table(self.restrictions, t, alpha) for t in (effects, self.gaps))
+        effects = replace(self._gaps, values=self.effect)
+        tables = (coefficient_table(self.restrictions, t, alpha) for t in (effects, self._gaps))
         table = [[*row[:3], *gap[3:5], *row[5:]] for row, gap in zip(*tables, strict=True)]
         title = f"t tests with {self.df_denom:,} degrees of freedom"
-        return Summary(title, table=table, notes=[f"Standard errors: {self.method}."])
+        return Summary(title, table=table, notes=self._notes)
 
     def to_dict(self) -> dict[str, Any]:
         columns = self._columns | {"conf_int": self.conf_int()}
         lists = {name: values.tolist() for name, values in columns.items()}
-        return {"restrictions": self.restrictions, **lists, "df_denom": self.df_denom}
+        return {
+            "restrictions": self.restrictions,
+            **lists,
+            "df_denom": self.df_denom,
+            "notes": self.notes,
+        }
 
     @property
     def _columns(self) -> dict[str, np.ndarray]:
@@ -91,35 +96,35 @@ class TTestResult(Shown):
 class FTestResult(Shown):
     """The test that all restrictions hold together."""
 
-    fvalue: float
-    pvalue: float
-    df_num: int
-    df_denom: int
+    _test: FTest
     #: The test of each alone.
     t_tests: TTestResult
+    _caveats: Sequence[str]
+
+    fvalue = Forwarded[float]()
+    pvalue = Forwarded[float]()
+    df_num = Forwarded[int]()
+    df_denom = Forwarded[int]()
 
     @classmethod
     def of(
         cls, restrictions: Restrictions, estimate: Estimate, covariance: Covariance
     ) -> FTestResult:
-        f = restrictions.f_test(estimate, covariance)
-        each = TTestResult.of(restrictions, estimate, covariance)
-        return cls(f.fvalue, f.pvalue, f.df_num, f.df_denom, each)
+        test = restrictions.f_test(estimate, covariance)
+        warn(doubts := test.caveats("the restrictions together", covariance))
+        return cls(test, TTestResult.of(restrictions, estimate, covariance), doubts)
 
     def summary(self) -> Summary:
         each = self.t_tests.summary()
-        notes = list(each.notes)
-        if np.isnan(self.fvalue):
-            notes.append(
-                "F is undefined, as the restrictions' covariance is singular: there are fewer "
-                "clusters than they need, or the fit is exact."
-            )
-        title = f"F test: {FTest(self.fvalue, self.df_num, self.df_denom)}"
-        return Summary(title, table=each.table, notes=notes)
+        notes = list(dict.fromkeys([*each.notes, *self._caveats]))
+        return Summary(f"F test: {self._test}", table=each.table, notes=notes)
 
     def to_dict(self) -> dict[str, Any]:
-        names = "fvalue", "pvalue", "df_num", "df_denom"
+        names = "fvalue", "pvalue", "df_num", "df_denom", "notes"
         return {name: getattr(self, name) for name in names} | {"t_tests": self.t_tests.to_dict()}
+
+    def _attribute(self, name: str) -> Any:
+        return getattr(self._test, name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,7 +142,9 @@ class Anova(Shown):
         if typ not in (1, 2):
             raise StreamregError(f"typ is 1 or 2, not {typ!r}.")
         terms = analyse(estimate, covariance, gram, typ)
-        return cls(int(typ), terms, estimate.measures.ssr, estimate.df_resid, covariance.method)
+        anova = cls(int(typ), terms, estimate.measures.ssr, estimate.df_resid, covariance.method)
+        warn(anova._caveats)
+        return anova
 
     def to_frame(self) -> pd.DataFrame:
         """The table, with the columns of statsmodels' ``anova_lm``."""
@@ -159,7 +166,9 @@ class Anova(Shown):
         notes = [f"Each term is adjusted for {others}."]
         if self.method.is_robust:
             notes.append(f"F is a Wald test under the fit's covariance: {self.method}.")
-        return Summary(f"Analysis of variance, type {'I' * self.typ}", table=table, notes=notes)
+        return Summary(
+            f"Analysis of variance, type {'I' * self.typ}", table=table, notes=notes + self._caveats
+        )
 
     def to_dict(self) -> dict[str, Any]:
         *rows, (_, *residual) = self._rows
@@ -167,7 +176,13 @@ class Anova(Shown):
             "typ": self.typ,
             "terms": {name: dict(zip(_COLUMNS, row, strict=True)) for name, *row in rows},
             "residual": dict(zip(_COLUMNS[:3], residual[:3], strict=True)),
+            "notes": self.notes,
         }
+
+    @property
+    def _caveats(self) -> list[str]:
+        doubts = np.array([line.test.doubt for line in self.terms])
+        return caveats([line.term for line in self.terms], doubts, self.method.units)
 
     @property
     def _rows(self) -> list[tuple[str, int, float, float, float, float]]:

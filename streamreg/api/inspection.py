@@ -60,7 +60,9 @@ class Inspection:
         if kind == "history":
             if not (history and (panels := charts.history_charts(self.estimate.names, history))):
                 raise StreamregError("This plot needs a saved model: give history=model.history().")
-            return to_figure(panels, ax)
+            count = len(self.estimate.names)
+            some = f"The {len(panels)} of {count:,} coefficients that moved most for their size"
+            return to_figure(panels, ax, some if len(panels) < count else "")
         if kind not in _PLOTS:
             hint = suggestion(str(kind), [*_PLOTS, "history"])
             raise StreamregError(f"There is no plot {kind!r}. {hint}")

@@ -42,11 +42,20 @@ class PredictionOptions(RowOptions, total=False):
 def check_options(options: Mapping[str, Any], allowed: type) -> None:
     """Refuse an option that is not a key of the TypedDict `allowed`."""
     known = allowed.__annotations__
-    if unknown := options.keys() - known.keys():
+    if (
+        unknown := options.keys()
+        - known.keys()
+        - (FitOptions.__annotations__.keys() - given(options).keys())
+    ):
         name = min(unknown)
         raise StreamregError(f"There is no option {name!r} here. {suggestion(name, known)}")
     if options.get("scheduler") is not None:  # A result may make no pass, or make one much later.
         choose_scheduler(options["scheduler"])
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are given. One that is None is not."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def only(options: Mapping[str, Any], kind: type) -> Any:

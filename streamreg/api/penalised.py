@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 import numpy as np
 
 from streamreg.api import predictions
-from streamreg.api.options import RowOptions, check_options, only
+from streamreg.api.options import RowOptions, check_options, given, only
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import ModelOptions
@@ -111,7 +111,7 @@ class PenalisedResult(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes by name, in Python's own types."""
-        return path_as_dict(self._path, self._statistics.state)
+        return path_as_dict(self._path, self._statistics.state) | {"notes": self.notes}
 
     @property
     def _chosen(self) -> int:
@@ -170,10 +170,10 @@ def fit_penalised(
     kind: str, formula: str | None, data: Any, options: Mapping[str, Any]
 ) -> PenalisedResult:
     """Check all that can be checked, and only then make the pass."""
-    if name := next(iter(only(options, CovarianceOptions)), None):
+    if name := next(iter(only(given(options), CovarianceOptions)), None):
         raise StreamregError(f"A penalised fit has no standard errors, so it takes no {name}.")
     check_options(options, PenalisedFitOptions)
-    penalty, alphas = _penalty(kind, options), _alphas(options)
+    penalty, alphas = _penalty(kind, given(options)), _alphas(options)
     folds = DEFAULT_FOLDS if options.get("alpha") is None else None
     statistics = first_pass(formula, data, {"folds": folds, **options}, Feature.PENALTY)
     return _solve(replace(statistics, rows="a penalised fit does not keep them"), penalty, alphas)
@@ -182,10 +182,10 @@ def fit_penalised(
 def penalised_result(
     kind: str, statistics: Statistics, options: Mapping[str, Any]
 ) -> PenalisedResult:
-    if name := next(iter(only(options, ModelOptions)), None):
+    if name := next(iter(only(given(options), ModelOptions)), None):
         raise StreamregError(f"{name} shapes the statistics, so give it when defining the model.")
     check_options(options, PenaltyOptions)
-    penalty = _penalty(kind, options)
+    penalty = _penalty(kind, given(options))
     statistics.require(Feature.PENALTY)
     return _solve(statistics, penalty, _alphas(options))
 

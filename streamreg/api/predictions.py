@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from streamreg.api.evaluation import Evaluation
-from streamreg.api.options import PredictionOptions, RowOptions, check_options, open_runner
+from streamreg.api.options import PredictionOptions, RowOptions, check_options, given, open_runner
 from streamreg.api.staging import staged
 from streamreg.passes import Runner
 from streamreg.postfit.predictions.evaluation import Evaluate
 from streamreg.postfit.predictions.files import Write, assemble, holds_predictions
 from streamreg.postfit.predictions.predictor import Predictor, design_for
-from streamreg.postfit.predictions.tables import Predict, Uncertainty, as_frame
+from streamreg.postfit.predictions.tables import Predict, as_frame
+from streamreg.postfit.predictions.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +61,7 @@ def evaluate(predictor: Predictor, data: Any, options: Mapping[str, Any]) -> Eva
         response=True,
         weights=definition.weights,
         frequency=definition.frequency,
-        filter=options.get("filter", definition.filter),
+        filter=given(options).get("filter", definition.filter),
     )
     return Evaluation.of(runner.run(Evaluate(predictor, design)), design.definition)
 
@@ -70,4 +71,4 @@ def _prepare(
 ) -> tuple[Runner, Predict]:
     check_options(options, PredictionOptions)
     runner = open_runner(data, options)
-    return runner, Predict.of(predictor, runner.source, options, uncertainty)
+    return runner, Predict.of(predictor, runner.source, given(options), uncertainty)

@@ -15,10 +15,17 @@ import numpy as np
 
 from streamreg.api.attributes import Forwarded
 from streamreg.api.hypotheses import Anova, FTestResult, TTestResult
-from streamreg.api.options import PredictionOptions, ResultOptions, RowOptions, check_options, only
+from streamreg.api.options import (
+    PredictionOptions,
+    ResultOptions,
+    RowOptions,
+    check_options,
+    given,
+    only,
+)
 from streamreg.api.statistics import Statistics
 from streamreg.design.compatibility import Feature, require_compatible, several
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, warn
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.inference import FTest, TTests
@@ -38,7 +45,7 @@ if TYPE_CHECKING:
     from streamreg.api.evaluation import Evaluation
     from streamreg.api.inspection import Inspection
     from streamreg.postfit.predictions.predictor import Predictor
-    from streamreg.postfit.predictions.tables import Uncertainty
+    from streamreg.postfit.predictions.uncertainty import Uncertainty
     from streamreg.presentation.charts import Record
 
 _MEASURES = (
@@ -76,6 +83,14 @@ class Result(Shown):
     bic = Forwarded[float]("The Bayesian information criterion.")
     not_estimable = Forwarded[list[str]]("The coefficients that are constant or collinear.")
 
+    def __post_init__(self) -> None:
+        warn(self._notes)
+
+    @property
+    def formula(self) -> str:
+        """The formula of the model, or of the whole model if this is a part of one."""
+        return self._estimate.coding.design.definition.formula
+
     @property
     def params(self) -> pd.Series:
         """The coefficients, with NaN for those that are not estimable."""
@@ -109,10 +124,12 @@ class Result(Shown):
     @property
     def fvalue(self) -> float:
         """The F statistic of all terms but the constant."""
+        warn(self._overall_caveats)
         return self._overall_test.fvalue
 
     @property
     def f_pvalue(self) -> float:
+        warn(self._overall_caveats)
         return self._overall_test.pvalue
 
     @property
@@ -131,7 +148,7 @@ class Result(Shown):
 
     @property
     def first_stage_f(self) -> dict[str, float]:
-        """For each endogenous term, the F statistic of its instruments."""
+        """For each endogenous term, the F statistic of its instruments, given the others."""
         return self._estimate.extras(self._covariance).get("first_stage_f", {})
 
     def fixef(self) -> dict[str, pd.Series]:
@@ -140,10 +157,9 @@ class Result(Shown):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit as a table, for a terminal or a notebook."""
-        estimate, statistics = self._estimate, self._statistics
-        notes = estimate.notes(self._covariance)
-        notes += row_notes(statistics.design.definition, statistics.state)
-        return summarise_fit(estimate, self._tests, self._overall_test, notes, alpha)
+        notes = [*self._notes, *self._overall_caveats]
+        notes += row_notes(self._statistics.design.definition, self._statistics.state)
+        return summarise_fit(self._estimate, self._tests, self._overall_test, notes, alpha)
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes by name, in Python's own types."""
@@ -155,7 +171,7 @@ class Result(Shown):
         rows = zip(estimate.names, estimate.covariance_matrix(covariance), strict=True)
         clusters = dict(zip(covariance.method.cluster, covariance.clusters, strict=True))
         return {
-            "formula": estimate.coding.design.definition.formula,
+            "formula": self.formula,
             "response": estimate.response_name,
             "params": named(tests.values),
             "bse": named(tests.errors),
@@ -170,6 +186,7 @@ class Result(Shown):
             "cov_params": {name: named(row) for name, row in rows},
             **({"n_clusters": clusters} if clusters else {}),
             **estimate.extras(covariance),
+            "notes": self.notes,
         }
 
     def get_robustcov_results(
@@ -276,6 +293,16 @@ class Result(Shown):
         return self._estimate.overall_test(self._covariance)
 
     @cached_property
+    def _notes(self) -> list[str]:
+        estimate, covariance = self._estimate, self._covariance
+        return estimate.notes(covariance) + self._tests.caveats(estimate.names, covariance)
+
+    @property
+    def _overall_caveats(self) -> list[str]:
+        caveats = self._overall_test.caveats("all terms together (F)", self._covariance)
+        return [caveat for caveat in caveats if caveat not in self._notes]
+
+    @cached_property
     def _gram(self) -> Gram:
         return gram_of(self._estimate.coding, self._statistics.state).pooled()
 
@@ -292,11 +319,11 @@ class Result(Shown):
         return Predictor.of(self._estimate, self._gram)
 
     def _uncertainty(self, options: Mapping[str, Any]) -> Uncertainty | None:
-        from streamreg.postfit.predictions.tables import Uncertainty
+        from streamreg.postfit.predictions.uncertainty import Uncertainty
 
         if not options.get("interval"):
             return None
-        return Uncertainty.of(self._estimate, self._covariance, options.get("alpha", 0.05))
+        return Uncertainty.of(self._estimate, self._covariance, given(options).get("alpha", 0.05))
 
     def _attribute(self, name: str) -> Any:
         value = getattr(
@@ -333,10 +360,8 @@ def result_of(statistics: Statistics, formula: str | None, options: Mapping[str,
 
 
 def _method(statistics: Statistics, options: Mapping[str, Any]) -> Method:
-    given = only(options, CovarianceOptions)
-    return (
-        choose_method(**given) if any(v is not None for v in given.values()) else statistics.method
-    )
+    chosen = only(given(options), CovarianceOptions)
+    return choose_method(**chosen) if chosen else statistics.method
 
 
 def _estimates(statistics: Statistics, formula: str | None) -> list[LeastSquares]:

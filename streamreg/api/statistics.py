@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamreg.api.options import open_runner, specify
+from streamreg.api.options import given, open_runner, specify
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
@@ -55,10 +55,14 @@ class Statistics:
         """The same, with any scheduler or progress that `options` give for further passes."""
         if options.get("storage_options") is not None:
             raise StreamregError("The rows are read again with the storage_options of the fit.")
-        given = {name: options[name] for name in ("scheduler", "progress") if name in options}
-        if isinstance(self.rows, str) or not given:
+        changes = {
+            name: value
+            for name, value in given(options).items()
+            if name in ("scheduler", "progress")
+        }
+        if isinstance(self.rows, str) or not changes:
             return self
-        return replace(self, rows=replace(self.rows, **given))
+        return replace(self, rows=replace(self.rows, **changes))
 
 
 def first_pass(

@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from io import TextIOWrapper
 from typing import cast
@@ -67,6 +68,7 @@ def launch() -> None:
     gc.set_threshold(200_000)
     # A terminal that lacks a character, such as the ² of R², gets it spelled out.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    warnings.formatwarning = lambda message, *_, **__: f"streamreg: {message}\n"
     signal.signal(signal.SIGTERM, _terminate)
     try:
         status = main()

@@ -1,11 +1,13 @@
 """Print a model's results, with whatever tests and checks were asked for."""
 
+import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from streamreg.cli.arguments import add_json, given
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, StreamregWarning
 from streamreg.presentation.strict_json import to_json
 
 if TYPE_CHECKING:
@@ -30,6 +32,14 @@ def add_output(parser: ArgumentParser) -> None:
     )
 
 
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """What is printed has its caveats among its notes."""
+    with warnings.catch_warnings(action="ignore", category=StreamregWarning):
+        yield
+
+
+@_without_warnings()
 def show(
     statistics: "Statistics", args: Namespace, extras: Mapping[str, Showable] | None = None
 ) -> None:
@@ -60,6 +70,7 @@ def show(
         print(*(part.summary() for part in (*parts, *extras.values())), sep="\n\n")
 
 
+@_without_warnings()
 def show_one(shown: Showable, args: Namespace) -> None:
     print(to_json(shown.to_dict()) if args.json else shown.summary())
 

@@ -1,14 +1,16 @@
 """Which covariance of the coefficients is wanted, and its value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 import numpy as np
 
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import column_names
-from streamreg.errors import StreamregError, suggestion
+from streamreg.errors import Caveat, StreamregError, suggestion
+from streamreg.estimation.doubts import Doubt
+from streamreg.estimation.support import Support
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 MAX_LAGS = 10_000
@@ -33,6 +35,11 @@ class Method:
     @property
     def is_robust(self) -> bool:
         return self.cov_type != "nonrobust"
+
+    @property
+    def units(self) -> str:
+        """What it takes to be independent."""
+        return "clusters" if self.cluster else "rows"
 
     @property
     def features(self) -> dict[Feature, str]:
@@ -90,8 +97,16 @@ class Covariance:
     df: int
     #: The number of clusters in each way.
     clusters: tuple[int, ...] = ()
-    #: Whether negative eigenvalues were raised to zero.
-    repaired: bool = False
+    #: With several ways, the part of `core` that was subtracted for their intersections.
+    subtracted: np.ndarray = field(default_factory=lambda: np.array(0.0))
+    #: The rows of high leverage, or the clusters in each way.
+    support: tuple[Support, ...] = ()
+    #: The variance of a direction of length 1 that is only rounding.
+    floor: float = 0.0
+    #: What stands against every test.
+    doubt: Doubt = Doubt.NONE
+    #: Whether an earlier release kept it in a saved model whose rows are out of reach.
+    is_outdated: bool = False
     #: The same kind of covariance for each of the estimate's auxiliary regressions.
     auxiliary: tuple["Covariance", ...] = ()
 
@@ -99,14 +114,16 @@ class Covariance:
     def notes(self) -> list[str]:
         counts = " and ".join(f"{count:,}" for count in self.clusters)
         notes = [f"Standard errors: {self.method}{f' ({counts} clusters)' if counts else ''}."]
-        if self.repaired:
-            notes.append("The covariance had negative eigenvalues, which were raised to zero.")
+        if self.is_outdated:
+            notes.append(
+                Caveat(
+                    "These errors were kept by an earlier release, under its rules for degrees of "
+                    f"freedom and with no check that the {self.method.units} support the tests. "
+                    "Make the model's files available to compute them again."
+                )
+            )
         return notes
 
     def between(self, directions: np.ndarray) -> np.ndarray:
         """The covariance matrix of the combinations whose images under `root` are the columns."""
         return directions.T @ np.dot(self.core, directions)
-
-    def variances(self, directions: np.ndarray) -> np.ndarray:
-        """The diagonal of `between`."""
-        return np.einsum("ij,ij->j", directions, np.dot(self.core, directions)).clip(min=0)

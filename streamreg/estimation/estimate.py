@@ -5,7 +5,7 @@ to it. Results, covariances and summaries ask those methods, and never which est
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,13 @@ import numpy as np
 from streamreg.design.coding import Coding
 from streamreg.design.compatibility import Feature, named
 from streamreg.design.terms import Term
-from streamreg.errors import listed
+from streamreg.errors import Caveat, listed
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.effects import Effects
-from streamreg.estimation.inference import FTest, TTests, wald_test
+from streamreg.estimation.inference import FTest, TTests, t_tests, wald_test
+
+#: The share of the largest variance below which another is lost in rounding, with a wide margin.
+VARIANCE_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,12 @@ class Estimate(Coefficients, ABC):
     def plain_covariance(self) -> Covariance:
         """The covariance that the model itself implies, which needs no second pass."""
 
+    def vetted(self, covariance: Covariance) -> Covariance:
+        """A covariance of this estimate, told which of its variances are only rounding."""
+        return replace(
+            covariance, floor=VARIANCE_ROUNDING * float(np.abs(covariance.core).max(initial=0))
+        )
+
     @property
     def auxiliary(self) -> tuple["Estimate", ...]:
         """Regressions over the same matrix, whose covariances `notes` and `extras` need too."""
@@ -113,8 +122,10 @@ class Estimate(Coefficients, ABC):
                 f"{listed(collinear)}."
             )
         return notes + [
-            f"{name} has levels that are spelt almost alike: {listed(alike)}. They are fitted "
-            "apart, so if they mean the same, correct the data."
+            Caveat(
+                f"{name} has levels that are spelt almost alike: {listed(alike)}. They are fitted "
+                "apart, so if they mean the same, correct the data."
+            )
             for name, alike in self.coding.lookalikes.items()
         ]
 
@@ -141,13 +152,12 @@ class Estimate(Coefficients, ABC):
         return self.nobs - self.rank
 
     def covariance_matrix(self, covariance: Covariance) -> np.ndarray:
-        """The covariance of the coefficients, with NaN for those that are not estimable."""
-        matrix, known = covariance.between(self.root), self.estimable
+        """The covariance of the coefficients, with NaN for those that have no standard error."""
+        matrix, known = covariance.between(self.root), ~np.isnan(self.t_tests(covariance).errors)
         return np.where(known & known[:, None], (matrix + matrix.T) / 2, np.nan)
 
     def t_tests(self, covariance: Covariance) -> TTests:
-        errors = np.sqrt(covariance.variances(self.root))
-        return TTests(self.params, np.where(self.estimable, errors, np.nan), covariance.df)
+        return t_tests(covariance, self.root, self.params)
 
     def overall_test(self, covariance: Covariance) -> FTest:
         """Test that the terms explain nothing beyond a constant or the absorbed effects."""

@@ -60,6 +60,8 @@ class GroupFits(NamedTuple):
     rsquared: np.ndarray
     rsquared_adj: np.ndarray
     status: np.ndarray
+    #: Whether the residuals are only rounding, so that there are no tests.
+    is_exact: np.ndarray
 
 
 def sorted_groups(coding: Coding, state: State) -> Groups:
@@ -135,6 +137,7 @@ def _fit(coding: Coding, gram: Gram, nobs: np.ndarray, complete: np.ndarray) -> 
         rsquared=measures.rsquared,
         rsquared_adj=measures.rsquared_adj,
         status=np.select([~complete, ~fitted, ~known.all(axis=1)], [3, 2, 1]),
+        is_exact=fitted & ~solved.independent[:, response],
     )
 
 

@@ -1,13 +1,15 @@
 """Two-stage least squares: least squares on what the instruments explain of each column."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from streamreg.design.compatibility import Feature, named
-from streamreg.errors import StreamregError, listed
+from streamreg.errors import Caveat, StreamregError, listed
 from streamreg.estimation.covariance import Covariance
+from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
@@ -17,10 +19,14 @@ from streamreg.kernels.elimination import congruence
 from streamreg.kernels.extended import add
 from streamreg.statistics.state import State
 
+#: Instruments are weak below this first-stage F (Staiger and Stock, 1997).
+WEAK = 10
+
 
 @dataclass(frozen=True, eq=False)
 class TwoStage(LeastSquares):
-    #: The regression of each endogenous term on the instruments and the other terms.
+    #: The regression on the instruments and exogenous terms of each endogenous term, less what
+    #: the other endogenous terms explain of it.
     first_stages: tuple[LeastSquares, ...]
 
     @property
@@ -36,21 +42,35 @@ class TwoStage(LeastSquares):
         return self.first_stages
 
     def notes(self, covariance: Covariance) -> list[str]:
-        tests = self._first_stage_tests(covariance).items()
-        return super().notes(covariance) + [f"First stage of {name}: {f}." for name, f in tests]
+        tests, notes = self._first_stage_tests(covariance), super().notes(covariance)
+        given = " given the other endogenous terms" if len(tests) > 1 else ""
+        notes += [f"First stage of {name}{given}: {f}." for name, f in tests.items()]
+        # An exact first stage has no F either, and its instruments are as strong as can be.
+        weak = [
+            name for name, f in tests.items() if not f.fvalue >= WEAK and f.doubt != Doubt.EXACT
+        ]
+        if weak:
+            notes.append(
+                Caveat(
+                    f"The instruments of {listed(weak)} may be weak, as the first-stage F{given} "
+                    f"does not reach {WEAK}. The coefficients may then be biased, and their "
+                    "tests are unreliable."
+                )
+            )
+        return notes
 
     def extras(self, covariance: Covariance) -> dict[str, Any]:
         strength = {name: f.fvalue for name, f in self._first_stage_tests(covariance).items()}
         return super().extras(covariance) | {"first_stage_f": strength}
 
     def _first_stage_tests(self, covariance: Covariance) -> dict[str, FTest]:
-        """For each endogenous term, the test that the instruments add nothing to other terms."""
+        """The conditional F of Sanderson and Windmeijer (2016), the usual one for a single term."""
         tests = {}
         for stage, errors in zip(self.first_stages, covariance.auxiliary, strict=True):
-            tested = np.isin(stage.columns, self.coding.having("instrument")) & stage.estimable
-            tests[stage.response_name] = wald_test(
-                errors, stage.root[:, tested], stage.params[tested]
-            )
+            test = wald_test(errors, *_instruments_in(stage))
+            free = test.df_num - len(self.first_stages) + 1
+            fvalue = test.fvalue * test.df_num / free if free > 0 else np.nan
+            tests[stage.response_name] = FTest(fvalue, free, test.df_denom, test.doubt)
         return tests
 
 
@@ -63,7 +83,8 @@ def two_stage(effects: Effects, gram: Gram, state: State) -> list[LeastSquares]:
     projected = _projected(within, instruments, coding.having("endogenous", "response", "constant"))
     estimates = regress(effects, gram, state, terms, responses, projected)
 
-    separable = eliminate(within.take(terms), len(terms)).independent[0]
+    independent = eliminate(within.take([*terms, *responses]), len(terms)).independent[0]
+    separable, inexact = np.split(independent, [len(terms)])
     if len(lost := terms[separable & ~estimates[0].estimable]):
         raise StreamregError(
             f"The instruments do not identify {listed(coding.names(lost))}. Each endogenous term "
@@ -71,16 +92,54 @@ def two_stage(effects: Effects, gram: Gram, state: State) -> list[LeastSquares]:
         )
     unexplained = np.array([stage.residual for stage in stages])
 
-    def with_true_residuals(second: LeastSquares) -> TwoStage:
-        ssr = max(float(congruence(second.residual[None], within.products[0]).sum()), 0.0)
+    conditional = tuple(_conditional(stages, within))
+
+    def with_true_residuals(second: LeastSquares, is_inexact: bool) -> TwoStage:
+        ssr = _squares(second.residual, within)
         changed = replace(
             second,
             measures=replace(second.measures, ssr=ssr, ess=second.measures.tss - ssr),
             whitener=second.whitener - second.whitener[:, endogenous] @ unexplained,
+            is_exact=not is_inexact,
         )
-        return TwoStage(**vars(changed), first_stages=tuple(stages))
+        return TwoStage(**vars(changed), first_stages=conditional)
 
-    return list(map(with_true_residuals, estimates))
+    return list(map(with_true_residuals, estimates, inexact))
+
+
+def _instruments_in(stage: LeastSquares) -> tuple[np.ndarray, np.ndarray]:
+    """The directions and values of the coefficients of a first stage's instruments."""
+    tested = np.isin(stage.columns, stage.coding.having("instrument")) & stage.estimable
+    return stage.root[:, tested], stage.params[tested]
+
+
+def _conditional(stages: list[LeastSquares], within: Gram) -> Iterator[LeastSquares]:
+    """The first stage of each term's residual from its two-stage fit on the other terms."""
+    if len(stages) == 1:
+        yield stages[0]
+        return
+    directions, values = zip(*map(_instruments_in, stages), strict=True)
+    # What the instruments explain of each term, in an orthonormal basis and at one length.
+    explained = np.linalg.solve(np.linalg.qr(directions[0]).R.T, np.transpose(values))
+    lengths = np.linalg.norm(explained, axis=0)
+    lengths[lengths == 0] = 1
+    for at, stage in enumerate(stages):
+        others = np.delete(explained / lengths, at, axis=1)
+        slopes = np.linalg.lstsq(others, explained[:, at])[0] / np.delete(lengths, at)
+        weights = np.insert(-slopes, at, 1.0)
+        residual = weights @ [other.residual for other in stages]
+        yield replace(
+            stage,
+            params=weights @ [other.params for other in stages],
+            residual=residual,
+            measures=replace(stage.measures, ssr=_squares(residual, within)),
+            magnitude=float(np.abs(weights) @ [other.magnitude for other in stages]),
+            is_exact=all(other.is_exact for other in stages),
+        )
+
+
+def _squares(combination: np.ndarray, gram: Gram) -> float:
+    return max(float(congruence(combination[None], gram.products[0]).sum()), 0.0)
 
 
 def _projected(gram: Gram, onto: np.ndarray, columns: np.ndarray) -> Gram:

@@ -1,15 +1,16 @@
 """Ordinary and weighted least squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.elimination import eliminate
-from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.estimate import VARIANCE_ROUNDING, Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import FTest, f_ratio
 from streamreg.estimation.measures import FitMeasures
@@ -21,6 +22,8 @@ class LeastSquares(Estimate):
     measures: FitMeasures
     #: The summed norms of the terms that make up the residuals, which bounds their rounding.
     magnitude: float
+    #: Whether the response is collinear with the terms, so that the residuals are only rounding.
+    is_exact: bool
     log_weights: float
 
     @property
@@ -36,7 +39,16 @@ class LeastSquares(Estimate):
     def plain_covariance(self) -> Covariance:
         auxiliary = tuple(estimate.plain_covariance() for estimate in self.auxiliary)
         scale = np.array(self.measures.scale)
-        return Covariance(Method(), scale, self.df_resid, auxiliary=auxiliary)
+        return self.vetted(Covariance(Method(), scale, self.df_resid, auxiliary=auxiliary))
+
+    def vetted(self, covariance: Covariance) -> Covariance:
+        if self.is_exact:
+            return replace(covariance, doubt=Doubt.EXACT)
+        if not covariance.method.is_robust:
+            return covariance
+        # A second pass finds the residuals in float64.
+        floor = VARIANCE_ROUNDING * self.measures.scale + (1e-15 * self.magnitude) ** 2 / self.nobs
+        return replace(covariance, floor=max(floor, super().vetted(covariance).floor))
 
     def overall_test(self, covariance: Covariance) -> FTest:
         if covariance.method.is_robust or self.features:
@@ -45,12 +57,6 @@ class LeastSquares(Estimate):
 
     def extras(self, covariance: Covariance) -> dict[str, Any]:
         return {"rsquared_within": self.rsquared_within} if self.effects else {}
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the residuals are no more than the rounding of the response."""
-        measures = self.measures
-        return measures.ssr <= 1e-30 * measures.uncentered_tss + 1e-28 * measures.centered_tss
 
     @property
     def llf(self) -> float:
@@ -118,6 +124,7 @@ def regress(
             incomplete=state.incomplete,
             measures=FitMeasures.of(gram, response, remainder, has_constant, *counts).single(),
             magnitude=float(np.abs(combinations[row]) @ np.sqrt(gram.squares[0])),
+            is_exact=not solved.independent[0, row],
             log_weights=state.log_weights,
         )
 

@@ -16,7 +16,7 @@ import numpy as np
 from streamreg.errors import StreamregError, listed, suggestion
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.inference import FTest, TTests, wald_test
+from streamreg.estimation.inference import FTest, TTests, t_tests, wald_test
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SYMBOL = re.compile(r"==|[-+*/(),=]")
@@ -51,8 +51,8 @@ class Restrictions:
 
     def t_tests(self, estimate: Estimate, covariance: Covariance) -> TTests:
         """How far each restriction is from holding."""
-        errors = np.sqrt(covariance.variances(estimate.root @ self.weights.T))
-        return TTests(self.values(estimate) - self.targets, errors, covariance.df)
+        gaps = self.values(estimate) - self.targets
+        return t_tests(covariance, estimate.root @ self.weights.T, gaps)
 
     def f_test(self, estimate: Estimate, covariance: Covariance) -> FTest:
         self._require_independent()

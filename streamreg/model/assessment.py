@@ -64,9 +64,7 @@ def by_coefficient(fits: Sequence[LeastSquares], values: Iterable[np.ndarray]) -
 def shifts(last: Step, fits: Sequence[LeastSquares]) -> dict[str, float]:
     """How far each coefficient has moved since the last step, in its plain standard errors."""
     params = by_coefficient(fits, (fit.params for fit in fits))
-    errors = by_coefficient(
-        fits, (np.sqrt(fit.plain_covariance().variances(fit.root)) for fit in fits)
-    )
+    errors = by_coefficient(fits, (fit.t_tests(fit.plain_covariance()).errors for fit in fits))
     return {
         name: (value - earlier) / errors[name]
         for name, value in params.items()

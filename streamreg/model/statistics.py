@@ -64,10 +64,15 @@ class SavedStatistics(Statistics):
         if not method.is_robust:
             return super().covariance(estimate, method)
         path, total = self.ledger.path, self.ledger.head.total
-        covariance = covariances.recall(path, total, estimate, method)
-        if covariance is None:
+        if covariance := covariances.recall(path, total, estimate, method):
+            return covariance
+        try:
             covariance = super().covariance(estimate, method)
-            covariances.keep(path, total, estimate, covariance)
+        except StreamregError:
+            if outdated := covariances.recall(path, total, estimate, method, rules=1):
+                return outdated
+            raise
+        covariances.keep(path, total, estimate, covariance)
         return covariance
 
 

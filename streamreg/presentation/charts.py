@@ -119,14 +119,15 @@ def coefficient_chart(estimate: LeastSquares, tests: TTests, gram: Gram) -> Char
     places = np.arange(len(chosen), dtype=float)
     bars = np.column_stack([limits[chosen], np.full(len(chosen), np.nan)]).ravel()
     y = Axis.of_rows([columns[at].name for at in shown[chosen]])
-    some = (
-        f"The {len(chosen)} largest of {len(shown):,} effects" if len(shown) > len(chosen) else ""
-    )
+    is_all = len(chosen) == len(shown)
     return Chart(
-        "Size of each effect",
-        f"{some or 'Effects'}, with 95% intervals: of one standard deviation for a number, "
+        "Size of each effect" if is_all else f"The {len(chosen)} largest of {len(shown):,} effects",
+        "Effects with 95% intervals, where there are such: of one standard deviation for a number, "
         "and of each level for a category.",
-        Axis.around(f"Change in {shortened(estimate.response_name)}", np.append(bars, 0.0)),
+        Axis.around(
+            f"Change in {shortened(estimate.response_name)}",
+            np.concatenate([bars, values[chosen], [0.0]]),
+        ),
         y,
         [
             _segment([0, 0], [y.low, y.high]),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def to_figure(charts: Sequence[Chart], ax: "Axes | None" = None) -> "Figure":
+def to_figure(charts: Sequence[Chart], ax: "Axes | None" = None, heading: str = "") -> "Figure":
     """A new figure with a panel for each chart, or else that of `ax` with one drawn there."""
     try:
         from matplotlib.figure import Figure
@@ -37,6 +37,7 @@ def to_figure(charts: Sequence[Chart], ax: "Axes | None" = None) -> "Figure":
     figure = Figure(size if len(charts) == 1 else (3.4 * columns, 2.4 * rows), layout="constrained")
     for number, chart in enumerate(charts, start=1):
         _draw(chart, figure.add_subplot(rows, columns, number))
+    figure.suptitle(heading)
     return figure
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.errors import Caveat
 from streamreg.estimation.groups import STATUSES, GroupFits, GroupKey, Groups
 from streamreg.estimation.inference import TTests
 from streamreg.presentation.fit import row_notes
@@ -49,7 +50,17 @@ def summarise_groups(groups: Groups, fits: GroupFits, state: State, window: str 
             "there, or the group lacks its level or the reference level."
         )
     title = f"Least squares by {', '.join(definition.by)}: {definition.formula}"
-    return Summary(title, facts, [heading, *rows], notes + row_notes(definition, state))
+    return Summary(
+        title, facts, [heading, *rows], notes + exact_notes(fits) + row_notes(definition, state)
+    )
+
+
+def exact_notes(fits: GroupFits) -> list[str]:
+    exact = Caveat(
+        f"The fit is exact in {fits.is_exact.sum():,} of the groups: its residuals are only the "
+        "rounding of the stored values. So those have no tests or intervals."
+    )
+    return [exact] if fits.is_exact.any() else []
 
 
 def groups_as_dict(

@@ -9,6 +9,11 @@ class Shown(ABC):
     @abstractmethod
     def summary(self) -> Summary: ...
 
+    @property
+    def notes(self) -> list[str]:
+        """All that the summary says below its table."""
+        return [str(note) for note in self.summary().notes]
+
     def __repr__(self) -> str:
         return self.summary().as_text()
 

@@ -94,23 +94,26 @@ def test_clusters_match_pyfixest(frame, folder, cluster, weights):
     fit = sr.ols("y ~ x + z + g", folder, weights=weights, cluster=cluster)
     vcov = {"CRV1": "+".join(cluster)}
     expected = pf.feols("y ~ x + z + g", frame.dropna(), weights=weights, vcov=vcov)
-    assert not fit._covariance.repaired
     assert_allclose(fit.bse, expected.se(), rtol=1e-8)
     assert_allclose(fit.conf_int(), expected.confint(), rtol=1e-8)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + C(many)", "y ~ x + town"])
-def test_a_two_way_covariance_loses_its_negative_eigenvalues(frame, folder, formula):
+def test_a_two_way_covariance_keeps_its_negative_eigenvalues(frame, folder, formula):
     fit = sr.ols(formula, folder, cluster=["g", "town"])
     rows, plain = frame.dropna(), statsmodels_fit(formula, frame, None)
     scores = pd.DataFrame(plain.model.exog * plain.resid.to_numpy()[:, None], rows.index)
     sums = [scores.groupby(by).sum() for by in (rows.g, rows.town, [rows.g, rows.town])]
     meat = (sums[0].T @ sums[0] + sums[1].T @ sums[1] - sums[2].T @ sums[2]).to_numpy()
     bread = plain.normalized_cov_params.to_numpy()
-    values, vectors = np.linalg.eigh(bread @ meat @ bread * 1.5 * (len(rows) - 1) / plain.df_resid)
-    assert values[0] < 0
-    assert_allclose(fit.cov_params(), vectors * values.clip(min=0) @ vectors.T, atol=1e-11)
-    assert "negative eigenvalues" in str(fit)
+    expected = bread @ meat @ bread * 1.5 * (len(rows) - 1) / plain.df_resid
+    assert np.linalg.eigvalsh(expected)[0] < 0
+    known = np.diag(expected) > 0
+    assert_allclose(
+        fit.cov_params(), np.where(known & known[:, None], expected, np.nan), atol=1e-11
+    )
+    assert fit.pvalues[~known].isna().all()
+    assert np.isnan(fit.fvalue)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ x + C(many)"])

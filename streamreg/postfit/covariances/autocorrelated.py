@@ -20,7 +20,14 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.kernels.windows import moving_sums
-from streamreg.postfit.covariances.scores import Meat, Scores, add_meat, meat_of, whitened
+from streamreg.postfit.covariances.scores import (
+    Meat,
+    Scores,
+    add_meat,
+    meat_of,
+    scaled_rows,
+    whitened,
+)
 
 #: About how many sparse scores are made dense at a time.
 _DENSE_VALUES = 1 << 21
@@ -60,11 +67,7 @@ class WindowSums:
         times = rows.kept.take(times)
         if (backwards := times[1:] < times[:-1]).any():
             raise self._unsorted(rows.place(int(backwards.argmax()) + 1))
-        if matrix.placement.is_sparse:
-            series = matrix.sparse().multiply(scores.factors[:, None]).tocsr()
-        else:
-            series = matrix.dense().T
-            series *= scores.factors[:, None]
+        series = scaled_rows(matrix, scores.factors)
         if len(rows.kept.positions):
             series = series[rows.kept.positions]
         chunks: Iterable[Any] = [series]

@@ -10,6 +10,7 @@ import numpy as np
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.support import Support
 from streamreg.postfit.covariances.scores import Scores, whitened
 from streamreg.statistics.measure import measure
 from streamreg.statistics.merger import Merger
@@ -41,8 +42,7 @@ class RowSums:
 
     def _free_share(self, scores: Scores) -> np.ndarray:
         """One less each row's leverage."""
-        rows, leverage = scores.rows, scores.leverage(scores.matrix)
-        free = 1 - (leverage if rows.weights is None else leverage * rows.weights)
+        rows, free = scores.rows, 1 - scores.leverage
         if (decisive := rows.kept.take(free) < 1e-10).any():
             raise StreamregError(
                 f"{self.method} is undefined, as {rows.place(int(decisive.argmax()))} has leverage "
@@ -62,3 +62,19 @@ class RowSums:
         meat = estimate.effects.placement.products(self.moments.total())[0][0]
         correction = estimate.nobs / estimate.df_resid if self.method.cov_type == "HC1" else 1.0
         return Covariance(self.method, correction * whitened(estimate, meat), estimate.df_resid)
+
+
+def row_support(estimate: Estimate, method: Method, heavy: np.ndarray) -> Support:
+    """That of a covariance whose units are rows, given those of high leverage."""
+    count, free = estimate.nobs, (1 - np.square(heavy).sum(axis=1)).clip(min=0)
+    # The effects' share of the leverage is not known by row, and counts as even.
+    rest_share = estimate.df_resid / count if method.cov_type == "HC0" else 1.0
+    shares = free * rest_share * count / (count - len(estimate.root))
+    if power := _POWERS.get(method.cov_type):
+        shares = free ** (1.0 - power)
+    # Bartlett's windows see less, and vary as if they were fewer (Kiefer and Vogelsang, 2005).
+    length = min((method.maxlags or 0) + 1, count)
+    lost = (length - 1) / count
+    seen, independent = 1 - lost + lost**2 / 3, 3 * length * count / (2 * length**2 + 1)
+    units = np.arange(len(heavy))
+    return Support(heavy, units, seen * shares, seen * rest_share, independent).trimmed()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -28,11 +29,17 @@ class Scores:
     """The scores of a batch are ``matrix * factors[:, None]``, each `rows.frequency` times."""
 
     estimate: Estimate
-    #: From the matrix to each row's leverage, before its weight.
-    leverage: QuadraticForm
+    #: What gives the leverage of rows. An auxiliary regression needs none.
+    hat: QuadraticForm | None
     rows: Rows
     matrix: Matrix
     factors: np.ndarray
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        """That of each row, or of one of its repeats."""
+        leverage = self.hat(self.matrix) if self.hat else np.zeros(self.matrix.length)
+        return leverage if self.rows.weights is None else leverage * self.rows.weights
 
     @property
     def totals(self) -> np.ndarray:
@@ -54,6 +61,17 @@ class ScoreSums(Protocol):
         """The sums of consecutive runs of rows, given in order, which are left as they are."""
 
     def covariance(self, estimate: Estimate) -> Covariance: ...
+
+
+def scaled_rows(matrix: Matrix, factors: np.ndarray | None) -> Any:
+    """``matrix * factors[:, None]`` as a dense array, or as a CSR one if the design is sparse."""
+    if matrix.placement.is_sparse:
+        rows = matrix.sparse()
+        return rows if factors is None else rows.multiply(factors[:, None]).tocsr()
+    columns = matrix.dense()
+    if factors is not None:
+        columns *= factors
+    return columns.T
 
 
 def add_meat(a: Meat, b: Meat) -> Meat:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from streamreg.design.definition import Definition
 from streamreg.design.design import Design
 from streamreg.design.kinds import kind_of, rounding
 from streamreg.design.levels import label_values
@@ -44,12 +45,7 @@ def design_for(
         formula = replace(formula, absorbed=fitted.formula.absorbed)
     if not isinstance(filter, str | None):
         raise StreamregError("filter takes a condition as text, such as 'x > 0'.")
-    definition = replace(
-        fitted.for_prediction().definition,
-        weights=weights,
-        frequency=frequency,
-        filter=filter or None,
-    )
+    definition = Definition(fitted.definition.formula, weights, frequency, filter or None)
     design = replace(fitted, definition=definition, formula=formula)
     names = [*design.required, *(design.filter.columns if design.filter else ())]
     kinds = {

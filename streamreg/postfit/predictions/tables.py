@@ -9,15 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from streamreg.design.compatibility import Feature, require_compatible
 from streamreg.design.definition import column_names
 from streamreg.design.design import Design
 from streamreg.design.kinds import rounding, value_type
 from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError, listed
-from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.inference import critical_value
-from streamreg.estimation.least_squares import LeastSquares
 from streamreg.postfit.predictions.predictor import (
     Predictor,
     design_for,
@@ -25,7 +21,7 @@ from streamreg.postfit.predictions.predictor import (
     usable_rows,
     values_of,
 )
-from streamreg.postfit.quadratic import QuadraticForm
+from streamreg.postfit.predictions.uncertainty import Uncertainty
 from streamreg.sources import FileSource
 from streamreg.sources.base import Batch, Request, Source
 
@@ -38,28 +34,6 @@ _INTERVALS = {
     "prediction": ("pi_lower", "pi_upper"),
     "both": ("mean_se", "ci_lower", "ci_upper", "pi_lower", "pi_upper"),
 }
-
-
-@dataclass(frozen=True, eq=False)
-class Uncertainty:
-    """What turns fitted values into intervals."""
-
-    #: From a matrix to the variance of each row's fitted value.
-    variance: QuadraticForm
-    #: The variance of a new row's noise, at weight 1.
-    scale: float
-    critical: float
-
-    @classmethod
-    def of(cls, estimate: LeastSquares, covariance: Covariance, alpha: float) -> "Uncertainty":
-        require_compatible(estimate.features, Feature.INTERVALS)
-        if covariance.core.ndim == 0:
-            root = np.sqrt(covariance.core) * estimate.whitener
-        else:
-            variances, axes = np.linalg.eigh(covariance.core)
-            root = (axes * np.sqrt(variances.clip(min=0))).T @ estimate.whitener
-        critical = float(critical_value(covariance.df, alpha))
-        return cls(QuadraticForm(root), estimate.measures.scale, critical)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,7 +138,7 @@ class Predict:
             observed = usable_rows(self.response, rows.batch)
             values["residual"] = (_where_kept(observed, values_of(y, observed)) - stand_in) + gap
         if uncertainty := self.uncertainty:
-            variance = _where_kept(rows, uncertainty.variance(matrix)).clip(min=0)
+            variance = _where_kept(rows, uncertainty.variance(matrix))
             values["mean_se"] = np.sqrt(variance)
             errors = {"ci": values["mean_se"]}
             if "pi_lower" in self.computed:
