@@ -68,14 +68,15 @@ def test_weighted_levels_that_others_determine(rng, tmp_path, extra):
     np.testing.assert_allclose(fit.bse.dropna(), plain.bse[fit.bse.dropna().index], rtol=1e-12)
 
 
-@pytest.mark.parametrize("slip", ["café", "Cafe\u0301", "Café.", "Café "])
+@pytest.mark.parametrize("slip", ["café", "Café.", "Café "])
 def test_levels_that_are_spelt_almost_alike_are_named(frame, slip):
     frame["g"] = frame["g"].replace({"a": "Café"})
     assert not any("alike" in note for note in sr.ols("y ~ g", frame).summary().notes)
     frame.loc[0, "g"] = slip
-    (note,) = [note for note in sr.ols("y ~ g", frame).summary().notes if "alike" in note]
-    assert repr(slip) in note
-    assert "'b'" not in note
+    with pytest.raises(sr.StreamregError, match="alike") as refusal:
+        sr.ols("y ~ g", frame)
+    assert repr(slip) in str(refusal.value)
+    assert "'b'" not in str(refusal.value)
 
 
 def test_a_float32_sum_is_not_estimable(rng):

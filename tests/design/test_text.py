@@ -81,3 +81,12 @@ def test_a_model_saved_before_these_rules_opens_with_its_forms_as_one(tmp_path, 
     fit = sr.Model.open(tmp_path / "m").result()
     expected = sr.ols("y ~ x * g + C(h)", CLEAN.assign(h=case))
     np.testing.assert_allclose(fit.params, expected.params, rtol=1e-10)
+
+
+def test_a_lookalike_in_a_later_update_loses_nothing():
+    first, later = labelled("North", "South"), labelled("north")
+    total = sr.Accumulator("y ~ g").update(first).update(later)
+    with refused("almost alike"):
+        total.result()
+    expected = sr.ols("y ~ C(g)", pd.concat([first, later], ignore_index=True))
+    np.testing.assert_allclose(total.result(formula="y ~ C(g)").params, expected.params)

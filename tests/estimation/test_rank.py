@@ -68,3 +68,11 @@ def test_rounding_counts_by_its_share_of_the_rows(term):
     slope = np.polyfit(np.append(t[:-10], coarse["t"]) - 1.7e9, y, 1)[0]
     assert total.result().params[term] == pytest.approx(slope, rel=1e-10)
     assert sr.ols(f"y ~ {term}", {"t": t.astype(np.float32), "y": y}).not_estimable == [term]
+
+
+def test_rows_that_keep_a_rounded_relation_are_predicted(singles):
+    fit = sr.ols("y ~ I(a - 5) + I(b - 5) + I(total - 10)", singles)
+    expected = sr.ols("y ~ a + b", singles).predict(singles)
+    np.testing.assert_allclose(fit.predict(singles), expected, atol=1e-12)
+    with pytest.raises(sr.StreamregError, match="not estimable"):
+        fit.predict(singles | {"total": singles["total"] + np.float32(0.01)})
