@@ -1,6 +1,6 @@
 """A definition bound to the kinds of its columns: what to read, and which products to keep."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import product
@@ -22,7 +22,7 @@ from streamreg.design.kinds import Kind, kind_of
 from streamreg.design.objections import formula_objections
 from streamreg.design.requests import in_long_batches, request_for
 from streamreg.design.terms import Formula, Variable
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, absent_column
 from streamreg.sources import data_columns
 from streamreg.sources.base import Request, Source
 from streamreg.statistics.moments import Key, Layout
@@ -67,12 +67,20 @@ class Design:
     @cached_property
     def zoned(self) -> frozenset[str]:
         """The columns whose time zone can change the result."""
+        return self._operands((*DATE_PARTS, *COMPARISONS.values(), "in"))
+
+    @cached_property
+    def ranked(self) -> frozenset[str]:
+        """The columns whose order decides a comparison."""
+        return self._operands(("less", "less_equal", "greater", "greater_equal"))
+
+    def _operands(self, operations: Collection[str]) -> frozenset[str]:
         expressions = [*self.numerics, *(factor.expression for factor in self.factors), self.filter]
         return frozenset(
             name
             for expression in filter(None, expressions)
             for part in expression.walk()
-            if part.operation in (*DATE_PARTS, *COMPARISONS.values(), "in")
+            if part.operation in operations
             for name in part.columns
         )
 
@@ -189,7 +197,7 @@ class Design:
         labels = {name for factor in self.factors for name in factor.expression.columns}
         absorbed = {c for term in self.formula.absorbed for v in term for c in v.expression.columns}
         identifiers = {*absorbed, *self.definition.cluster, *self.definition.by}
-        return request_for(self.kinds, labels, identifiers, self.filter)
+        return request_for(self.kinds, labels, identifiers, self.ranked, self.filter)
 
     @cached_property
     def long_request(self) -> Request:
@@ -242,7 +250,7 @@ class Design:
             return reason
         for name, kind in self.kinds.items():
             rival = other.kinds[name]
-            if not kind.agrees_with(rival, is_compared=name in self.zoned):
+            if not kind.agrees_with(rival, is_compared=name in self.ranked):
                 return f"column {name!r} is {kind} in one and {rival} in the other"
         return None
 
@@ -269,7 +277,8 @@ def bind(definition: Definition, source: Source) -> Design:
 
 def _kinds(columns: Sequence[str], source: Source) -> dict[str, Kind]:
     fields = {entry.name: entry for entry in source.schema(columns)}
-    Names(fields, (), source.name).require(columns)
+    if absent := [name for name in columns if name not in fields]:
+        raise absent_column(absent[0], source.name, fields)
     return {name: kind_of(fields[name], source.name) for name in columns}
 
 

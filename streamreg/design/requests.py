@@ -11,22 +11,23 @@ from streamreg.sources.base import Request
 
 #: The sorts that a source may come to deliver otherwise than it first did.
 _TYPED = ("text", "numeral", "date", "timestamp")
-_BY_ORDER = ("less", "less_equal", "greater", "greater_equal")
 
 
 def request_for(
     kinds: Mapping[str, Kind],
     labels: Collection[str],
     identifiers: Collection[str],
+    ranked: Collection[str],
     condition: Expression | None,
 ) -> Request:
     """Some columns serve as `labels`. `identifiers` are labels too many for a dictionary to pay."""
     text = {name for name, kind in kinds.items() if kind.sort == "text"}
     # Statistics bound text by its spelling, which says nothing of a declared order.
     filtered = condition.columns if condition else ()
-    # Text that is compared by its spelling must not turn out to have another order.
-    ranked = {name for name in text if kinds[name].ordered and kinds[name].levels}
-    checked = ranked | text.intersection(_compared_by_order(condition))
+    # Text that is `ranked` by its spelling must not turn out to have another order either.
+    checked = [
+        name for name in text if name in ranked or (kinds[name].ordered and kinds[name].levels)
+    ]
     return Request(
         columns=tuple(kinds),
         labels=frozenset({*labels, *identifiers, *text}),
@@ -38,11 +39,6 @@ def request_for(
         bounded=tuple(name for name in filtered if not kinds[name].is_ranked),
         may_match=partial(may_match, condition) if condition else None,
     )
-
-
-def _compared_by_order(condition: Expression | None) -> set[str]:
-    parts = condition.walk() if condition else ()
-    return {name for part in parts if part.operation in _BY_ORDER for name in part.columns}
 
 
 def in_long_batches(request: Request) -> Request:

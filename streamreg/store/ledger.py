@@ -8,6 +8,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from hashlib import sha256
 from pathlib import Path
 from threading import RLock
 
@@ -60,11 +62,13 @@ class Ledger:
     @classmethod
     def read(cls, path: Path, database: Database) -> "Ledger":
         head = read_head(database)
-        parts = [loads(Part, value) for value in database.values("parts")]
+        schemas = {_digest(schema): schema for schema in head.schemas}
+        parts = [_with_schema(loads(Part, value), schemas) for value in database.values("parts")]
         distinct = {len(parts), len({part.key for part in parts}), len({part.id for part in parts})}
         require(distinct == {head.parts}, "its list of files is incomplete")
         require(bool(head.binding) == bool(head.total) >= bool(parts), "it lacks its statistics")
-        pending = [loads(Pending, value) for value in database.values("pending")]
+        staged = (loads(Pending, value) for value in database.values("pending"))
+        pending = [replace(entry, part=_with_schema(entry.part, schemas)) for entry in staged]
         _check_names(head, [*parts, *(entry.part for entry in pending)])
         design = _design(head.definition, head.binding) if head.binding else None
         return cls(path, head, design, parts, pending)
@@ -108,9 +112,11 @@ class Ledger:
     ) -> "Ledger":
         """Save the progress of an update. No result depends on it."""
         head = replace(self.head, sources=tuple(sources), unfinished=True, revision=new_id())
+        head = replace(head, schemas=_schemas((entry.part for entry in read), head.schemas))
         with self.opened(write=True) as database:
             for entry in read:
-                database.put("pending", entry.part.id, dumps(entry))
+                stored = replace(entry, part=_with_digest(entry.part))
+                database.put("pending", entry.part.id, dumps(stored))
                 database.put("states", entry.part.id, encode_state(states[entry.part.id]))
             database.put("head", "", dumps(head))
         return replace(self, head=head, pending=[*self.pending, *read])
@@ -127,7 +133,7 @@ class Ledger:
         before = {part.key: part for part in self.parts}
         for part in parts:
             if before.pop(part.key, None) != part:
-                database.put("parts", part.stored_key, dumps(part))
+                database.put("parts", part.stored_key, dumps(_with_digest(part)))
         database.delete("parts", (part.stored_key for part in before.values()))
 
         stored = {self.head.total, *(part.id for part in self.counted)}
@@ -145,12 +151,36 @@ class Ledger:
         if step:
             database.put("history", _history_key(head.history), dumps(step))
         counts = replace(head, parts=self.unloaded + len(parts), history=head.history + bool(step))
-        database.put("head", "", dumps(replace(counts, revision=new_id())))
+        # Parts that were not loaded, or are still pending, may need any of the earlier schemas.
+        schemas = _schemas(parts, self.head.schemas if self.unloaded or head.unfinished else ())
+        database.put("head", "", dumps(replace(counts, schemas=schemas, revision=new_id())))
 
 
 def write_lock(path: Path) -> AbstractContextManager[object]:
     """The lock by which this process's threads take turns to change a model."""
     return _LOCKS.setdefault(path, RLock())
+
+
+def _schemas(parts: Iterable[Part], others: Sequence[bytes]) -> tuple[bytes, ...]:
+    return tuple(sorted({*others, *(part.file.schema for part in parts if part.file)} - {b""}))
+
+
+@lru_cache(16)
+def _digest(schema: bytes) -> bytes:
+    return sha256(schema).digest()[:16]
+
+
+def _with_digest(part: Part) -> Part:
+    if not (part.file and part.file.schema):
+        return part
+    return replace(part, origin=replace(part.file, schema=_digest(part.file.schema)))
+
+
+def _with_schema(part: Part, schemas: Mapping[bytes, bytes]) -> Part:
+    if not (part.file and part.file.schema):
+        return part
+    require(part.file.schema in schemas, "the schema of a table is lost")
+    return replace(part, origin=replace(part.file, schema=schemas[part.file.schema]))
 
 
 def _last_step(database: Database, head: Head) -> Step | None:

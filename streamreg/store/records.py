@@ -69,6 +69,8 @@ class Head:
     #: How many records there are of each, so that a lost one shows.
     parts: int = 0
     history: int = 0
+    #: The schemas of tables. They can be large, so a stored file has only the digest of its own.
+    schemas: tuple[bytes, ...] = ()
 
 
 @dataclass(frozen=True)

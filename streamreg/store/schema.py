@@ -84,6 +84,7 @@ class HeadRecord:
     unfinished: bool
     parts: int
     history: int
+    schemas: tuple[bytes, ...] = ()
 
 
 @dataclass

@@ -117,6 +117,8 @@ def test_a_name_that_two_columns_would_match():
         sr.ols("y ~ Ab", table)
     with pytest.raises(StreamregError, match="has no column 'AB'"):
         sr.ols("y ~ ab + AB", [table, table.drop_columns("AB")])
+    with pytest.raises(StreamregError, match="has no column 'Y'"):
+        sr.ols("y ~ Y", table)
 
 
 def test_a_format_that_is_not_read_is_named(tmp_path):

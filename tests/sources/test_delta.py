@@ -1,5 +1,7 @@
 import json
+import sqlite3
 import sys
+from contextlib import closing
 from datetime import UTC, date, datetime
 
 import deltalake
@@ -104,3 +106,19 @@ def test_a_widened_column(tmp_path, stored, declared, expected):
     (tmp_path / "_delta_log" / f"{1:020}.json").write_text(json.dumps(action))
     (found,) = values(tmp_path, "x")
     assert (found, type(found)) == (expected, type(expected))
+
+
+def test_a_saved_model_stores_a_schema_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamreg.model.reading.FIRST_FILES", 4)  # so that progress is staged
+    wide = {f"{at**7:x}_": np.zeros(12) for at in range(600)}
+    rows = pa.table({"y": np.arange(12.0), "g": range(12), **wide})
+    deltalake.write_deltalake(tmp_path / "t", rows, partition_by="g")
+    model = sr.Model.create(tmp_path / "m", "y ~ g")
+    model.update(tmp_path / "t")
+    model.update({"y": [20.0], "g": [12]}, name="more")
+    model.remove("more")
+    assert model.result(cov_type="HC1").nobs == 12
+    schema = open_source(tmp_path / "t").files[0].schema
+    with closing(sqlite3.connect(tmp_path / "m")) as database:
+        (stored,) = database.execute("SELECT sum(length(value)) FROM parts").fetchone()
+    assert stored < len(schema)
