@@ -114,7 +114,7 @@ class Coding:
             *(lookalike_message(v.name, v.code, alike) for v, alike in self._alike(coded)),
         ]
 
-    @property
+    @cached_property
     def caveats(self) -> list[str]:
         """Objections that were let pass, baselines that nobody chose, and labels in doubt."""
         design = self.design
@@ -147,10 +147,6 @@ class Coding:
             is_text = is_bare and design.kind(variable).sort == "text"
             if is_text and (alike := lookalikes(self.levels[design.factor(variable)])):
                 yield variable, alike
-
-    @property
-    def lookalikes(self) -> dict[str, list[str]]:
-        return {variable.name: alike for variable, alike in self._alike(self.design.coded)}
 
     @cached_property
     def placement(self) -> Placement:

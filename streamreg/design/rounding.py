@@ -45,11 +45,13 @@ def keeps_relative_error(expression: Expression) -> bool:
 
 def measure_errors(rows: Rows) -> dict[str, Errors]:
     """The errors of a batch's numeric columns that do not keep their inputs' relative error."""
-    found = {}
-    for expression, name in rows.design.numerics.items():
-        if expression.operation != "column" and not keeps_relative_error(expression):
-            found[name] = _errors(rows, expression)
-    return found
+    return {
+        name: _errors(rows, expression)
+        for expression, name in rows.design.numerics.items()
+        if rows.kept.size
+        and expression.operation != "column"
+        and not keeps_relative_error(expression)
+    }
 
 
 def _errors(rows: Rows, expression: Expression) -> Errors:

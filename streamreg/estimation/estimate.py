@@ -121,13 +121,7 @@ class Estimate(Coefficients, ABC):
                 "Not estimable, being constant or collinear with earlier terms: "
                 f"{listed(collinear)}."
             )
-        return notes + [
-            Caveat(
-                f"{name} has levels that are spelt almost alike: {listed(alike)}. They are fitted "
-                "apart, so if they mean the same, correct the data."
-            )
-            for name, alike in self.coding.lookalikes.items()
-        ]
+        return [*notes, *map(Caveat, self.coding.caveats)]
 
     @property
     def is_partial(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.errors import Caveat
 from streamreg.estimation.penalties.path import Path
 from streamreg.presentation.fit import row_notes
 from streamreg.presentation.summary import Summary, number
@@ -38,6 +39,7 @@ def summarise_path(path: Path, state: State) -> Summary:
         if penalty.standardize
         else "Columns are penalised in their own units."
     )
+    notes += map(Caveat, path.coding.caveats)
     title = f"{penalty.name.capitalize()}: {definition.formula}"
     return Summary(title, facts, table, notes + row_notes(definition, state))
 

@@ -10,8 +10,6 @@ import streamreg as sr
 from streamreg.errors import StreamregError
 from tests.reference import refused
 
-pytestmark = pytest.mark.filterwarnings("ignore:The levels of")
-
 
 def panel():
     rng = np.random.default_rng(0)
@@ -52,6 +50,15 @@ def event_study(rows, base):
 def test_an_event_study_is_measured_from_its_reference(formula, base):
     params = sr.ols(formula, DATA).params.filter(like="treated").dropna()
     np.testing.assert_allclose(params, event_study(DATA, base), atol=1e-11)
+
+
+def test_a_baseline_that_nobody_chose_is_named():
+    with pytest.warns(sr.StreamregWarning, match=r"measured from 'C\(year\)\[1\]:treated'"):
+        sr.ols("y ~ C(year):treated | unit + year", DATA)
+    with pytest.warns(sr.StreamregWarning, match=r"measured from .*T.4"):
+        sr.ols("y ~ C(since, Treatment(-1)) | unit + year", DATA)
+    named = sr.ols("y ~ C(year, Treatment(3)):treated | unit + year", DATA)
+    assert not any("measured from" in note for note in named.notes)
 
 
 def test_the_reference_goes_in_sub_models_and_predictions():

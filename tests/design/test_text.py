@@ -22,7 +22,6 @@ def labelled(*labels):
 MIXED, CLEAN = labelled(TWO, "a", "f", ONE, "z", None), labelled(ONE, "a", "f", ONE, "z", None)
 
 
-@pytest.mark.filterwarnings("ignore:.*clusters")
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
@@ -81,6 +80,18 @@ def test_a_model_saved_before_these_rules_opens_with_its_forms_as_one(tmp_path, 
     fit = sr.Model.open(tmp_path / "m").result()
     expected = sr.ols("y ~ x * g + C(h)", CLEAN.assign(h=case))
     np.testing.assert_allclose(fit.params, expected.params, rtol=1e-10)
+    assert any("write lower(h)" in note for note in fit.notes)
+
+
+def test_effects_and_groups_keep_lookalikes_apart_and_say_so():
+    rows = labelled("aB", "Ab", "c")
+    with pytest.warns(sr.StreamregWarning, match="'aB'.*kept apart"):
+        fit = sr.ols("y ~ x | g", rows)
+    marked = sr.ols("y ~ x | C(g)", rows)
+    assert fit.df_resid == marked.df_resid == 116
+    assert not any("alike" in note for note in marked.notes)
+    assert any("alike" in note for note in sr.ols_by("y ~ x", rows, by="g").notes)
+    assert sr.ols("y ~ x | lower(g)", rows).df_resid == 117
 
 
 def test_a_lookalike_in_a_later_update_loses_nothing():

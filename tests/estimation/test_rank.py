@@ -74,5 +74,8 @@ def test_rows_that_keep_a_rounded_relation_are_predicted(singles):
     fit = sr.ols("y ~ I(a - 5) + I(b - 5) + I(total - 10)", singles)
     expected = sr.ols("y ~ a + b", singles).predict(singles)
     np.testing.assert_allclose(fit.predict(singles), expected, atol=1e-12)
+    doubles = {name: singles[name].astype(float) for name in "aby"}
+    exact = sr.ols(fit.formula, doubles | {"total": doubles["a"] + doubles["b"]})
+    np.testing.assert_allclose(exact.predict(singles), expected, atol=1e-12)
     with pytest.raises(sr.StreamregError, match="not estimable"):
         fit.predict(singles | {"total": singles["total"] + np.float32(0.01)})

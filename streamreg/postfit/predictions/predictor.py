@@ -11,6 +11,7 @@ from streamreg.design.design import Design
 from streamreg.design.kinds import kind_of, rounding
 from streamreg.design.levels import label_values
 from streamreg.design.matrix import Matrix
+from streamreg.design.rounding import measure_errors
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.design.terms import Formula, Term, Variable
 from streamreg.errors import StreamregError, absent_column
@@ -143,14 +144,18 @@ class Predictor:
 
     def _rounding_in(self, rows: Rows) -> np.ndarray:
         """The rounding of each column of the matrix, in the types that new rows come in."""
-        coding = self.fit.coding
-        stored = [
-            rounding(rows.columns[x.columns[0]].type)
-            if x.operation == "column" and x.columns[0] in rows.columns
-            else 0.0
-            for x in coding.design.numerics
-        ]
-        return np.array([stored[column.numeric] for column in coding.columns])
+        coding, measured = self.fit.coding, measure_errors(rows)
+        relative, absolute = np.zeros((2, len(coding.design.numerics)))
+        for expression, name in rows.design.numerics.items():
+            if (number := coding.design.numbers.get(expression)) is None:
+                continue
+            if name in measured:
+                absolute[number] = np.sqrt(measured[name].squares / measured[name].weight)
+            else:
+                stored = (rounding(rows.columns[c].type) for c in expression.columns)
+                relative[number] = max(stored, default=0.0)
+        numerics, sizes = [c.numeric for c in coding.columns], np.abs(self.shift) + self.spread
+        return relative[numerics] + absolute[numerics] / np.where(sizes > 0, sizes, np.inf)
 
 
 def values_of(variable: Variable, rows: Rows) -> np.ndarray:
