@@ -76,6 +76,7 @@ class Compiler:
         flags.nrt, flags.error_model = False, "numpy"
         flags.no_cfunc_wrapper = flags.release_gil = True
         flags.no_cpython_wrapper = flags.no_compile = function in self._helpers
+        flags.forceinline = self._helpers.get(function, False)
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _Library(target.codegen(), function.__name__)
         library.enable_object_caching()
@@ -194,7 +195,9 @@ class _Library(JITCodeLibrary):
         for function in self.get_defined_functions():
             if function.name not in exported:
                 function.linkage = binding.Linkage.internal
-                function.add_function_attribute("alwaysinline")
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(module, builder)
+        tuning = binding.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_vectorization, tuning.slp_vectorization = True, False
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        module.verify()  # This raises an error where LLVM would end the process.
+        builder.getModulePassManager().run(module, builder)
         self._finalize_final_module()
