@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import lower_builtin, type_callable
 
 from streamreg.kernels.arrays import Pointer
-from streamreg.kernels.compiled import inlined
+from streamreg.kernels.compiled import inlined, subroutine
 from streamreg.kernels.target import LANES
 
 # Numba's annotations do not know how an intrinsic is called.
@@ -132,3 +132,12 @@ def prefetch_row(array: Any, row: int) -> None:
     start = np.int64(array.ctypes.data) + array.strides[0] * row
     for address in range(start & -64, start + min(array.strides[0], 512), 64):
         prefetch(address)
+
+
+@subroutine
+def dot(a: Pointer, b: Pointer, size: int) -> float:
+    """``a[:size] @ b[:size]``"""
+    total = 0.0
+    for row in range(size):
+        total = tally_product(total, a[row], b[row])
+    return total

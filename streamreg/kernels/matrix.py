@@ -6,11 +6,11 @@ With ``z = [1, *columns] - origin``, slot s of a row holds ``z[numerics[s]]``, a
 
 import numpy as np
 
-from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D, Pointer
+from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D
 from streamreg.kernels.columns import EVERY_ROW, TILE, Columns, Selection, load_shifted
-from streamreg.kernels.compiled import kernel, subroutine
+from streamreg.kernels.compiled import kernel
 from streamreg.kernels.extended import add, multiply
-from streamreg.kernels.machine import pointer, row_of, stack, start_of, tally_product
+from streamreg.kernels.machine import dot, pointer, row_of, stack, start_of
 from streamreg.kernels.scatter import PLACES, add_columns, locate
 from streamreg.kernels.tiles import HIGH, complete, load_tile, weigh, workspace
 
@@ -161,14 +161,6 @@ def _add_slot_products(
                 for extra in range(4):
                     other = row_of(extras, extra, start)
                     crossed[grid[0, slot], extra] += dot(values, other, size)
-
-
-@subroutine
-def dot(a: Pointer, b: Pointer, size: int) -> float:
-    total = 0.0
-    for row in range(size):
-        total = tally_product(total, a[row], b[row])
-    return total
 
 
 def sparse_products(

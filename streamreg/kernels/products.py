@@ -32,6 +32,7 @@ def choose_origin(
 ) -> np.ndarray:
     """Each column's first or `tried` value if all lie within a factor of two of it, or else zero.
 
+    ``np.where(((first / 2 <= x) & (x <= 2 * first)).all(axis=1), first, 0)``, for positive x.
     By Sterbenz's lemma the shift is then exact, and other columns have little to gain from one.
     """
     origin = np.zeros(width) if tried is None else tried.copy()

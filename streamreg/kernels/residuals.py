@@ -6,8 +6,7 @@ from streamreg.kernels.arrays import Floats, Floats2D
 from streamreg.kernels.bins import Bins, bin_of
 from streamreg.kernels.columns import TILE
 from streamreg.kernels.compiled import kernel
-from streamreg.kernels.machine import row_of, stack, start_of, tally
-from streamreg.kernels.matrix import dot
+from streamreg.kernels.machine import dot, row_of, stack, start_of, tally
 from streamreg.kernels.tiles import GAP
 
 #: Bins of residuals, which reach a million σ̂, and those of each axis of the density plot.
