@@ -12,6 +12,7 @@ from io import TextIOWrapper
 from typing import cast
 
 from streamreg.cli import compile, fit, groups, penalised, predict, report, saved
+from streamreg.cli.startup import defer_unused_imports
 from streamreg.errors import StreamregError, TemporaryError, printable
 from streamreg.version import __version__
 
@@ -44,6 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Only a command's own parser lets options stand between the formula and the data.
     command = commands.choices.get(words[0]) if words else None
     args = command.parse_intermixed_args(words[1:]) if command else parser.parse_args(words)
+    defer_unused_imports()
     try:
         args.run(args)
     except StreamregError as error:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # It imports `special`, which is slow, only once a p-value or interval is wanted.
 
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance
@@ -39,7 +39,7 @@ class TTests:
 
     @property
     def pvalues(self) -> np.ndarray:
-        return 2 * special.stdtr(self.df, -np.abs(self.tvalues) * np.sqrt(self.factor))
+        return 2 * scipy.special.stdtr(self.df, -np.abs(self.tvalues) * np.sqrt(self.factor))
 
     def intervals(self, alpha: float = 0.05) -> np.ndarray:
         """Lower and upper limits, along a new last axis."""
@@ -58,7 +58,7 @@ class TTests:
 def critical_value(df: int | np.ndarray, alpha: float) -> np.ndarray:
     if not 0 < alpha < 1:
         raise StreamregError(f"alpha must be between 0 and 1, such as 0.05 for 95%, not {alpha}.")
-    return -special.stdtrit(df, alpha / 2)
+    return -scipy.special.stdtrit(df, alpha / 2)
 
 
 def t_tests(covariance: Covariance, directions: np.ndarray, values: np.ndarray) -> TTests:
@@ -97,7 +97,7 @@ class FTest:
     def pvalue(self) -> float:
         if self.reference:
             return self.reference.pvalues(self.df_num, self.fvalue).item()
-        return float(special.fdtrc(self.df_num, self.df_denom, self.fvalue))
+        return float(scipy.special.fdtrc(self.df_num, self.df_denom, self.fvalue))
 
     def caveats(self, what: str, covariance: Covariance) -> list[str]:
         return [caveat(self.doubt, what, covariance.method.units)] if self.doubt else []

@@ -97,6 +97,7 @@ def test_help_imports_nothing_heavy():
 def test_a_plain_fit_imports_only_what_it_needs(data):
     modules = imported("fit", "y ~ x + C(g)", data)
     assert "pyarrow" in modules
+    assert not modules & {"numpy.f2py.rules", "unittest"}
     assert not modules & {"pandas", "formulaic", "scipy.stats", "duckdb", "distributed"}
 
 
