@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamreg.api.attributes import Forwarded
+from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
 from streamreg.design.coding import code_columns
 from streamreg.design.compatibility import Feature
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GroupedResult(Shown):
+class GroupedResult(Shown, Versioned):
     """Attributes are those of `Result`, with a row for each group in ascending order."""
 
     _statistics: Statistics

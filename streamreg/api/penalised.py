@@ -13,6 +13,7 @@ import numpy as np
 
 from streamreg.api import predictions
 from streamreg.api.options import RowOptions, check_options, given, only
+from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import ModelOptions
@@ -49,7 +50,7 @@ class PenalisedFitOptions(ModelOptions, PenaltyOptions, RunOptions, total=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PenalisedResult(Shown):
+class PenalisedResult(Shown, Versioned):
     """The fits along a path of alphas, and among them the one given or cross-validated."""
 
     _statistics: Statistics

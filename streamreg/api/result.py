@@ -23,6 +23,7 @@ from streamreg.api.options import (
     given,
     only,
 )
+from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
 from streamreg.design.compatibility import Feature, require_compatible, several
 from streamreg.errors import StreamregError, warn
@@ -55,7 +56,7 @@ _MEASURES = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Shown):
+class Result(Shown, Versioned):
     """A fitted model, from `ols`, an `Accumulator` or a saved `Model`. It never changes.
 
     Attributes have statsmodels' names and meanings, and labelled values are pandas objects.

@@ -11,6 +11,9 @@ from tests.store.samples import rows
 
 MAKERS = {
     "Accumulator": lambda: sr.Accumulator("y ~ x").update(rows(0)),
+    "Result": lambda: sr.ols("y ~ x", rows(0)),
+    "GroupedResult": lambda: sr.ols_by("y ~ x", rows(0), by="g"),
+    "PenalisedResult": lambda: sr.ridge("y ~ x", rows(0), alpha=1.0),
 }
 
 
