@@ -103,7 +103,7 @@ class ClusterSums:
                 f"{names[counts.index(fewest)]!r} has one value in the fit's rows, and clustering "
                 "needs at least two. Cluster by another column, or use HC1."
             )
-        rank = estimate.rank - self._nested_levels(estimate)
+        rank = len(estimate.root) + estimate.effects.rank_beyond(self._nested(estimate))
         correction = (estimate.nobs - 1) / (estimate.nobs - rank) * fewest / (fewest - 1)
         if len(names) == 1:
             return Covariance(
@@ -150,11 +150,10 @@ class ClusterSums:
         coarser.add(coarser.place([Labels(groups.ids)], Selection(len(totals))), totals.sums)
         return groups.size, meat_of(coarser.sums)[:, :size, :size].copy()
 
-    def _nested_levels(self, estimate: Estimate) -> int:
-        """The effects' degrees of freedom that clusters already account for."""
+    def _nested(self, estimate: Estimate) -> set[int]:
+        """The effects whose degrees of freedom the clusters already account for."""
         nesting = _known_nesting(estimate, self.method)
-        nested = {at[0] for at, known in nesting.items() if known or at in self.pairs}
-        return sum(self.sizes[effect] - 1 for effect in nested)
+        return {at[0] for at, known in nesting.items() if known or at in self.pairs}
 
 
 def _known_nesting(estimate: Estimate, method: Method) -> dict[tuple[int, int], bool | None]:
