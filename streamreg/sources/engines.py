@@ -23,7 +23,7 @@ def as_lazy(data: Any) -> Source | None:
     """The source for a pyarrow dataset, Polars lazy frame, DuckDB relation or Dask frame."""
     if is_a(data, "pyarrow", "Dataset"):
         empty = arrow_table(data.schema.empty_table())
-        return QuerySource(empty, lambda names: _scan(data, names), has_late_levels=True)
+        return QuerySource(empty, lambda names: _scan(data, names))
     if is_a(data, "polars", "LazyFrame"):
         return QuerySource(polars_table(data.clear().collect()), lambda names: _sink(data, names))
     if is_a(data, "duckdb", "DuckDBPyRelation"):

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -53,20 +54,18 @@ class QuerySource:
 
     empty: TableSource
     run: Callable[[list[str]], Iterable[Any]]
-    #: Whether the levels of its categories come only with its rows.
-    has_late_levels: bool = False
     name = IN_MEMORY
     size = None
     repeatable = True
 
     def schema(self, needed: Collection[str] = ()) -> pa.Schema:
-        schema = self.empty.schema(needed)
-        coded = [f.name for f in schema if f.name in needed and pa.types.is_dictionary(f.type)]
-        if not (coded and self.has_late_levels):
-            return schema
-        first = next((t for t in map(_table, self.run(self._stored(coded))) if t.size), self.empty)
-        fields = {field.name: field for field in first.schema(coded)}
-        return pa.schema(fields[f.name] if f.name in coded else f for f in schema)
+        def tables() -> Iterator[TableSource]:
+            yield self.empty
+            # The levels of a category may come only with its rows.
+            rows = map(_table, self.run(self._stored(needed)))
+            yield from islice((table for table in rows if table.size), 1)
+
+        return settled((table.schema(needed) for table in tables()), needed)
 
     def _stored(self, columns: Collection[str]) -> list[str]:
         """The query's own spelling of some columns."""

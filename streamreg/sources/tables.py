@@ -27,6 +27,8 @@ IN_MEMORY = "the data"
 _LEAST_ROWS, _MOST_ROWS = 1 << 16, 1 << 21
 #: How many Python objects are looked at for the type of a column that the model may not use.
 _SAMPLE_ROWS = 1000
+#: The types of pandas whose values, as the levels of a category, go by the names that it prints.
+_NAMED = ("pandas.interval", "pandas.period")
 
 
 def is_a(data: object, library: str, name: str) -> bool:
@@ -96,7 +98,12 @@ class TableSource:
         is_listed = self.names[at] in self.listed or is_a(
             getattr(column, "dtype", None), "pandas", "CategoricalDtype"
         )
-        return declaring(field, next(_categories(sample, is_listed), None)) if needed else field
+        if not needed:
+            return field
+        categories = next(_categories(sample, is_listed), None)
+        if not self.size and categories and not categories.levels:
+            return field.with_type(pa.null())  # so that later rows are asked for the levels
+        return declaring(field, categories)
 
     def select(self, columns: Sequence[str]) -> pa.Table:
         found = positions(columns, self.names, IN_MEMORY)
@@ -188,7 +195,7 @@ def _categories(column: pa.Array | pa.ChunkedArray, is_listed: bool) -> Iterator
 def _arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
     array = _converted(column, name)
     values = array.type.value_type if pa.types.is_dictionary(array.type) else None
-    if values != pa.string_view() and getattr(values, "extension_name", "") != "pandas.interval":
+    if values != pa.string_view() and getattr(values, "extension_name", "") not in _NAMED:
         return array
     chunks = (
         pa.DictionaryArray.from_arrays(
@@ -201,7 +208,7 @@ def _arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
 
 
 def _plain_text(levels: pa.Array) -> pa.Array:
-    """Polars' string views, which Arrow cannot decode, or the intervals of ``pd.cut``."""
+    """Polars' string views, which Arrow cannot decode, or pandas' intervals and periods."""
     if levels.type == pa.string_view():
         return levels.cast(pa.string())
     return pa.array(map(str, levels.type.to_pandas_dtype().__from_arrow__(levels)), pa.string())

@@ -52,6 +52,7 @@ SOURCES = {
     "dict": lambda frame, _: dict(frame.items()),
     "arrow": lambda frame, _: pa.table(frame),
     "stream": lambda frame, _: iter([frame[:50], frame[50:]]),
+    "arrow-stream": lambda frame, _: pa.table(frame).to_reader(),
     "polars": lambda frame, _: in_polars(frame),
     "lazy": lambda frame, _: in_polars(frame).lazy(),
     "duckdb": lambda frame, _: duckdb.connect().from_df(frame),
@@ -166,6 +167,11 @@ def test_a_saved_model_keeps_the_order(frame, tmp_path):
     sr.Model.open(tmp_path / "m").update(frame.astype({"dose": str}), name="text")
     fit = sr.Model.open(tmp_path / "m").result()
     assert (fit.nobs, list(fit.params.index)) == (160, ["Intercept", "dose[T.high]"])
+
+
+def test_periods(frame):
+    frame["month"] = pd.Categorical(pd.period_range("2020-11", periods=3, freq="M").repeat(40))
+    assert_equal(sr.ols("y ~ month", frame), smf.ols("y ~ month", frame).fit())
 
 
 def test_intervals(frame):
