@@ -171,7 +171,9 @@ def test_a_saved_model_keeps_the_order(frame, tmp_path):
 
 def test_periods(frame):
     frame["month"] = pd.Categorical(pd.period_range("2020-11", periods=3, freq="M").repeat(40))
-    assert_equal(sr.ols("y ~ month", frame), smf.ols("y ~ month", frame).fit())
+    assert_equal(
+        sr.ols("y ~ month", frame), smf.ols("y ~ month", frame.astype({"month": str})).fit()
+    )
 
 
 def test_intervals(frame):
