@@ -1,6 +1,7 @@
 """What is timed: each case is a workload, a regression and the peers to run beside streamreg."""
 
 from dataclasses import dataclass, replace
+from shutil import which
 
 from benchmarks import workloads as data
 from benchmarks.job import Job
@@ -24,6 +25,13 @@ def x(count: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(count))
 
 
+def absorbing(workload: data.Workload, job: Job, *others: str) -> Case:
+    """A case that every tool solves iteratively. R's fixest runs where R is installed."""
+    peers = ("hdfe-stream", *(["fixest"] if which("Rscript") else []), *others)
+    return Case(workload, job, peers=(), slow=peers, tolerance=1e-7)
+
+
+CAREERS = "worker", "firm", "year"
 TALL = Job(x(19))
 TRIPS = Job(x(3), factors=("vendor", "payment", "month"))
 KEYED = Job(x(9))
@@ -63,12 +71,10 @@ CASES = {
     "clusters-1k": Case(data.KEYED, replace(KEYED, cluster="g1k"), ENGINES, beside="plain"),
     "clusters-1m": Case(data.KEYED, replace(KEYED, cluster="g1m"), ENGINES, beside="plain"),
     # Absorbed effects and groups
-    "panel": Case(
-        data.PANEL,
-        Job(x(5), absorb=("worker", "firm", "year"), cluster="worker"),
-        peers=(),
-        slow=("hdfe-stream", "pyfixest"),
-        tolerance=1e-7,  # all three solve iteratively
+    "panel": absorbing(data.PANEL, Job(x(5), absorb=CAREERS, cluster="worker"), "pyfixest"),
+    "local": absorbing(data.LOCAL, Job(x(3), absorb=CAREERS, cluster="worker")),
+    "shoppers": absorbing(
+        data.SHOPPERS, Job(x(4), absorb=("customer", "shop", "week"), cluster="customer")
     ),
     "groups-100": Case(data.KEYED, Job(x(5), by="g100"), ENGINES),
     "groups-100k": Case(data.KEYED, Job(x(5), by="g100k"), ENGINES),

@@ -115,11 +115,42 @@ def panel(rng: Generator, rows: int) -> Columns:
     employer = rng.integers(firms, size=(years, workers))
     for t in range(1, years):
         employer[t] = np.where(rng.random(workers) < 0.15, employer[t], employer[t - 1])
+    return _careers(rng, employer, firms, terms=5)
+
+
+def local(rng: Generator, rows: int) -> Columns:
+    """As `panel`, with 10 workers to a firm, who move to a firm numbered within ten of theirs."""
+    years = 10
+    workers, firms = rows // years, rows // years // 10
+    steps = rng.integers(-10, 11, (years, workers)) * (rng.random((years, workers)) < 0.15)
+    steps[0] = rng.integers(firms, size=workers)
+    return _careers(rng, steps.cumsum(axis=0).clip(0, firms - 1), firms, terms=3)
+
+
+def _careers(rng: Generator, employer: Any, firms: int, terms: int) -> Columns:
+    """The shuffled rows of a (years, workers) table of firms."""
+    rows, workers = employer.size, employer.shape[1]
     order = rng.permutation(rows)
     (year, worker), firm = np.divmod(order, workers), employer.ravel()[order]
     effects = rng.standard_normal(workers)[worker] + rng.standard_normal(firms)[firm] + 0.1 * year
-    x = rng.standard_normal((5, rows)) + 0.3 * effects
+    x = rng.standard_normal((terms, rows)) + 0.3 * effects
     return with_response(rng, x, effects) | {"worker": worker, "firm": firm, "year": 2015 + year}
+
+
+def shoppers(rng: Generator, rows: int) -> Columns:
+    """Two years of purchases in order of time, by customers of very uneven activity.
+
+    Shops are in towns of 40, a few of them popular, and 1% of purchases are in the next town.
+    """
+    customers, towns = rows // 16, max(rows // 10_000, 2)
+    activity = rng.lognormal(size=customers)
+    customer = rng.choice(customers, rows, p=activity / activity.sum())
+    town = (customer + (rng.random(rows) < 0.01)) % towns
+    shop = 40 * town + (40 * rng.random(rows) ** 3).astype(int)
+    week = np.arange(rows) * 104 // rows
+    effects = rng.standard_normal(customers)[customer] + np.sin(shop) + 0.01 * week
+    x = rng.standard_normal((4, rows)) + 0.3 * effects
+    return with_response(rng, x, effects) | {"customer": customer, "shop": shop, "week": week}
 
 
 def with_nulls(rng: Generator, rows: int, share: float) -> Columns:
@@ -169,6 +200,8 @@ MANY = Workload("many", normal, rows=2_000_000, files=2_000)
 SMALL = Workload("small", partial(normal, columns=6), rows=10_000, files=1)
 TRIPS = Workload("trips", trips, rows=36_000_000, files=12)
 PANEL = Workload("panel", panel, rows=10_000_000, files=10)
+LOCAL = Workload("local", local, rows=4_000_000, files=4)
+SHOPPERS = Workload("shoppers", shoppers, rows=6_000_000, files=6)
 
 SHORT = Workload("short", normal, rows=4_000_000, files=4)  # a quarter of tall, for its variants
 NULLS = replace(SHORT, name="nulls", draw=partial(with_nulls, share=0.01))

@@ -10,5 +10,6 @@ MODULES = {
     "statsmodels": "statsmodels_wls",
     "pyfixest": "pyfixest_feols",
     "hdfe-stream": "hdfe_feols",
+    "fixest": "r_fixest",
     "decode": "decode",
 }

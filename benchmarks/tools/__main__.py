@@ -22,7 +22,8 @@ def main(tool: str, mode: str, definition: str) -> None:
         call = timed(fit)
         if mode == "warm":
             call = best_of(partial(timed, fit))
-    report = {"seconds": call.seconds, "answer": call.result}
+    # A tool in another language times itself, so that starting it does not count.
+    report = {"seconds": call.result.pop("seconds", call.seconds), "answer": call.result}
     print(json.dumps(report, default=lambda array: array.tolist()))
 
 
