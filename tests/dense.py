@@ -3,6 +3,7 @@
 import formulaic
 import numpy as np
 from sklearn.linear_model import ElasticNet, Ridge
+from threadpoolctl import threadpool_limits
 
 
 def matrix(terms, rows):
@@ -25,6 +26,7 @@ def project(columns, onto):
     return onto @ np.linalg.lstsq(onto, columns)[0]
 
 
+@threadpool_limits.wrap(limits=1)  # Threads only contend over such small matrices.
 def least_squares(rows, response, terms, absorbed=(), instruments=None, **covariance):
     """`rows` have a `weight`. `absorbed` lists each effect's columns, and `d` is endogenous."""
     design = matrix(terms + (" + d" if instruments else ""), rows)

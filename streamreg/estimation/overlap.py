@@ -14,10 +14,10 @@ from typing import Self
 
 import numpy as np
 
-from streamreg.kernels.effects import label_sets
-
-#: Null vectors are drawn at unit scale. What is left of one below this is the solver's error.
-_NEGLIGIBLE = 1e-5
+#: Null vectors are drawn at unit scale. A norm, or a sum in a row, below these is error.
+_LEAST_NORM, _LEAST_SUM = 1e-3, 1e-5
+#: One random vector may add next to nothing by chance, but hardly this many.
+_SPARE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +27,6 @@ class Sets:
     count: int
     #: For each of the two, by its number, the set of each level.
     labels: Mapping[int, np.ndarray]
-
-    @classmethod
-    def of(cls, pairs: Mapping[int, np.ndarray], sizes: Sequence[int]) -> Self:
-        """From each effect's level in the pairs of levels that occur."""
-        (a, a_levels), (b, b_levels) = pairs.items()
-        labels = np.empty(sizes[a] + sizes[b], np.int32)
-        count = label_sets(a_levels, b_levels, sizes[a], labels)
-        return cls(count, {a: labels[: sizes[a]], b: labels[sizes[a] :]})
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +95,14 @@ class Overlap:
             known &= labels[a][levels[a]] == labels[b][levels[b]]
         if self.witness:
             total = sum(values[at] for values, at in zip(self.witness, levels, strict=True))
-            known &= np.abs(total) < _NEGLIGIBLE
+            known &= np.abs(total) < _LEAST_SUM
         return known
 
     def completed(self, draw: Callable[[int], list[np.ndarray]], most: int) -> Self:
         """With the null vectors that the sets miss, from at most `most` random ones.
 
         `draw` gives a number of them, as (levels, number) for each effect. Random vectors stay
-        independent until they span their space, so the first that adds nothing ends the search.
+        independent until they span their space, so the search ends when they add nothing.
         """
         if len(self.sizes) - len(self.spanned) <= 2:
             return self
@@ -120,11 +112,12 @@ class Overlap:
         skipped = max(tree, key=lambda pair: self.sizes[pair[0]] + self.sizes[pair[1]])
         drawn, found, witness = 0, 0, list[np.ndarray]()
         columns = []
-        while found == drawn < most:
-            vectors = draw(min(max(1, 3 * drawn), most - drawn))
+        while drawn < min(found + _SPARE, most):
+            vectors = draw(min(max(_SPARE, drawn), most - drawn))
             self.normalise(vectors, root)
             witness = witness or [values[:, 0].copy() for values in vectors]
             columns.append(np.vstack([v for a, v in enumerate(vectors) if a not in skipped]))
             drawn += vectors[0].shape[1]
-            found = int(np.linalg.matrix_rank(np.hstack(columns), tol=_NEGLIGIBLE))
-        return replace(self, hidden=found, is_exact=found < drawn, witness=witness if found else ())
+            found = int(np.linalg.matrix_rank(np.hstack(columns), tol=_LEAST_NORM))
+        is_exact = drawn >= found + _SPARE
+        return replace(self, hidden=found, is_exact=is_exact, witness=witness if found else ())

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from streamreg.kernels.arrays import Floats2D, Floats3D, Ids, Ints, Ints2D
-from streamreg.kernels.compiled import kernel
+from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D
+from streamreg.kernels.compiled import inlined, kernel
 from streamreg.kernels.extended import add, multiply
-from streamreg.kernels.machine import prefetch_row
+from streamreg.kernels.machine import fma, prefetch_row
+from streamreg.kernels.target import LANES
+from streamreg.kernels.vectors import filled, read_first, read_pairs, write_first, write_pairs
 
 
 def copy_sums(
@@ -37,24 +39,45 @@ def subtract_rows(columns: Floats2D, solution: Floats2D, levels: Ids) -> None:
 
 @kernel
 def subtract_weighted(
-    total: Floats3D,
-    rows: Ids,
-    others: Ids,
-    weights: Floats3D,
-    at: int,
-    solution: Floats2D,
+    total: Floats3D, rows: Ids, others: Ids, weights: Floats, solution: Floats2D
 ) -> None:
-    """``total[rows] -= weights[:, at, None] * solution[others]`` in double-double."""
+    """``total[rows] -= weights[:, None] * solution[others]`` in double-double."""
+    size = solution.shape[1]
     for pair in range(len(rows)):
         ahead = min(pair + 16, len(rows) - 1)
         prefetch_row(total, rows[ahead])
         prefetch_row(solution, others[ahead])
-        row, other = np.uint32(rows[pair]), np.uint32(others[pair])
-        weight = -weights[pair, at, 0], -weights[pair, at, 1] if weights.shape[2] == 2 else 0.0
-        for column in range(total.shape[1]):
-            product = multiply(weight, (solution[other, column], 0.0))
-            value = add((total[row, column, 0], total[row, column, 1]), product)
-            total[row, column, 0], total[row, column, 1] = value
+        weight = filled(-weights[pair])
+        for column in range(0, size, LANES):
+            to = _address(total, rows[pair]) + 16 * column
+            values = read_first(_address(solution, others[pair]) + 8 * column, size - column)
+            product = weight * values, fma(weight, values, -(weight * values))
+            write_pairs(to, size - column, add(read_pairs(to, size - column), product))
+
+
+@inlined
+def _address(array: np.ndarray, row: int) -> np.int64:
+    return np.int64(array.ctypes.data) + array.strides[0] * np.int64(row)
+
+
+@kernel
+def subtract_means(
+    starts: Ids, columns: Ids, weights: Floats, inverse: Floats, vectors: Floats2D, out: Floats2D
+) -> None:
+    """``out -= C.T @ (inverse[:, None] * (C @ vectors))`` in one sweep of the CSR matrix C."""
+    size = vectors.shape[1]
+    for first in range(0, size, LANES):
+        left = size - first
+        for row in range(len(inverse)):
+            start, stop = np.uint32(starts[row]), np.uint32(starts[row + 1])
+            mean = filled(0.0)
+            for at in range(start, stop):
+                values = read_first(_address(vectors, columns[at]) + 8 * first, left)
+                mean = fma(filled(weights[at]), values, mean)
+            mean = mean * filled(-inverse[row])
+            for at in range(start, stop):
+                to = _address(out, columns[at]) + 8 * first
+                write_first(to, left, fma(filled(weights[at]), mean, read_first(to, left)))
 
 
 def cross_products(solution: np.ndarray, sums: np.ndarray, residuals: np.ndarray) -> np.ndarray:
@@ -81,29 +104,35 @@ def _add_cross_products(
 
 
 @kernel
-def label_sets(first: Ids, second: Ids, offset: int, labels: Ids) -> int:
-    """Number the connected sets of a graph that links each `first` to ``offset + second``.
+def join_columns(starts: Ids, columns: Ids, parents: Ids) -> int:
+    """Join the sets of the columns in each row of a CSR matrix, and count the joins.
 
-    Sets are numbered in order of their least members. Returns how many there are.
+    This is union-find with path halving, in which no parent is greater than its child.
     """
-    count = len(labels)
-    for member in range(count):
-        labels[member] = member
-    # Union-find with path halving. A member's parent is never greater than itself.
-    for link in range(len(first)):
-        a, b = np.int64(first[link]), offset + np.int64(second[link])
-        while labels[a] != a:
-            labels[a] = labels[labels[a]]
-            a = labels[a]
-        while labels[b] != b:
-            labels[b] = labels[labels[b]]
-            b = labels[b]
-        labels[max(a, b)] = min(a, b)
+    joins = 0
+    for row in range(len(starts) - 1):
+        for at in range(starts[row] + 1, starts[row + 1]):
+            a, b = _root(parents, columns[at - 1]), _root(parents, columns[at])
+            parents[max(a, b)] = min(a, b)
+            joins += a != b
+    return joins
+
+
+@inlined
+def _root(parents: np.ndarray, member: int) -> int:
+    while parents[member] != member:
+        parents[member] = parents[parents[member]]
+        member = parents[member]
+    return member
+
+
+@kernel
+def number_sets(parents: Ids) -> None:
+    """Replace each parent by the number of its set, in order of the sets' least members."""
     count = 0
-    for member in range(len(labels)):
-        if labels[member] == member:
-            labels[member] = count
+    for member in range(len(parents)):
+        if parents[member] == member:
+            parents[member] = count
             count += 1
         else:
-            labels[member] = labels[labels[member]]
-    return count
+            parents[member] = parents[parents[member]]

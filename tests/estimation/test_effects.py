@@ -4,10 +4,8 @@ import pyfixest as pf
 import pytest
 from formulaic import model_matrix
 from numpy.testing import assert_allclose
-from scipy.sparse import linalg
 
 import streamreg as sr
-from streamreg.estimation import level_equations
 from tests import dense
 from tests.reference import refused, write_split
 
@@ -127,15 +125,6 @@ def test_new_levels_arrive_in_an_update():
     frame, formula = panel("connected").sort_values("worker"), "y ~ x | worker + firm"
     updated = sr.Accumulator(formula).update(frame.iloc[:1500]).update(frame.iloc[1500:])
     assert_allclose(updated.result().to_frame(), sr.ols(formula, frame).to_frame(), rtol=1e-10)
-
-
-def test_a_solve_that_does_not_converge_is_an_error(monkeypatch):
-    def two_steps(*args, **options):
-        return linalg.cg(*args, **options | {"maxiter": 2})
-
-    monkeypatch.setattr(level_equations, "cg", two_steps)
-    with refused("did not converge"):
-        sr.ols("y ~ x | worker + firm", panel("chain"))
 
 
 @pytest.mark.parametrize("weights", [None, "w"])

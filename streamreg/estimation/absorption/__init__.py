@@ -1,0 +1,148 @@
+"""Absorbed fixed effects, by the Frisch-Waugh-Lovell theorem, from the state alone.
+
+With D the indicators of all the effects, each column a of the design has its own effects α, which
+solve DᵀD α = Dᵀa. The left side is counts of pairs of levels and the right is sums by level.
+Least squares on the columns a - Dα then gives the coefficients.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+from math import prod
+
+import numpy as np
+
+from streamreg.design.coding import Coding, require_rows
+from streamreg.design.terms import Term, term_name
+from streamreg.errors import StreamregError
+from streamreg.estimation.absorption.crossing import Crossing
+from streamreg.estimation.absorption.equations import MOST_REFINEMENTS, LevelEquations
+from streamreg.estimation.effects import Effect, Effects
+from streamreg.estimation.elimination import eliminate
+from streamreg.estimation.gram import Gram
+from streamreg.estimation.overlap import Overlap
+from streamreg.kernels.effects import copy_sums, cross_products
+from streamreg.kernels.extended import add
+from streamreg.passes.blas import single_threaded
+from streamreg.statistics.labels import Index
+from streamreg.statistics.moments import Key, Moments
+from streamreg.statistics.state import State
+
+#: The rank is sought with as many null vectors as cost this many pairs of levels, within limits.
+_RANK_EFFORT = 1 << 26
+_FEWEST_DRAWS, _MOST_DRAWS = 8, 256
+#: With fewer pairs of levels than this, residuals in double-double cost too little to avoid.
+_FEW_PAIRS = 1 << 20
+
+
+def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
+    moments = require_rows(state).about(coding.placement.origin)
+    terms = [_effect(coding, moments, term) for term in coding.design.formula.absorbed]
+    sums = [_level_sums(coding, moments, effect) for effect in terms]
+    by_size = sorted(range(len(terms)), key=lambda effect: -terms[effect].size)
+    crossings = [_crossing(coding, moments, terms, a, b) for a, b in combinations(by_size, 2)]
+    equations = LevelEquations([right[:, -1].copy() for right in sums], crossings)
+    with single_threaded():
+        solution, within = _remove_effects(equations, sums, gram)
+        overlap = _overlap(equations)
+    cells = {key: len(table.sums) for key, table in moments.tables.items()}
+    return Effects(coding, terms, solution, within, overlap, cells, state.rounding)
+
+
+def _remove_effects(
+    equations: LevelEquations, sums: Sequence[np.ndarray], gram: Gram
+) -> tuple[list[np.ndarray], Gram]:
+    """The effects in each column, and the products of what they leave."""
+    squares = gram.squares[0]
+    scales = np.sqrt(squares / np.where(gram.weights[0] > 0, gram.weights[0], 1))
+
+    def is_good(least: np.ndarray) -> bool:
+        """Whether the solution is close, and leaves each column more than `least` squares."""
+        remainders = eliminate(within, len(squares) - 1).remainders[0, 0]
+        is_large = bool((remainders > least)[:-1].all())
+        return is_large and equations.suits_each_level(residuals, scales)
+
+    solution, residuals = equations.solve([right[:, :, 0] for right in sums])
+    if equations.is_easy and _pairs(equations) >= _FEW_PAIRS:
+        # Rounding in float64 is in proportion to the effects, which may be large and cancel.
+        sizes = sum(
+            np.einsum("i,ij,ij->j", weights[:, 0], values, values)
+            for weights, values in zip(equations.weights, solution, strict=True)
+        )
+        within = _within(gram, solution, sums, residuals)
+        if is_good(1e-2 * np.maximum(sizes, squares)):
+            return solution, within
+    for refinement in range(MOST_REFINEMENTS):
+        if refinement:
+            equations.refine(solution, residuals)
+        residuals = equations.residuals(sums, solution)
+        within = _within(gram, solution, sums, residuals)
+        if (equations.is_easy or refinement) and is_good(1e-6 * squares):
+            break
+    return solution, within
+
+
+def _within(
+    gram: Gram,
+    solution: Sequence[np.ndarray],
+    sums: Sequence[np.ndarray],
+    residuals: Sequence[np.ndarray],
+) -> Gram:
+    """(A - Dα)ᵀ(A - Dα), whose error is of second order in that of α."""
+    products = gram.products[0, 0], gram.products[0, 1]
+    for effects, right, residual in zip(solution, sums, residuals, strict=True):
+        half = cross_products(effects, right, residual) / -2
+        products = add(add(products, (half[0], half[1])), (half[0].T, half[1].T))
+    return replace(gram, products=np.stack(products)[None])
+
+
+def _pairs(equations: LevelEquations) -> int:
+    return sum(crossing.weights.size for crossing in equations.crossings)
+
+
+def _overlap(equations: LevelEquations) -> Overlap:
+    sizes = [len(weights) for weights in equations.weights]
+    sets = {frozenset((c.a, c.b)): c.sets() for c in equations.crossings}
+    most = min(max(_RANK_EFFORT // (1 + _pairs(equations)), _FEWEST_DRAWS), _MOST_DRAWS)
+    draw = partial(equations.null_vectors, np.random.default_rng(0))
+    return Overlap(sizes, sets).completed(draw, most)
+
+
+def _crossing(
+    coding: Coding, moments: Moments, terms: Sequence[Effect], a: int, b: int
+) -> Crossing:
+    key = tuple(sorted({*terms[a].key, *terms[b].key}))
+    rows, columns = (_cell_levels(coding, moments, key, terms[effect]) for effect in (a, b))
+    return Crossing.of_pairs(a, b, (rows, columns), moments.tables[key].sums[:, 0])
+
+
+def _effect(coding: Coding, moments: Moments, term: Term) -> Effect:
+    key = coding.design.key(term)
+    grid = tuple(len(coding.levels[factor]) for factor in key)
+    if len(key) == 1:
+        return Effect(term, key, grid)
+    if prod(grid) >= 2**62:
+        raise StreamregError(f"{term_name(term)!r} joins too many levels. Store it as one column.")
+    places = np.ravel_multi_index(coding.placement.positions(moments, key, key), grid)
+    return Effect(term, key, grid, Index(np.sort(places)))
+
+
+def _cell_levels(coding: Coding, moments: Moments, table: Key, effect: Effect) -> np.ndarray:
+    """An effect's level in each cell of a table."""
+    return effect.level(coding.placement.positions(moments, table, effect.key))
+
+
+def _level_sums(coding: Coding, moments: Moments, effect: Effect) -> np.ndarray:
+    """DᵀWA for one effect, as (levels, columns, 2) double-doubles."""
+    placement = coding.placement
+    sums = np.zeros((effect.size, placement.size, 2))
+    for key, slots in placement.slots.items():
+        table = tuple(sorted({*effect.key, *key}))
+        levels, columns = (
+            _cell_levels(coding, moments, table, effect),
+            placement.columns(moments, table, key),
+        )
+        pairs = moments.layout.locate(table, 0, slots.numerics)
+        copy_sums(moments.tables[table].sums, pairs, levels, columns, sums)
+    return sums

@@ -1,0 +1,66 @@
+"""The block of DᵀD between two effects: the weight of the rows in each pair of their levels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from streamreg.estimation.overlap import Sets
+from streamreg.kernels.effects import join_columns, number_sets
+
+#: An effect of at most this many levels is kept dense, if that takes little more room.
+FEW_LEVELS = 64
+_STRIP_ROWS = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class Crossing:
+    #: The effects of its rows and of its columns. The first has at least as many levels.
+    a: int
+    b: int
+    #: A dense or CSR matrix, and the low parts of its entries if they are double-doubles.
+    weights: Any
+    low_parts: Any = None
+
+    @classmethod
+    def of_pairs(
+        cls, a: int, b: int, pairs: tuple[np.ndarray, np.ndarray], sums: np.ndarray
+    ) -> Self:
+        """From the levels of each pair that occurs, and its weight as (pairs, 1 or 2) parts."""
+        high = sparse.coo_array((sums[:, 0], pairs))
+        low = sparse.coo_array((sums[:, 1], pairs)) if sums[:, 1:].any() else None
+        return cls(a, b, high.toarray() if _is_dense(high.shape, high.nnz) else high.tocsr(), low)
+
+    @classmethod
+    def of_counts(cls, a: int, b: int, counts: np.ndarray) -> Self:
+        is_dense = _is_dense(counts.shape, int(np.count_nonzero(counts)))
+        return cls(a, b, (counts if is_dense else sparse.csr_array(counts)).astype(float))
+
+    @property
+    def is_dense(self) -> bool:
+        return isinstance(self.weights, np.ndarray)
+
+    def strips(self) -> Iterator[tuple[slice, Any]]:
+        """Some rows at a time, as CSR."""
+        for start in range(0, self.weights.shape[0], _STRIP_ROWS):
+            rows = slice(start, start + _STRIP_ROWS)
+            yield rows, sparse.csr_array(self.weights[rows])
+
+    def sets(self) -> Sets:
+        """Columns that share a row are connected, and a row is in the set of its columns."""
+        first = np.zeros(self.weights.shape[0], np.int32)
+        labels = np.arange(self.weights.shape[1], dtype=np.int32)
+        count = len(labels)
+        for rows, strip in self.strips():
+            first[rows] = strip.indices[strip.indptr[:-1]]
+            count -= join_columns(strip.indptr, strip.indices, labels)
+            if count == 1:
+                break
+        number_sets(labels)
+        return Sets(count, {self.a: labels[first], self.b: labels})
+
+
+def _is_dense(shape: tuple[int, ...], pairs: int) -> bool:
+    return shape[1] <= FEW_LEVELS and shape[0] * shape[1] <= 4 * pairs
