@@ -50,7 +50,7 @@ class BoundDesign:
             is_text = self.design.kinds[key] == TEXT
             # Rows from memory may have given the column text too.
             if is_text != (key in text) and (key in text or 0 < len(files) == len(origins)):
-                bound = bound._rekeyed(key, Kind("numeral") if is_text else TEXT, files)
+                bound = bound._rekeyed(key, Kind("numeric text") if is_text else TEXT, files)
         return bound
 
     def completed_by(self, other: "BoundDesign") -> "BoundDesign":

@@ -48,5 +48,5 @@ def check_terms(formula: Formula, kind: Callable[[Variable], Kind]) -> None:
 def check_weights(definition: Definition, kinds: Mapping[str, Kind]) -> None:
     for option in ("weights", "frequency"):
         name = getattr(definition, option)
-        if name and kinds[name].sort not in ("number", "numeral", "boolean", "unknown"):
+        if name and kinds[name].sort not in ("number", "numeric text", "boolean", "unknown"):
             raise StreamregError(f"{option} needs numbers, but {name!r} is {kinds[name]}.")

@@ -59,7 +59,7 @@ class Value(NamedTuple):
         if pa.types.is_decimal(data.type) and data.type.scale == 0:
             with suppress(pa.ArrowInvalid):
                 data = data.cast(pa.int64())
-        if pa.types.is_integer(data.type) or self.kind.sort == "numeral":
+        if pa.types.is_integer(data.type) or self.kind.sort == "numeric text":
             values = arrays.numbers(data)
             return values if values.dtype.kind in "iu" else None
         return None
@@ -119,7 +119,7 @@ def _apply(operation: str, values: list[Value]) -> Value:
     if operation == "isna":
         return Value(BOOLEAN, pc.is_null(first.data, nan_is_null=True))
     if operation in TEXT_FUNCTIONS:
-        if first.is_constant or first.kind.sort not in ("text", "numeral", "unknown"):
+        if first.is_constant or first.kind.sort not in ("text", "numeric text", "unknown"):
             raise StreamregError(f"{operation}() needs a column of text.")
         return Value(TEXT, arrays.changed_text(first.data, TEXT_FUNCTIONS[operation]))
     if operation == "where":
@@ -198,7 +198,7 @@ def _as_ranks(left: Value, right: Value) -> tuple[Value, Value]:
 
 
 def _ranks(value: Value, levels: tuple[str, ...]) -> Any:
-    if value.kind.sort not in ("text", "numeral"):
+    if value.kind.sort not in ("text", "numeric text"):
         raise StreamregError(f"{value.kind} cannot be compared with text. Check the quotes.")
     if value.is_constant:
         if value.data in levels:
@@ -231,7 +231,7 @@ def _beside_text(value: Value, other: Value) -> Any:
     """One side of a comparison with text, in a type that matches the other."""
     if value.kind.sort in _TIMES and other.is_constant:
         return _in_utc(value.data) if value.kind.zone else value.data
-    if value.kind.sort not in ("text", "numeral"):
+    if value.kind.sort not in ("text", "numeric text"):
         raise StreamregError(f"{value.kind} cannot be compared with text. Check the quotes.")
     if not value.is_constant:
         return value.data.cast(_BYTES)

@@ -11,8 +11,10 @@ from streamreg.errors import StreamregError, listed
 from streamreg.sources.base import NUMERIC_TEXT, STRAY
 from streamreg.sources.categories import declared_categories, is_sorted, orders_agree
 
-#: A "numeral" is text that spells numbers, and "unknown" a column seen only as nulls.
-Sort = Literal["number", "numeral", "boolean", "text", "date", "timestamp", "duration", "unknown"]
+#: "numeric text" spells numbers, and "unknown" is a column seen only as nulls.
+Sort = Literal[
+    "number", "numeric text", "boolean", "text", "date", "timestamp", "duration", "unknown"
+]
 
 _UTC = {"utc", "etc/utc", "+00:00", "z"}
 
@@ -49,8 +51,8 @@ class Kind:
             return f"categories in the order {listed(self.levels)}"
         if self.stray:
             return f"text ({self.stray})"
-        if self.sort in ("text", "unknown"):
-            return "text" if self.sort == "text" else "only nulls"
+        if self.sort in ("text", "numeric text", "unknown"):
+            return "only nulls" if self.sort == "unknown" else self.sort
         zone = f" in {self.zone or 'no time zone'}" if self.sort == "timestamp" else ""
         return f"{'categories of ' if self.categorical else ''}{self.sort}s{zone}"
 
@@ -58,7 +60,7 @@ class Kind:
     def arrow_type(self) -> pa.DataType:
         """A type of this kind."""
         return {
-            "numeral": pa.string(),
+            "numeric text": pa.string(),
             "boolean": pa.bool_(),
             "text": pa.string(),
             "date": pa.date32(),
@@ -83,7 +85,9 @@ def kind_of(field: pa.Field, source: str) -> Kind:
 def _stored_kind(field: pa.Field, source: str) -> Kind:
     stored, coded = value_type(field.type), types.is_dictionary(field.type)
     if is_text(stored):
-        return Kind("numeral") if NUMERIC_TEXT.items() <= (field.metadata or {}).items() else TEXT
+        return (
+            Kind("numeric text") if NUMERIC_TEXT.items() <= (field.metadata or {}).items() else TEXT
+        )
     if types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored):
         return Kind("number", coded)
     if types.is_boolean(stored):

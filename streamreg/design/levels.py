@@ -76,7 +76,7 @@ def level_order(kind: Kind, values: Sequence[Any]) -> list[int] | None:
         # Levels that only later data has come last.
         ranks = {composed(level): rank for rank, level in enumerate(kind.levels)}
         return sorted(positions, key=lambda at: ranks.get(str(values[at]), len(ranks)))
-    if kind.sort == "numeral" and all(map(_is_number, values)):  # month=9 before month=10
+    if kind.sort == "numeric text" and all(map(_is_number, values)):  # month=9 before month=10
         return sorted(positions, key=lambda at: float(values[at]))
     return None
 

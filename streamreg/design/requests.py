@@ -10,7 +10,7 @@ from streamreg.design.pruning import may_match
 from streamreg.sources.base import Request
 
 #: The sorts that a source may come to deliver otherwise than it first did.
-_TYPED = ("text", "numeral", "date", "timestamp")
+_TYPED = ("text", "numeric text", "date", "timestamp")
 
 
 def request_for(

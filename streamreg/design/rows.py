@@ -214,13 +214,13 @@ def _conform_column(
             "null or with a real time, as DuckDB's CASE WHEN isfinite(t) THEN t END does."
         )
     match kind.sort, found.sort:
-        case "number", "numeral":
+        case "number", "numeric text":
             return arrays.parse_numeric_text(array)
-        case "numeral", "number":
+        case "numeric text", "number":
             return array.cast(pa.string())
-        case "text", "numeral":
+        case "text", "numeric text":
             return array
-        case "numeral", "text" if field.name not in design.arithmetic:
+        case "numeric text", "text" if field.name not in design.arithmetic:
             return array
         case "timestamp", "timestamp" if kind.zone and found.zone:
             if kind.zone == found.zone or field.name not in design.zoned:

@@ -84,7 +84,7 @@ def _key(coding: Coding, moments: Moments, variable: Variable, state: State) -> 
     levels = coding.levels[factor]
     codes = Index(levels).find(moments.tables[grouped].cells[grouped.index(factor)])
     values = label_values(design, variable, levels, state.rounding)
-    if variable.expression.operation == "column" and design.kind(variable).sort == "numeral":
+    if variable.expression.operation == "column" and design.kind(variable).sort == "numeric text":
         # The folder month=9 comes before month=10.
         import pandas as pd
 

@@ -14,6 +14,12 @@ from streamreg.store.records import Part
 FORMAT_VERSION = 2
 
 
+def _rename_numerals(head: dict[str, Any]) -> None:
+    for kind in head["binding"]["kinds"].values() if head["binding"] else ():
+        if kind["sort"] == "numeral":
+            kind["sort"] = "numeric text"
+
+
 def _settle_archived(part: dict[str, Any]) -> None:
     """The user has answered for an archived file, so its rows are not sought in other files."""
     if part["status"] == "archived":
@@ -23,6 +29,7 @@ def _settle_archived(part: dict[str, Any]) -> None:
 #: The version that each step starts from, its table, and what it does to a value's parsed JSON.
 #: The JSON of a packed value is its first line.
 _STEPS: list[tuple[int, str, Callable[[Any], None]]] = [
+    (1, "head", _rename_numerals),
     (1, "parts", _settle_archived),
 ]
 

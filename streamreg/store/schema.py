@@ -42,7 +42,7 @@ class MethodRecord:
 @dataclass
 class KindRecord:
     sort: Literal[
-        "number", "numeral", "boolean", "text", "date", "timestamp", "duration", "unknown"
+        "number", "numeric text", "boolean", "text", "date", "timestamp", "duration", "unknown"
     ]
     categorical: bool
     zone: str | None

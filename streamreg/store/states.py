@@ -117,7 +117,7 @@ def _check_labels(columns: Sequence[Labels], sort: str) -> None:
     """Every table of a factor must have the same levels, of the factor's kind."""
     keys = np.concatenate([column.keys for column in columns])
     vocabulary: Sequence[Any] | None = columns[0].vocabulary
-    is_text = sort in ("text", "numeral")
+    is_text = sort in ("text", "numeric text")
     if vocabulary is not None:
         sound = (
             (is_text or sort == "number")
