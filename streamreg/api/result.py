@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from streamreg.postfit.predictions.uncertainty import Uncertainty
     from streamreg.presentation.charts import Record
 
+_SMALL_COVARIANCE = 100
 _MEASURES = (
     *("nobs", "df_model", "df_resid", "scale", "ssr", "ess", "centered_tss", "uncentered_tss"),
     *("rsquared", "rsquared_adj", "llf", "aic", "bic", "fvalue", "f_pvalue"),
@@ -162,14 +163,20 @@ class Result(Shown, Versioned):
         notes += row_notes(self._statistics.design.definition, self._statistics.state)
         return summarise_fit(self._estimate, self._tests, self._overall_test, notes, alpha)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The attributes by name, in Python's own types."""
+    def to_dict(self, cov_params: bool = False) -> dict[str, Any]:
+        """The attributes by name, in Python's own types.
+
+        Past 100 coefficients their covariance matrix would dwarf the rest, and is given on request.
+        """
         estimate, covariance, tests = self._estimate, self._covariance, self._tests
 
         def named(values: np.ndarray) -> dict[str, Any]:
             return dict(zip(estimate.names, values.tolist(), strict=True))
 
-        rows = zip(estimate.names, estimate.covariance_matrix(covariance), strict=True)
+        matrix = {}
+        if cov_params or len(estimate.names) <= _SMALL_COVARIANCE:
+            rows = zip(estimate.names, estimate.covariance_matrix(covariance), strict=True)
+            matrix["cov_params"] = {name: named(row) for name, row in rows}
         clusters = dict(zip(covariance.method.cluster, covariance.clusters, strict=True))
         return {
             "formula": self.formula,
@@ -184,7 +191,7 @@ class Result(Shown, Versioned):
                 name: getattr(self, name)
                 for name in ("cov_type", "not_estimable", "n_missing", "missing")
             },
-            "cov_params": {name: named(row) for name, row in rows},
+            **matrix,
             **({"n_clusters": clusters} if clusters else {}),
             **estimate.extras(covariance),
             "notes": self.notes,

@@ -24,6 +24,12 @@ class Showable(Protocol):
 def add_output(parser: ArgumentParser) -> None:
     add_json(parser)
     group = parser.add_argument_group("further results")
+    group.add_argument(
+        "--cov-params",
+        action="store_true",
+        default=None,
+        help="with --json, the covariance matrix even past 100 coefficients",
+    )
     group.add_argument("--submodel", metavar="FORMULA", help="show the fit of some of the terms")
     group.add_argument("--test", metavar="HYPOTHESIS", help="an F test, such as 'a = b, c = 0'")
     group.add_argument("--anova", type=int, choices=(1, 2), help="a table of this type, by term")
@@ -48,10 +54,13 @@ def show(
     from streamreg.estimation.covariance import CovarianceOptions
 
     options = given(args, CovarianceOptions)
+    if args.cov_params and not args.json:
+        raise StreamregError("--cov-params applies to --json. Add that, or drop it.")
+    whole_matrix = {"cov_params": True} if args.cov_params else {}
     if statistics.design.definition.by:
         from streamreg.api.grouped import grouped_result
 
-        for flag in ("submodel", "test", "anova", "diagnostics", *options):
+        for flag in ("cov_params", "submodel", "test", "anova", "diagnostics", *options):
             if getattr(args, flag) is not None:
                 raise StreamregError(f"--{flag.replace('_', '-')} does not go with a fit by group.")
         fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {
@@ -62,7 +71,10 @@ def show(
         fits = {name: (result, _further(result, args)) for name, result in results.items()}
     extras = extras or {}
     if args.json:
-        objects = {name: fit.to_dict() | _as_dicts(more) for name, (fit, more) in fits.items()}
+        objects = {
+            name: fit.to_dict(**whole_matrix) | _as_dicts(more)
+            for name, (fit, more) in fits.items()
+        }
         whole = {"responses": objects} if len(objects) > 1 else next(iter(objects.values()))
         print(to_json(whole | _as_dicts(extras)))
     else:

@@ -212,13 +212,6 @@ class Design:
         definition = replace(self.definition, cluster=(*self.definition.cluster, *new))
         return replace(self, definition=definition, kinds=_kinds(new, source) | dict(self.kinds))
 
-    def for_prediction(self) -> "Design":
-        """This design for rows that need no response, weight or cluster, and pass any filter."""
-        formula = replace(self.formula, responses=(), instruments=())
-        definition = Definition(self.definition.formula, by=self.definition.by)
-        kinds = {name: self.kinds[name] for name in _required(definition, formula)}
-        return replace(self, definition=definition, formula=formula, kinds=kinds)
-
     @cached_property
     def objections(self) -> tuple[str, ...]:
         """Why the formula would not be fitted as it was meant."""

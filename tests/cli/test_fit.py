@@ -120,3 +120,16 @@ def test_running_out_of_memory_is_one_message(data, monkeypatch, capsys):
     monkeypatch.setattr("streamreg.design.scan.measure", lambda *_: np.zeros(1 << 58))
     assert main(["fit", "y ~ x", data]) == 1
     assert capsys.readouterr().err.startswith("streamreg: The process ran out of memory.")
+
+
+def test_a_large_covariance_matrix_is_printed_on_request(tmp_path, capsys):
+    number = np.arange(600)
+    data = str(write(tmp_path / "data.parquet", {"y": np.sin(number), "k": number % 101}))
+
+    def matrix(formula, *flags):
+        assert main(["fit", formula, data, "--json", *flags]) == 0
+        return json.loads(capsys.readouterr().out).get("cov_params")
+
+    assert len(matrix("y ~ C(k % 100)")) == 100
+    assert matrix("y ~ C(k)") is None
+    assert matrix("y ~ C(k)", "--cov-params") == sr.ols("y ~ C(k)", data).cov_params().to_dict()
