@@ -9,7 +9,7 @@ from math import isfinite
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from streamreg.store.schema import RECORDS
+from streamreg.store.schema import RECORDS, TRANSIENT
 
 T = TypeVar("T")
 Reader = Callable[[Any], Any]
@@ -59,8 +59,9 @@ def _defaults(kind: type) -> dict[str, Any]:
 
 @cache
 def _unstored(kind: type) -> dict[str, Any]:
-    stored = _defaults(RECORDS.get(kind, kind))
-    return {name: default for name, default in _defaults(kind).items() if name not in stored}
+    """The fields of a class that its record has overlooked, with their defaults."""
+    known = {*_defaults(RECORDS.get(kind, kind)), *TRANSIENT.get(kind, ())}
+    return {name: default for name, default in _defaults(kind).items() if name not in known}
 
 
 @cache

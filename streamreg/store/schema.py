@@ -145,3 +145,6 @@ RECORDS: dict[type, type] = {
     Pending: PendingRecord,
     Step: StepRecord,
 }
+
+#: The fields that are left out on purpose. A stray cell is only for messages, and is a row's data.
+TRANSIENT: dict[type, set[str]] = {Kind: {"stray"}}

@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import fields, make_dataclass
+from dataclasses import fields, make_dataclass, replace
 from typing import get_type_hints
 
 import numpy as np
@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import streamreg as sr
+from streamreg.design.kinds import TEXT
 from streamreg.estimation.covariance import Method
 from streamreg.model.fingerprints import fingerprint, fingerprints_match
 from streamreg.statistics.state import State
@@ -21,7 +22,7 @@ from streamreg.store import database
 from streamreg.store.codec import dumps, loads
 from streamreg.store.ledger import Ledger
 from streamreg.store.packing import pack, unpack
-from streamreg.store.schema import RECORDS
+from streamreg.store.schema import RECORDS, TRANSIENT
 from streamreg.store.states import decode_state, encode_state
 from tests.reference import assert_same, refused
 from tests.store.make_fixture import FOLDER, FORMULA, OPTIONS, year
@@ -77,7 +78,12 @@ def test_every_field_of_a_state_is_saved_to_the_bit():
 
 @pytest.mark.parametrize("kind", RECORDS)
 def test_every_field_of_a_class_has_its_place_in_its_record(kind):
-    assert get_type_hints(kind) == get_type_hints(RECORDS[kind])
+    hints = {k: v for k, v in get_type_hints(kind).items() if k not in TRANSIENT.get(kind, ())}
+    assert hints == get_type_hints(RECORDS[kind])
+
+
+def test_a_kind_is_saved_without_the_cell_that_explains_it():
+    assert dumps(replace(TEXT, stray="row 3 has 'private'")) == dumps(TEXT)
 
 
 def test_a_field_is_added_without_changing_earlier_values_and_is_never_lost(monkeypatch):
