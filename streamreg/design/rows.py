@@ -215,6 +215,7 @@ def _conform_column(
         )
     match kind.sort, found.sort:
         case "number", "numeric text":
+            _refuse_merged_codes(array, field.name, source)
             return arrays.parse_numeric_text(array)
         case "numeric text", "number":
             return array.cast(pa.string())
@@ -231,3 +232,15 @@ def _conform_column(
         f"Column {field.name!r} holds {found} in {source}, but {kind} in the model's first data. "
         "Store it the same way everywhere."
     )
+
+
+def _refuse_merged_codes(array: pa.Array, name: str, source: str) -> None:
+    """The first rows showed plain numbers, but as numbers 0110 and 110 would be one level."""
+    from streamreg.sources.formats.spellings import padded_twin  # It imports Arrow's functions.
+
+    if code := padded_twin(getattr(array, "dictionary", array)):
+        raise StreamregError(
+            f"Column {name!r} of {source} has {code!r}, and the same number with other leading "
+            "zeros. If they are one level, spell them alike. If not, put the column's values in "
+            "quotes, leave other numbers bare, and create any saved model anew."
+        )

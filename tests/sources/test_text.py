@@ -279,6 +279,7 @@ def test_marks_of_missing_text(save, content, labels):
     [
         (['"0110"', '"110"', '"250.1"', '"250.10"'], 4),
         (["0110", "110", "7"], 3),
+        (["0110", "00110", "7"], 3),
         (["12", "12.0", "007", "0", "0.0", "0.5", ".5"], 4),
     ],
 )
@@ -314,3 +315,16 @@ def test_the_same_bits_on_any_number_of_workers(save):
     with dask.config.set(num_workers=3):
         threaded = sr.ols("y ~ x + g", files, scheduler="threads")
     assert threaded.params.equals(sr.ols("y ~ x + g", files, scheduler="sync").params)
+
+
+def test_a_late_code_is_not_merged_with_its_twin(save):
+    path = save("y,code\n" + "1,110\n2,7\n" * 1500 + "3,0110\n")
+    with pytest.raises(StreamregError, match=r"'code' of .*a.csv has '0110'"):
+        sr.ols("y ~ C(code)", path)
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_row_names_can_be_used_by_name(save, quote):
+    path = save(",y\n" + "".join(f"{quote}{n % 3}{quote},{n * n}\n" for n in range(9)))
+    assert len(sr.ols("y ~ column0", path).params) == 2
+    assert len(sr.ols("y ~ C(column0)", path).params) == 3

@@ -22,7 +22,7 @@ from streamreg.sources.formats.spellings import MARKS, WORDS
 from streamreg.sources.storage import DataFile, Storage, unreachable
 
 #: A row may be as long as a block, and the header must end within the head.
-_BLOCK_BYTES, _HEAD_BYTES = 1 << 23, 1 << 20
+BLOCK_BYTES, _HEAD_BYTES = 1 << 23, 1 << 20
 Types = Mapping[int, pa.DataType]
 
 
@@ -59,11 +59,11 @@ class TextFile:
             raise unreachable(self.path, error) from None
 
     def tables(
-        self, types: Types, decimal: str = ".", step: int = _BLOCK_BYTES
+        self, types: Types, decimal: str = ".", step: int = BLOCK_BYTES
     ) -> Iterator[list[pa.Array]]:
         """Some columns of each block: in their types if Arrow can read them so, else as text."""
         whole = self._head if len(self._head) < _HEAD_BYTES else b""
-        buffer = np.empty(len(whole) + 1 if whole else 2 * _BLOCK_BYTES + 1, np.uint8)
+        buffer = np.empty(len(whole) + 1 if whole else 2 * BLOCK_BYTES + 1, np.uint8)
         text, separator = buffer.data, ord(self.dialect.separator)
         with self._opened(whole) as stream:
             line, size = 1 + _lines(stream.read(self.dialect.start)), 0
@@ -124,10 +124,10 @@ class TextFile:
                 f"{count} fields, not {self._width}. Give every row the same number, quote values "
                 "that hold the separator, and keep one table to a file."
             )
-        if len(text) - end > (0 if is_last else _BLOCK_BYTES):
+        if len(text) - end > (0 if is_last else BLOCK_BYTES):
             raise StreamregError(
                 f"{where} has a quote that is not closed at the end of its value, or a row of over "
-                f'{_BLOCK_BYTES >> 20} MiB. Close it, and write a quote inside quotes as "".'
+                f'{BLOCK_BYTES >> 20} MiB. Close it, and write a quote inside quotes as "".'
             )
         spaces = rb"(?<![^%b\r\n]) *(%b)|(?<![^\r\n])[ \t]+(?=[\r\n])" % (separator, QUOTED)
         is_spaced = re.search(rb'(?:\A|[\r\n])[ \t]+[\r\n"]|%b +"' % re.escape(separator), text)

@@ -155,11 +155,16 @@ def are_plain_numbers(cells: pa.Array) -> bool:
     return False
 
 
-def are_codes(values: pa.Array) -> bool:
-    """Whether leading zeros alone tell some numbers apart, as they do 0110 and 110."""
-    padded = values.filter(matches(values, r"0\d.*")).unique()
+def padded_twin(values: pa.Array) -> str | None:
+    """A number that only its leading zeros tell from another, as they do 0110 from 110."""
+    if not len(padded := values.filter(matches(values, r"0\d.*")).unique()):
+        return None
     unpadded = pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
-    return len(unpadded.unique()) < len(padded) or bool(pc.is_in(unpadded, values).true_count)
+    if len(twins := padded.filter(pc.is_in(unpadded, values))):
+        return twins[0].as_py()
+    codes = unpadded.dictionary_encode().indices  # They count up from 0 until one repeats.
+    repeats = np.flatnonzero(np.from_dlpack(codes) != np.arange(len(codes)))
+    return padded[repeats[0]].as_py() if len(repeats) else None
 
 
 def flaw(values: pa.Array, spelling: Spelling) -> tuple[str, str] | None:

@@ -13,7 +13,7 @@ from streamreg.sources.batching import sliced
 from streamreg.sources.columns import INDEX, positions, respelled
 from streamreg.sources.dictionaries import encoded
 from streamreg.sources.formats import spellings
-from streamreg.sources.formats.blocks import TextFile
+from streamreg.sources.formats.blocks import BLOCK_BYTES, TextFile
 from streamreg.sources.formats.spellings import (
     EMPTY,
     LABEL,
@@ -93,16 +93,20 @@ class _Sheet(TextFile):
         self._number = spellings.DECIMAL_COMMA if self._commas else spellings.NUMBER
 
     def _cells(self, *columns: int) -> Iterator[list[pa.Array]]:
-        return self.tables(dict.fromkeys(columns, pa.string()), step=2 * _SAMPLE_BYTES)
+        """Some columns as text, in blocks of about as many rows as the sample."""
+        step = min(max(_SAMPLE_ROWS * 8 * len(self.names), 1 << 17), BLOCK_BYTES)
+        return self.tables(dict.fromkeys(columns, pa.string()), step=step)
 
     def field(self, at: int, spelling: Spelling) -> pa.Field:
-        marks, cells = NUMERIC_TEXT if spelling is LABEL else {}, self.sample[at]
-        if spelling is self.text and 2 * matches(cells, LABEL.pattern).true_count > len(cells):
+        marks, cells = None, self.sample[at]
+        if spelling is LABEL:
+            marks = NUMERIC_TEXT
+        elif not self.dialect.header[at]:  # R's row names, or pandas' index
+            marks = INDEX
+        elif spelling is self.text and 2 * matches(cells, LABEL.pattern).true_count > len(cells):
             stray = LABEL.misfit(cells)
             marks = {STRAY: f"{self._place(at, stray)} has {stray[:60]!r}".encode()}
-        # R's row names and pandas' index are written under an empty heading.
-        marks = marks if self.dialect.header[at] else INDEX
-        return pa.field(self.names[at], spelling.type, metadata=marks or None)
+        return pa.field(self.names[at], spelling.type, metadata=marks)
 
     def spelling(self, at: int, needed: bool, is_text: bool = False) -> Spelling:
         if not self._commas and spellings.are_plain_numbers(self.sample[at]):
@@ -123,7 +127,8 @@ class _Sheet(TextFile):
 
     def has_codes(self, at: int) -> bool:
         values = without(self.sample[at])
-        return (at in self.dialect.quoted or spellings.are_codes(values)) and LABEL.fits(values)
+        is_marked = at in self.dialect.quoted or spellings.padded_twin(values) is not None
+        return is_marked and LABEL.fits(values)
 
     def _doubtful_word(self, at: int) -> str | None:
         """A word such as NA that a column of text shares with one of numbers."""
@@ -135,7 +140,7 @@ class _Sheet(TextFile):
         """Some columns' values in every row. The first column is searched for a row of totals."""
         types = {at: pa.string() for at in (0, *chosen)}
         types |= {at: pa.float64() for at in chosen if chosen[at] is self._number}
-        fields = {at: self.field(at, spelling) for at, spelling in chosen.items()}
+        fields = [self.field(at, spelling) for at, spelling in chosen.items()]
         totals: list[str] = []
         for table in self.tables(types, "," if self._commas else "."):
             if table[0].type == pa.string() and not totals:
@@ -143,11 +148,10 @@ class _Sheet(TextFile):
                 if totals and self._has_sums():
                     raise self._refusal(0, totals[0], "{}, a row of totals. Delete that row.")
             cells = dict(zip(types, table, strict=True))
-            batch = pa.record_batch(table[:1], ["first"]).select([])  # keeps the number of rows
-            for at, spelling in chosen.items():
-                column = self._converted(at, spelling, cells[at])
-                batch = batch.append_column(fields[at].with_type(column.type), column)
-            yield batch
+            columns = [self._converted(at, spelling, cells[at]) for at, spelling in chosen.items()]
+            schema = pa.schema(f.with_type(c.type) for f, c in zip(fields, columns, strict=True))
+            rows_only = pa.record_batch(table[:1], ["first"]).select([])
+            yield pa.record_batch(columns, schema=schema) if columns else rows_only
 
     def _converted(self, at: int, spelling: Spelling, cells: pa.Array) -> pa.Array:
         """Each distinct cell is read once."""
