@@ -12,12 +12,12 @@ import numpy as np
 from streamreg.api.attributes import Forwarded
 from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
-from streamreg.design.coding import code_columns
 from streamreg.design.compatibility import Feature
-from streamreg.errors import StreamregError, warn
+from streamreg.errors import Caveat, StreamregError, warn
 from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.groups import STATUSES, GroupFits, Groups, fit_groups, sorted_groups
 from streamreg.estimation.inference import TTests
+from streamreg.estimation.references import coding_for_groups
 from streamreg.estimation.windows import windows
 from streamreg.presentation.grouped import exact_notes, groups_as_dict, summarise_groups
 from streamreg.presentation.shown import Shown
@@ -122,7 +122,8 @@ class GroupedResult(Shown, Versioned):
 
     @cached_property
     def _fits(self) -> GroupFits:
-        warn(exact_notes(fits := fit_groups(self._groups)))
+        fits = fit_groups(self._groups)
+        warn([*map(Caveat, self._groups.coding.caveats), *exact_notes(fits)])
         return fits
 
     @property
@@ -160,5 +161,5 @@ def grouped_result(statistics: Statistics) -> GroupedResult:
     statistics.require(Feature.GROUPS)
     return GroupedResult(
         statistics,
-        sorted_groups(code_columns(statistics.design, statistics.state), statistics.state),
+        sorted_groups(coding_for_groups(statistics.design, statistics.state), statistics.state),
     )

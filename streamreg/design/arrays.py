@@ -58,6 +58,13 @@ def floats(array: pa.Array) -> np.ndarray:
     return np.where(_bits(array, 0), values, np.nan) if array.null_count else values
 
 
+def as_float32(constant: float) -> float:
+    """The float32 that prints as a constant, if there is one: 0.10000000149 for 0.1."""
+    with np.errstate(over="ignore"):
+        single = np.float32(constant)
+    return float(single) if float(str(single)) == constant else constant
+
+
 def present(array: pa.Array) -> np.ndarray | None:
     """Which values are neither null nor NaN, or None if all are there."""
     mask = _bits(array, 0) if array.null_count else None

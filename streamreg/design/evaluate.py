@@ -180,9 +180,17 @@ def _compare(test: str, left: Value, right: Value) -> Any:
     if (a := left.whole()) is not None and (b := right.whole()) is not None:
         known = left.present() & right.present()
     else:
-        a, b = left.floats(), right.floats()
+        a, b = _beside_number(left, right), _beside_number(right, left)
         known = (a == a) & (b == b)
     return _array(getattr(np, test)(a, b), known)
+
+
+def _beside_number(value: Value, other: Value) -> Any:
+    """One side of a comparison. Beside float32 values, 0.1 is the one that prints so."""
+    is_single = isinstance(other.data, pa.Array) and pa.types.is_float32(other.data.type)
+    if is_single and isinstance(value.data, float):
+        return arrays.as_float32(value.data)
+    return value.floats()
 
 
 def _as_ranks(left: Value, right: Value) -> tuple[Value, Value]:

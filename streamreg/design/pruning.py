@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 from unicodedata import normalize
 
+from streamreg.design.arrays import as_float32
 from streamreg.design.expression import Expression
 from streamreg.design.text import composed
 from streamreg.sources.base import Bounds
@@ -39,8 +40,12 @@ def may_match(condition: Expression, bounds: Mapping[str, Bounds]) -> bool:
 
 
 def _may_hold(test: str, bounds: Bounds | None, value: Any) -> bool:
-    if bounds is None:
-        return True
+    """Bounds do not say whether they are of float32 values, beside which a constant is one too."""
+    values = (value, as_float32(value)) if isinstance(value, float) else (value,)
+    return bounds is None or any(_may_pass(test, bounds, value) for value in values)
+
+
+def _may_pass(test: str, bounds: Bounds, value: Any) -> bool:
     try:
         low, high, value = _comparable(*bounds, value)
         if isinstance(low, str) and low == high:

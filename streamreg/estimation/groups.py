@@ -152,6 +152,7 @@ def _confounded(coding: Coding, solved: Elimination) -> np.ndarray:
     dropped = ~solved.independent[:, : solved.pivots] & np.array(
         [bool(c.cell) for c in columns], bool
     )
+    dropped[:, list(coding.baselines)] = False  # The rest are meant to be measured from these.
     if not dropped.any():
         return dropped
     numerics = np.array([column.numeric for column in columns])

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamreg.design.coding import Coding, Column
+from streamreg.design.coding import Coding, Column, code_columns
+from streamreg.design.design import Design
 from streamreg.design.terms import term_name
 from streamreg.errors import StreamregError
 from streamreg.estimation.elimination import eliminate
@@ -83,8 +84,9 @@ def _require_no_second_reference(column: Column) -> None:
         )
 
 
-def coding_for_groups(coding: Coding, state: State) -> Coding:
+def coding_for_groups(design: Design, state: State) -> Coding:
     """A relation that holds in all the rows holds in each group, and so its reference goes."""
+    coding = code_columns(design, state)
     if not any(column.references for column in coding.columns):
         return coding
     gram, count = gram_of(coding, state).pooled(), len(coding.having("regressor"))

@@ -61,6 +61,14 @@ def test_a_baseline_that_nobody_chose_is_named():
     assert not any("measured from" in note for note in named.notes)
 
 
+def test_the_reference_goes_in_each_group():
+    fits = sr.ols_by(
+        "y ~ C(year) + I(2 * treated) + C(year, Treatment(3)):treated", DATA, by="half"
+    )
+    for half, params in fits.params.filter(like=":treated").dropna(axis=1).iterrows():
+        np.testing.assert_allclose(params, event_study(DATA[DATA.half == half], 3), atol=1e-11)
+
+
 def test_the_reference_goes_in_sub_models_and_predictions():
     terms = "C(year, Treatment(3)):treated | unit + year"
     fit = sr.Accumulator(f"y ~ x + {terms}").update(DATA).result(formula=f"y ~ {terms}")
@@ -174,3 +182,13 @@ def test_absorbing_is_advised_only_where_it_is_the_same_model():
     with pytest.raises(StreamregError, match="limit of 5,000") as refusal:
         sr.ols("y ~ C(firm):year", rows)
     assert "|" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "condition", ["dose == 0.1", "dose <= 0.1", "dose > 0.1", "dose >= 0.7", "dose in [0.7]"]
+)
+def test_float32_values_compare_as_they_print(condition, tmp_path):
+    rows = DATA.assign(dose=np.repeat([0.1, 0.3, 0.7], 80))
+    rows.astype({"dose": "float32"}).to_parquet(tmp_path / "a.parquet", row_group_size=80)
+    fit = sr.ols("y ~ 1", tmp_path / "a.parquet", filter=condition)
+    assert fit.params.iloc[0] == pytest.approx(rows.query(condition).y.mean(), rel=1e-13)
