@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamreg.design.coding import Coding, require_rows
-from streamreg.design.levels import label_values
+from streamreg.design.levels import label_values, level_order
 from streamreg.design.terms import Variable
 from streamreg.estimation.elimination import Elimination, eliminate
 from streamreg.estimation.gram import Gram, gram_of
@@ -84,12 +84,9 @@ def _key(coding: Coding, moments: Moments, variable: Variable, state: State) -> 
     levels = coding.levels[factor]
     codes = Index(levels).find(moments.tables[grouped].cells[grouped.index(factor)])
     values = label_values(design, variable, levels, state.rounding)
-    if variable.expression.operation == "column" and design.kind(variable).sort == "numeric text":
-        # The folder month=9 comes before month=10.
-        import pandas as pd
-
-        order = np.argsort(pd.to_numeric(levels, errors="coerce"), kind="stable")
-        values, codes = levels[order].tolist(), np.argsort(order)[codes]
+    is_column = variable.expression.operation == "column"
+    if is_column and (order := level_order(design.kind(variable), values)) is not None:
+        values, codes = [values[at] for at in order], np.argsort(order)[codes]
     return GroupKey(variable.name, values, codes)
 
 

@@ -44,7 +44,14 @@ def windows(groups: Groups, length: int | None) -> Groups:
 def _require_order(groups: Groups) -> None:
     """Refuse text whose alphabetical order is unlikely to be its order in time."""
     design, key = groups.coding.design, groups.keys[-1]
-    if design.kinds[key.name].sort == "text":
+    kind = design.kinds[key.name]
+    if kind.levels and not kind.ordered and key.values != sorted(key.values):
+        raise StreamregError(
+            f"Windows run along {key.name!r}, the last column of by, but its categories are "
+            "neither sorted nor declared as ordered. Make them one or the other."
+        )
+    is_declared = kind.ordered and set(key.values) <= set(kind.levels)
+    if kind.sort == "text" and not is_declared:
         patterns = {re.sub(r"\d", "0", label): label for label in key.values}
         if len(patterns) > 1:
             first, second, *_ = patterns.values()

@@ -197,3 +197,14 @@ def test_categories_of_numbers(frame, tmp_path, source):
     assert sr.ols("y ~ I(k + 0)", data).params.iloc[1] == pytest.approx(slope, rel=1e-9)
     if source == "pandas":  # Parquet keeps the order of text alone
         assert_equal(fit, expected)
+
+
+def test_groups_and_windows_follow_the_order(frame):
+    fits = sr.ols_by("y ~ x", frame, by="dose")
+    assert list(fits.params.index) == DOSES
+    expected = smf.ols("y ~ x", frame[frame.dose <= "low"]).fit().params
+    np.testing.assert_allclose(fits.rolling(2).params.loc["low"], expected, rtol=1e-9)
+    unordered = sr.ols_by("y ~ x", frame.assign(dose=frame.dose.cat.as_unordered()), by="dose")
+    assert list(unordered.params.index) == DOSES
+    with pytest.raises(StreamregError, match="neither sorted nor declared as ordered"):
+        unordered.rolling(2)

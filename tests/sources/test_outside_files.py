@@ -34,8 +34,8 @@ def check_column(path, name, column):
         held = sr.Accumulator(f"I({quoted} == {quoted}) ~ 1").update(path)
         assert held.n == count
         if 0 < count < 1500 and not types.is_temporal(kind):
-            held = sr.Accumulator(f"I({quoted} == {quoted}) ~ 0 + C({quoted})").update(path)
-            assert len(held.atx) == pc.count_distinct(column.cast(kind).cast(pa.binary())).as_py()
+            groups = sr.ols_by(f"I({quoted} == {quoted}) ~ 1", path, by=name)
+            assert len(groups) == pc.count_distinct(column.cast(kind).cast(pa.binary())).as_py()
 
 
 def test_every_column_of_the_parquet_projects_files(shared_data):
