@@ -217,8 +217,10 @@ def test_a_file_of_several_blocks(save, name):
         values(save(pack(text + "1\n"), name), "x")
 
 
-def test_a_late_bad_checksum_is_refused(save):
-    content = bytearray(gzip.compress(b"x,g\n" + b"1.5,some long label\n" * 300_000, 1))
+@pytest.mark.parametrize("odd_row", [b"", b"1,2,3\n"])
+def test_a_late_bad_checksum_is_the_cause_given(save, odd_row):
+    rows = b"1.5,some long label\n" * 300_000
+    content = bytearray(gzip.compress(b"x,g\n" + rows + odd_row + rows, 1))
     content[-6] ^= 1
     with pytest.raises(StreamregError, match="truncated, corrupt"):
         values(save(bytes(content), "a.csv.gz"), "x")

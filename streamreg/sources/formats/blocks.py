@@ -48,8 +48,14 @@ class TextFile:
             with pa.BufferReader(whole) if whole else self._storage.open(self._file) as raw:
                 if whole or self._file.format == "text":
                     yield pa.input_stream(raw)
-                else:  # ISA-L inflates more than twice as fast as Arrow, and also checks the sum.
-                    yield igzip.GzipFile(fileobj=pa.input_stream(raw, None, _HEAD_BYTES), mode="rb")
+                    return
+                # ISA-L inflates more than twice as fast as Arrow.
+                stream = igzip.GzipFile(fileobj=pa.input_stream(raw, None, _HEAD_BYTES), mode="rb")
+                try:
+                    yield stream
+                except StreamregError:  # Damage shows as odd rows before the checksum tells of it.
+                    stream.seek(stream.tell() + 64 * BLOCK_BYTES)
+                    raise
         except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise StreamregError(
                 f"{self.path} cannot be read: it is truncated, corrupt or not gzip ({error}). "

@@ -176,3 +176,15 @@ def test_a_stall_gets_a_notice_and_one_bounded_wait(site, parquet, monkeypatch, 
         source.schema()
     assert [m.partition(" http")[0] for m in caplog.messages] == ["Waiting for"]
     assert ("HEAD", "/a.parquet") not in site.requests
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_a_long_csv_file_and_a_failure_that_is_not_its_fault(site, name):
+    numbers = np.random.default_rng(0).random(150_000).tolist()
+    text = "".join(f"{number}\n" for number in ["x", *numbers]).encode()
+    url = site.put(name, gzip.compress(text, 1) if name.endswith("gz") else text)
+    assert values(url, "x") == numbers
+    source = open_source(url)
+    site.statuses[f"/{name}"] = 403
+    with pytest.raises(sr.StreamregError, match="status 403"):
+        source.schema()
