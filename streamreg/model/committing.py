@@ -9,8 +9,9 @@ from math import isfinite
 from streamreg.design.binding import BoundDesign
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
-from streamreg.errors import printable
+from streamreg.errors import StreamregError, printable
 from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.solve import solve
 from streamreg.model.assessment import assess, by_coefficient, fits_of, shifts
 from streamreg.model.changes import Changes
 from streamreg.sources import Source
@@ -75,10 +76,21 @@ def _refit(
 
     if (last := ledger.last_step()) is None:
         return total, step, replace(changes, rows_added=total.nobs, rows_left_out=total.incomplete)
-    changes = replace(changes, shifts=shifts(last, fits), notices=_lost_errors(ledger, counted))
+    notices = _lost_result(design, total) if last.params and not fits else []
+    notices += _lost_errors(ledger, counted)
+    changes = replace(changes, shifts=shifts(last, fits), notices=notices)
     previous = fits_of(design, fresh[ledger.head.total]) if can_predict else []
     states = ledger.states([part.id for part in new], design, fresh)
     return total, step, assess(changes, zip(new, states, strict=True), previous, last, fits)
+
+
+def _lost_result(design: Design, total: State) -> list[str]:
+    """A notice if the statistics cannot be solved."""
+    try:
+        solve(design, total)
+    except StreamregError as refusal:
+        return [f"The model no longer has a result. {refusal}"]
+    return []
 
 
 def _lost_errors(ledger: Ledger, counted: Sequence[Part]) -> list[str]:

@@ -66,3 +66,8 @@ def test_an_update_that_leaves_the_default_errors_unavailable_says_so(tmp_path):
     (notice,) = model.update(missing_files="keep", dry_run=True).notices
     assert "clustered by firm" in notice
     assert "0.parquet" in notice
+
+
+def test_an_update_that_leaves_no_result_says_why(tmp_path):
+    (notice,) = fitted(tmp_path).update(rows(3, levels="Ab"), name="typo").notices
+    assert notice.startswith("The model no longer has a result. 'g' has levels")

@@ -40,7 +40,7 @@ def twins(folder):
 
 def test_update_adds_replaces_and_says_so(model, data):
     write(data / "1.parquet", rows(11))
-    write(data / "3.parquet", rows(3, levels="Az"))
+    write(data / "3.parquet", rows(3, levels="0z"))
     changes = model.update()
     assert changes.added == [str(data / "3.parquet")]
     assert changes.replaced == [str(data / "1.parquet")]
