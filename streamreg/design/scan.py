@@ -140,7 +140,7 @@ def _check_merge(design: Design, parts: Sequence[Moments]) -> None:
     def labels_in(key: Key) -> Iterator[list[Labels]]:
         """The labels of some factors, from each part's smallest table that has them all."""
         for part in parts:
-            tables = [(len(t.sums), k) for k, t in part.tables.items() if set(key) <= set(k)]
+            tables = [(len(t), k) for k, t in part.tables.items() if set(key) <= set(k)]
             if tables:
                 _, factors = min(tables)
                 yield [part.tables[factors].cells[factors.index(factor)] for factor in key]

@@ -56,7 +56,8 @@ class LeastSquares(Estimate):
         return f_ratio(self.measures.ess, self.df_model, covariance)
 
     def extras(self, covariance: Covariance) -> dict[str, Any]:
-        return {"rsquared_within": self.rsquared_within} if self.effects else {}
+        within = {"rsquared_within": self.rsquared_within} if self.effects else {}
+        return within | self.effects.extras
 
     @property
     def llf(self) -> float:

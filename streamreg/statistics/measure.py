@@ -13,7 +13,8 @@ from streamreg.kernels.pooled import sum_pooled
 from streamreg.kernels.products import choose_origin, sum_dense
 from streamreg.kernels.scatter import count_rows, sum_scattered
 from streamreg.statistics.labels import Labels
-from streamreg.statistics.moments import Key, Layout, Moments, Table
+from streamreg.statistics.moments import Key, Layout, Moments
+from streamreg.statistics.tables import Table
 
 #: In a batch of fewer rows than this, extended precision costs too little to avoid.
 FEW_ROWS = 2048

@@ -17,6 +17,7 @@ from streamreg.kernels.columns import Selection
 from streamreg.kernels.grouping import group
 from streamreg.kernels.merging import add_rows, add_shifted
 from streamreg.statistics.labels import Labels, unite
+from streamreg.statistics.tables import Grid, Table, merge_on_grid
 
 #: A set of factors, by their numbers in ascending order.
 Key = tuple[int, ...]
@@ -79,29 +80,20 @@ def _pairs(layout: Layout) -> Mapping[Key, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
-    #: For each of the table's factors, its label in each cell.
-    cells: tuple[Labels, ...]
-    #: Double-double sums, as a (cells, pairs, 2) array. A table that only counts unweighted rows
-    #: may be (cells, 1, 1), as counts are exact and there can be many millions.
-    sums: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
 class Moments:
     """Weighted sums of ``(z[i] - origin[i]) * (z[j] - origin[j])`` over at least one row."""
 
     layout: Layout
     origin: np.ndarray
-    tables: Mapping[Key, Table]
+    tables: Mapping[Key, Table | Grid]
 
     @property
     def nbytes(self) -> int:
-        return sum(table.sums.nbytes for table in self.tables.values())
+        return sum(table.nbytes for table in self.tables.values())
 
     def levels(self, factor: int) -> np.ndarray:
         """A factor's labels in ascending order: int64, or objects if some are not integers."""
-        key = min((k for k in self.tables if factor in k), key=lambda k: len(self.tables[k].sums))
+        key = min((k for k in self.tables if factor in k), key=lambda k: len(self.tables[k]))
         keys, vocabulary = self.tables[key].cells[key.index(factor)]
         used = np.sort(group([keys]).cells[0]).astype(np.int64)
         return used if vocabulary is None else np.array(sorted(vocabulary[k] for k in used), object)
@@ -130,7 +122,7 @@ def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
 
 
 def _combine(parts: Sequence[Moments], layout: Layout, origin: np.ndarray) -> Moments:
-    tables = {}
+    tables: dict[Key, Table | Grid] = {}
     for key, pairs in layout.pairs.items():
         holders = [part for part in parts if part.layout != layout or key in part.tables]
         if (
@@ -140,8 +132,20 @@ def _combine(parts: Sequence[Moments], layout: Layout, origin: np.ndarray) -> Mo
         ):
             tables[key] = holders[0].tables[key]
         elif holders:
-            tables[key] = _combine_table(holders, layout, key, origin)
+            grid = _combine_grids(holders, layout, key, origin)
+            tables[key] = _combine_table(holders, layout, key, origin) if grid is None else grid
     return Moments(layout, origin, tables)
+
+
+def _combine_grids(
+    parts: Sequence[Moments], layout: Layout, key: Key, origin: np.ndarray
+) -> Grid | None:
+    """A table that some part has as a grid stays one, for as long as it fits."""
+    grids = [part.tables[key] for part in parts if isinstance(part.tables.get(key), Grid)]
+    if not grids:
+        return None
+    others = [part for part in parts if not isinstance(part.tables.get(key), Grid)]
+    return merge_on_grid([*grids, _combine_table(others, layout, key, origin)] if others else grids)
 
 
 def _combine_table(parts: Sequence[Moments], layout: Layout, key: Key, origin: np.ndarray) -> Table:
@@ -165,7 +169,7 @@ def _combine_table(parts: Sequence[Moments], layout: Layout, key: Key, origin: n
 
 
 def _unite_cells(
-    tables: Sequence[tuple[Table, Key]], key: Key
+    tables: Sequence[tuple[Table | Grid, Key]], key: Key
 ) -> tuple[np.ndarray, tuple[Labels, ...]]:
     """The distinct cells of `key` in some tables, and which of them each of their cells is in."""
     labels = [

@@ -11,8 +11,9 @@ from streamreg.design.terms import Variable
 from streamreg.design.text import are_composed
 from streamreg.kernels.grouping import group
 from streamreg.statistics.labels import Labels, unite
-from streamreg.statistics.moments import Key, Moments, Table
+from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import Errors, State
+from streamreg.statistics.tables import Grid, Table
 from streamreg.store.codec import require
 from streamreg.store.packing import pack, unpack
 from streamreg.store.schema import StateRecord
@@ -25,7 +26,7 @@ _TICKS = {"date": 1, "timestamp": _DAY, "duration": _DAY}
 def encode_state(state: State) -> bytes:
     """The arrays are the origin and, for each table, its keys, high parts and low parts."""
     arrays: list[np.ndarray] = []
-    tables: Mapping[Key, Table] = {}
+    tables: Mapping[Key, Table | Grid] = {}
     vocabularies: list[Any] = []
     if state.moments:
         tables = dict(sorted(state.moments.tables.items()))
@@ -137,7 +138,7 @@ def _check_labels(columns: Sequence[Labels], sort: str) -> None:
             require(np.bincount(ids, minlength=levels.size).all(), "a table lacks a level")
 
 
-def _cells_of(factor: int, tables: Mapping[Key, Table]) -> dict[Key, Labels]:
+def _cells_of(factor: int, tables: Mapping[Key, Table | Grid]) -> dict[Key, Labels]:
     return {key: table.cells[key.index(factor)] for key, table in tables.items() if factor in key}
 
 

@@ -4,10 +4,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamreg as sr
+from streamreg.design import scan
 from streamreg.estimation import absorption
 from streamreg.estimation.absorption import equations, preconditioners, reduced
+from streamreg.statistics.tables import Grid
 from tests import dense
-from tests.reference import refused
+from tests.reference import refused, write_split
 
 SHAPES = ["chain", "chain and year", "chain behind", "islands", "hubs", "four local"]
 
@@ -111,3 +113,19 @@ def test_a_solve_that_does_not_converge_is_an_error(monkeypatch):
     monkeypatch.setattr(equations, "MOST_ITERATIONS", 2)
     with refused("did not converge"):
         fit_to(*panel("four local", 8000))
+
+
+@pytest.mark.parametrize("model", ["x | a + b + c", "x | c + b + a + d", "x + C(c) | a + b"])
+def test_counts_on_a_grid_give_the_same_fit(monkeypatch, tmp_path, model):
+    frame, _ = panel("islands", 4000)
+    frame = frame.assign(d=frame.a // 7 % 40).sample(frac=1, random_state=0)
+    folder, formula = write_split(tmp_path / "rows", frame, [3, 2500]), f"y ~ {model}"
+    listed = sr.ols(formula, folder, cluster="a")
+    monkeypatch.setattr(scan, "_LARGE_STATE", 0)
+    on_grid = sr.ols(formula, folder, cluster="a")
+    assert any(isinstance(t, Grid) for t in on_grid._statistics.state.moments.tables.values())
+    saved = sr.Model.create(tmp_path / "model", formula, cluster="a")
+    saved.update(folder)
+    for fit in (on_grid, saved.result()):
+        assert fit.df_resid == listed.df_resid
+        assert_allclose(fit.to_frame(), listed.to_frame(), rtol=1e-9, atol=1e-100)

@@ -92,11 +92,18 @@ def test_the_rank_beyond_any_effects(seed):
         assert effects.rank_beyond(nested) == 1 + added
 
 
+@pytest.mark.parametrize("cluster", [["firm"], ["ind"], ["firm", "cell"], ["cell"]])
+def test_effects_nested_in_clusters_count_as_one_constant(cluster):
+    frame = industries(4).assign(cell=lambda f: 2 * f.ind + f.year)
+    assert_as_dense(frame, ["firm", "ind^year"], cluster=cluster)
+
+
 def test_a_bound_is_said_to_be_one(monkeypatch):
     monkeypatch.setattr(absorption, "_MOST_DRAWS", 4)
     fit = sr.ols("y ~ x | seller^year + buyer^year + seller^buyer", trade())
     assert fit.df_resid == 113 - 1
     assert "use at most 97 degrees of freedom" in str(fit)
+    assert (fit.to_dict()["df_absorbed"], fit.to_dict()["df_absorbed_is_exact"]) == (97, False)
 
 
 def test_the_first_effect_takes_what_each_set_leaves_free():

@@ -8,25 +8,19 @@ Least squares on the columns a - Dα then gives the coefficients.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
-from math import prod
 
 import numpy as np
 
 from streamreg.design.coding import Coding, require_rows
-from streamreg.design.terms import Term, term_name
-from streamreg.errors import StreamregError
-from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.absorption.equations import MOST_REFINEMENTS, LevelEquations
-from streamreg.estimation.effects import Effect, Effects
+from streamreg.estimation.absorption.levels import Levels
+from streamreg.estimation.effects import Effects
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.overlap import Overlap
-from streamreg.kernels.effects import copy_sums, cross_products
+from streamreg.kernels.effects import cross_products
 from streamreg.kernels.extended import add
 from streamreg.passes.blas import single_threaded
-from streamreg.statistics.labels import Index
-from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import State
 
 #: The rank is sought with as many null vectors as cost this many pairs of levels, within limits.
@@ -38,16 +32,14 @@ _FEW_PAIRS = 1 << 20
 
 def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     moments = require_rows(state).about(coding.placement.origin)
-    terms = [_effect(coding, moments, term) for term in coding.design.formula.absorbed]
-    sums = [_level_sums(coding, moments, effect) for effect in terms]
-    by_size = sorted(range(len(terms)), key=lambda effect: -terms[effect].size)
-    crossings = [_crossing(coding, moments, terms, a, b) for a, b in combinations(by_size, 2)]
-    equations = LevelEquations([right[:, -1].copy() for right in sums], crossings)
+    levels = Levels(coding.design, coding.placement, moments)
+    sums = [levels.sums(effect) for effect in levels.effects]
+    equations = LevelEquations([right[:, -1].copy() for right in sums], levels.crossings())
     with single_threaded():
         solution, within = _remove_effects(equations, sums, gram)
         overlap = _overlap(equations)
-    cells = {key: len(table.sums) for key, table in moments.tables.items()}
-    return Effects(coding, terms, solution, within, overlap, cells, state.rounding)
+    cells = {key: len(table) for key, table in moments.tables.items()}
+    return Effects(coding, levels.effects, solution, within, overlap, cells, state.rounding)
 
 
 def _remove_effects(
@@ -107,42 +99,3 @@ def _overlap(equations: LevelEquations) -> Overlap:
     most = min(max(_RANK_EFFORT // (1 + _pairs(equations)), _FEWEST_DRAWS), _MOST_DRAWS)
     draw = partial(equations.null_vectors, np.random.default_rng(0))
     return Overlap(sizes, sets).completed(draw, most)
-
-
-def _crossing(
-    coding: Coding, moments: Moments, terms: Sequence[Effect], a: int, b: int
-) -> Crossing:
-    key = tuple(sorted({*terms[a].key, *terms[b].key}))
-    rows, columns = (_cell_levels(coding, moments, key, terms[effect]) for effect in (a, b))
-    return Crossing.of_pairs(a, b, (rows, columns), moments.tables[key].sums[:, 0])
-
-
-def _effect(coding: Coding, moments: Moments, term: Term) -> Effect:
-    key = coding.design.key(term)
-    grid = tuple(len(coding.levels[factor]) for factor in key)
-    if len(key) == 1:
-        return Effect(term, key, grid)
-    if prod(grid) >= 2**62:
-        raise StreamregError(f"{term_name(term)!r} joins too many levels. Store it as one column.")
-    places = np.ravel_multi_index(coding.placement.positions(moments, key, key), grid)
-    return Effect(term, key, grid, Index(np.sort(places)))
-
-
-def _cell_levels(coding: Coding, moments: Moments, table: Key, effect: Effect) -> np.ndarray:
-    """An effect's level in each cell of a table."""
-    return effect.level(coding.placement.positions(moments, table, effect.key))
-
-
-def _level_sums(coding: Coding, moments: Moments, effect: Effect) -> np.ndarray:
-    """DᵀWA for one effect, as (levels, columns, 2) double-doubles."""
-    placement = coding.placement
-    sums = np.zeros((effect.size, placement.size, 2))
-    for key, slots in placement.slots.items():
-        table = tuple(sorted({*effect.key, *key}))
-        levels, columns = (
-            _cell_levels(coding, moments, table, effect),
-            placement.columns(moments, table, key),
-        )
-        pairs = moments.layout.locate(table, 0, slots.numerics)
-        copy_sums(moments.tables[table].sums, pairs, levels, columns, sums)
-    return sums

@@ -36,7 +36,10 @@ class Crossing:
     @classmethod
     def of_counts(cls, a: int, b: int, counts: np.ndarray) -> Self:
         is_dense = _is_dense(counts.shape, int(np.count_nonzero(counts)))
-        return cls(a, b, (counts if is_dense else sparse.csr_array(counts)).astype(float))
+        weights = (
+            counts.astype(float, order="C") if is_dense else sparse.csr_array(counts, dtype=float)
+        )
+        return cls(a, b, weights)
 
     @property
     def is_dense(self) -> bool:

@@ -1,0 +1,76 @@
+"""What a state's tables say of the levels of absorbed effects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from math import prod
+
+import numpy as np
+
+from streamreg.design.design import Design
+from streamreg.design.placement import Placement
+from streamreg.design.terms import Term, term_name
+from streamreg.errors import StreamregError
+from streamreg.estimation.absorption.crossing import Crossing
+from streamreg.estimation.effects import Effect
+from streamreg.kernels.counting import add_counts
+from streamreg.kernels.effects import copy_sums
+from streamreg.statistics.labels import Index
+from streamreg.statistics.moments import Key, Moments
+from streamreg.statistics.tables import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    design: Design
+    placement: Placement
+    #: About the placement's origin.
+    moments: Moments
+
+    @cached_property
+    def effects(self) -> Sequence[Effect]:
+        return [self._effect(term) for term in self.design.formula.absorbed]
+
+    def sums(self, effect: Effect) -> np.ndarray:
+        """DᵀWA for one effect, as (levels, columns, 2) double-doubles."""
+        placement, moments = self.placement, self.moments
+        sums = np.zeros((effect.size, placement.size, 2))
+        for key, slots in placement.slots.items():
+            table = tuple(sorted({*effect.key, *key}))
+            levels, columns = self._in_cells(table, effect), placement.columns(moments, table, key)
+            pairs = moments.layout.locate(table, 0, slots.numerics)
+            copy_sums(moments.tables[table].sums, pairs, levels, columns, sums)
+        return sums
+
+    def crossings(self) -> list[Crossing]:
+        by_size = sorted(range(len(self.effects)), key=lambda at: -self.effects[at].size)
+        return [self._crossing(a, b) for a, b in combinations(by_size, 2)]
+
+    def _effect(self, term: Term) -> Effect:
+        key = self.design.key(term)
+        grid = tuple(len(self.placement.levels[factor]) for factor in key)
+        if len(key) == 1:
+            return Effect(term, key, grid)
+        if prod(grid) >= 2**62:
+            raise StreamregError(
+                f"{term_name(term)!r} joins too many levels. Store it as one column."
+            )
+        places = np.ravel_multi_index(self.placement.positions(self.moments, key, key), grid)
+        return Effect(term, key, grid, Index(np.sort(places)))
+
+    def _crossing(self, a: int, b: int) -> Crossing:
+        first, second = self.effects[a], self.effects[b]
+        key = tuple(sorted({*first.key, *second.key}))
+        table = self.moments.tables[key]
+        if not isinstance(table, Grid) or len(first.key + second.key) > 2:
+            pairs = self._in_cells(key, first), self._in_cells(key, second)
+            return Crossing.of_pairs(a, b, pairs, table.sums[:, 0])
+        places = [self.placement.indexes[f].find(x) for f, x in zip(key, table.axes, strict=True)]
+        counts = np.zeros_like(table.counts)
+        add_counts(counts, *places, table.counts)
+        return Crossing.of_counts(a, b, counts if first.key < second.key else counts.T)
+
+    def _in_cells(self, table: Key, effect: Effect) -> np.ndarray:
+        """An effect's level in each cell of a table."""
+        return effect.level(self.placement.positions(self.moments, table, effect.key))
