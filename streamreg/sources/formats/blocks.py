@@ -54,7 +54,8 @@ class TextFile:
                 try:
                     yield stream
                 except StreamregError:  # Damage shows as odd rows before the checksum tells of it.
-                    stream.seek(stream.tell() + 64 * BLOCK_BYTES)
+                    for _ in range(64):  # half a gigabyte at most, so that a refusal stays quick
+                        stream.read(BLOCK_BYTES)
                     raise
         except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
             raise StreamregError(
