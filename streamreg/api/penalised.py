@@ -17,7 +17,7 @@ from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import ModelOptions
-from streamreg.errors import StreamregError
+from streamreg.errors import Caveat, StreamregError, warn
 from streamreg.estimation.covariance import CovarianceOptions
 from streamreg.estimation.gram import gram_of
 from streamreg.estimation.penalties.path import Path, fit_path
@@ -192,9 +192,9 @@ def penalised_result(
 
 
 def _solve(statistics: Statistics, penalty: Penalty, alphas: np.ndarray | int) -> PenalisedResult:
-    return PenalisedResult(
-        statistics, fit_path(statistics.design, statistics.state, penalty, alphas)
-    )
+    path = fit_path(statistics.design, statistics.state, penalty, alphas)
+    warn(map(Caveat, path.coding.caveats))
+    return PenalisedResult(statistics, path)
 
 
 def _penalty(kind: str, options: Mapping[str, Any]) -> Penalty:

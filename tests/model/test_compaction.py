@@ -186,3 +186,15 @@ def test_a_table_s_own_retention_does_not_stop_the_update(tmp_path, data):
     optimize(data)
     model.update()
     assert_holds(model, range(2, 7))
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_sampled"),
+    [("y ~ x", True), ("pay ~ np.log(age) + I(age**2)", False), ("pay ~ I(x > 0) + g", False)],
+)
+def test_rows_that_could_be_guessed_are_not_hashed(tmp_path, formula, is_sampled):
+    rng = np.random.default_rng(0)
+    guessable = {"pay": rng.integers(10**6, size=40) / 100, "age": rng.integers(18, 90, 40)}
+    model = sr.Model.create(tmp_path / "model", formula)
+    model.update(write(tmp_path / "rows.parquet", rows(0, **guessable)))
+    assert bool(model.files()[0].sample) == is_sampled
