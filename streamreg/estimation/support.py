@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 #: The least leverage that is kept. It is no ratio of small counts, which balanced designs have.
 HIGH_LEVERAGE = 0.061
@@ -119,8 +119,8 @@ class Reference(NamedTuple):
         )
 
     def pvalues(self, restrictions: int, fvalues: np.ndarray | float) -> np.ndarray:
-        return special.fdtrc(restrictions, self.df, self.factor * fvalues).max(axis=0)
+        return scipy.special.fdtrc(restrictions, self.df, self.factor * fvalues).max(axis=0)
 
     def false_alarms(self, restrictions: int, df: int, level: float) -> np.ndarray:
         """How often noise has a p-value below `level`, if F is read as F(`restrictions`, `df`)."""
-        return self.pvalues(restrictions, special.fdtri(restrictions, df, 1 - level))
+        return self.pvalues(restrictions, scipy.special.fdtri(restrictions, df, 1 - level))

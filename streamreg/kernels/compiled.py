@@ -39,6 +39,8 @@ _log = logging.getLogger("streamreg")
 #: The functions that only kernels call, and whether each is inlined.
 _helpers: dict[Function, bool] = {}
 _waited = 0.0
+#: Once the private parts have failed, trying them for other kernels would only add to the wait.
+_has_fallen_back = False
 
 
 def kernel(function: Function) -> "Kernel":
@@ -148,8 +150,15 @@ class Kernel:
 
     def _fall_back(self) -> Any:
         """Use Numba's public compiler and cache from now on."""
-        _log.debug("The quick way to compile failed", exc_info=True)
-        _explain_fallback()
+        global _has_fallen_back
+        if not _has_fallen_back:
+            _has_fallen_back = True
+            _log.debug("The quick way to compile failed", exc_info=True)
+            _log.warning(
+                "With Numba %s, compiling takes three times as long and start-up is slower. "
+                "Results are the same. Upgrade streamreg, or install an earlier Numba.",
+                numba.__version__,
+            )
         # Numba names its files after the function, and watches only the function's own source.
         renamed = FunctionType(self.function.__code__, self.function.__globals__)
         renamed.__qualname__ = self._file_name(()).replace(".", "_")
@@ -162,6 +171,8 @@ class Kernel:
 
 @contextmanager
 def _internals() -> Iterator[Any]:
+    if _has_fallen_back:
+        raise _InternalsChanged
     try:
         from streamreg.kernels import internals
 
@@ -200,13 +211,4 @@ def _explain_wait() -> None:
     _log.warning(
         "Compiling for this processor, which takes a few seconds. "
         "Later runs reuse the code, and `streamreg compile` builds all of it ahead of time."
-    )
-
-
-@remembered
-def _explain_fallback() -> None:
-    _log.warning(
-        "With Numba %s, compiling takes three times as long and start-up is slower. Results are "
-        "the same. Upgrade streamreg, or install an earlier Numba.",
-        numba.__version__,
     )

@@ -72,7 +72,7 @@ class Compiler:
         self._caller = cache(self._define_caller)
 
     def compile(self, function: Function, types: Types) -> Code:
-        flags: Any = compiler.Flags()
+        flags: Any = _Flags()
         flags.nrt, flags.error_model = False, "numpy"
         flags.no_cfunc_wrapper = flags.release_gil = True
         flags.no_cpython_wrapper = flags.no_compile = function in self._helpers
@@ -119,6 +119,16 @@ class Compiler:
         ]
         vars(caller)["__signature__"] = signature(caller).replace(parameters=parameters)
         return numba.extending.intrinsic(caller)
+
+
+class _Flags(compiler.Flags):
+    """Numba compares flags at each look-up, slowly. Ours differ in nothing that affects one."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Flags)
+
+    def __hash__(self) -> int:
+        return 0
 
 
 def _chooser(comparison: str) -> Any:

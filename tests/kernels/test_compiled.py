@@ -172,7 +172,7 @@ def test_a_private_part_that_breaks_costs_only_time(folder, caplog, monkeypatch,
         compiles(caplog)
         owner, name = owner.CompileResult, "_rebuild"
     monkeypatch.setattr(owner, name, None)
-    compiled._explain_fallback.cache_clear()
+    monkeypatch.setattr(compiled, "_has_fallen_back", False)  # And so again afterwards.
     compiles(caplog)
     assert "Results are the same" in caplog.text
     assert len(list(folder.parent.rglob("*.nbc"))) == 1
