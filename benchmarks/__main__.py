@@ -12,7 +12,7 @@ from benchmarks.cases import CASES, Case
 from benchmarks.job import Job
 from benchmarks.measure import Measurement, difference, local_cluster, measure
 from benchmarks.table import markdown
-from benchmarks.tools import MODULES
+from benchmarks.tools import FLOORS, MODULES
 
 HEADER = ["Tool", "Warm, s", "Process, s", "Peak, MB", "Speed-up", "Difference"]
 OVERVIEW = ["Case", "streamreg, s", "Decode, s", "Fastest peer, s", "Peer", "Speed-up"]
@@ -20,7 +20,8 @@ LEGEND = """\
 Warm is the best repeated call (* the only call). Process and peak are of a fresh process that
 fits once, without any cluster's workers. Speed-up is the fastest peer's warm time over the row's.
 Difference is the worst relative gap from the first row in coefficients and standard errors.
-`decode` only reads the columns, with pyarrow."""
+`decode` only reads the columns with pyarrow, and `decode-polars` with Polars. The overview has the
+faster of them."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Entry:
     tool: str
     job: Job
     once: bool = False
-    checked: bool = True  # whether it answers the case's own question
+    checked: bool = True  # whether it answers the case's times question
 
 
 def located(case: Case, quick: bool) -> Job:
@@ -54,7 +55,7 @@ def entries(case: Case, args: argparse.Namespace, address: str | None) -> list[E
             Entry(peer, peer, ours.job if peer == "dask-ml" else job, once=True)
             for peer in case.slow
         ]
-    rows.append(Entry("decode", "decode", job, checked=False))
+    rows += [Entry(floor, floor, job, checked=False) for floor in FLOORS]
     return [row for row in rows if not args.tools or row.tool in args.tools]
 
 
@@ -92,14 +93,15 @@ def run(name: str, rows: list[Entry], whole: bool, faults: list[str]) -> dict[En
 
 def overview(name: str, seconds: dict[Entry, float]) -> list[str]:
     """One line for a case: streamreg, its fastest peer, and the floor."""
-    by_label = {row.label: own for row, own in seconds.items()}
+    by_label = {row.label: time for row, time in seconds.items()}
     peers = {
-        row.label: own for row, own in seconds.items() if row.checked and row.tool != "streamreg"
+        row.label: time for row, time in seconds.items() if row.checked and row.tool != "streamreg"
     }
-    if not peers or not {"streamreg", "decode"} <= by_label.keys():
+    floors = [by_label[floor] for floor in FLOORS if floor in by_label]
+    if not (peers and floors and "streamreg" in by_label):
         return []
     ours, peer = by_label["streamreg"], min(peers, key=peers.__getitem__)
-    times = (f"{own:.3f}" for own in (ours, by_label["decode"], peers[peer]))
+    times = (f"{time:.3f}" for time in (ours, min(floors), peers[peer]))
     return [name, *times, peer, f"{peers[peer] / ours:.2f}×"]
 
 
@@ -138,11 +140,11 @@ def main() -> None:
         for name in args.cases or CASES:
             print(f"### {title(name, args.quick)}\n", flush=True)
             seconds[name] = run(name, entries(CASES[name], args, address), not args.warm, faults)
-    lines = filter(None, (overview(name, own) for name, own in seconds.items()))
+    lines = filter(None, (overview(name, times) for name, times in seconds.items()))
     print(markdown(OVERVIEW, list(lines)), LEGEND, sep="\n\n")
     if args.chart:
-        bars = {name: {row.label: s for row, s in own.items()} for name, own in seconds.items()}
-        chart.draw({title(name, args.quick): own for name, own in bars.items()}, args.chart)
+        bars = {name: {row.label: s for row, s in times.items()} for name, times in seconds.items()}
+        chart.draw({title(name, args.quick): times for name, times in bars.items()}, args.chart)
     if faults:
         sys.exit("\n".join(faults))
 

@@ -54,6 +54,14 @@ CASES = {
     # Factors, formulas and formats
     "trips": Case(data.TRIPS, TRIPS, slow=("pyfixest", "hdfe-stream")),
     "decimals": Case(data.DECIMALS, TRIPS),
+    "lineitem": Case(
+        data.LINEITEM,
+        Job(
+            ("l_quantity", "l_discount", "l_tax"),
+            factors=("l_returnflag", "l_linestatus", "l_shipmode"),
+            response="l_extendedprice",
+        ),
+    ),
     "transforms": Case(
         data.TRIPS, replace(TRIPS, terms=("np.log(x0)", "np.sqrt(x1)", "I(x2 * x2)")), ENGINES
     ),

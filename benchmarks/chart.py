@@ -5,12 +5,13 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-_COLOURS = {"streamreg": "#1f6feb", "decode": "#d0d7de"}
+_COLOURS = {"streamreg": "#1f6feb", "decode": "#d0d7de", "decode-polars": "#d0d7de"}
 _LABELS = {
     "polars": "Polars",
     "duckdb": "DuckDB",
     "script": "NumPy script",
-    "decode": "only reading",
+    "decode": "pyarrow, only reading",
+    "decode-polars": "Polars, only reading",
 }
 
 

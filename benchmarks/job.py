@@ -11,7 +11,7 @@ Answer = dict[str, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Job:
-    """Regress `y` on an intercept and the terms below."""
+    """Regress the response on an intercept and the terms below."""
 
     terms: tuple[str, ...]  # numeric, as formulaic names them: x0, np.log(x0), I(x0 * x0), x0:x1
     factors: tuple[str, ...] = ()
@@ -22,6 +22,7 @@ class Job:
     cov_type: str | None = None  # "HC1"
     cluster: str | None = None
     by: str | None = None
+    response: str = "y"
     data: str = ""  # a folder
     scheduler: str | None = None  # the address of a Dask cluster
 
@@ -29,7 +30,7 @@ class Job:
     def formula(self) -> str:
         factors = [f"C({factor})" for factor in self.factors]
         slopes = [f"{term}:C({factor})" for term, factor in self.slopes]
-        formula = "y ~ " + " + ".join([*self.terms, *factors, *slopes])
+        formula = f"{self.response} ~ " + " + ".join([*self.terms, *factors, *slopes])
         return f"{formula} | {' + '.join(self.absorb)}" if self.absorb else formula
 
     @property
@@ -42,13 +43,13 @@ class Job:
     def expressions(self) -> list[str]:
         """The numeric terms and then the response, in what Python and SQL have in common."""
         terms = [term.replace("np.log", "ln").replace("np.", "") for term in self.terms]
-        return [term.removeprefix("I").replace(":", " * ") for term in terms] + ["y"]
+        return [term.removeprefix("I").replace(":", " * ") for term in terms] + [self.response]
 
     @property
     def numeric(self) -> list[str]:
         """The columns that are read as numbers."""
         text = " ".join([*self.expressions, self.weights or "", self.filter or ""])
-        return list(dict.fromkeys(re.findall(r"\b(?:y|x\d+)\b", text)))
+        return list(dict.fromkeys(re.findall(r"\b[a-z]\w*\b(?!\()", text)))
 
     @property
     def keys(self) -> list[str]:

@@ -5,6 +5,8 @@ defaults (Snappy, row groups of about a million rows) unless a workload says oth
 """
 
 import gzip
+import subprocess
+import sysconfig
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -34,6 +36,7 @@ class Workload:
     files: int
     suffix: str = "parquet"
     writer: Mapping[str, Any] = field(default_factory=dict)  # options of pyarrow's writer
+    write: Callable[[pa.Table, Path], None] | None = None  # in place of pyarrow's
 
     def shrunk(self) -> "Workload":
         """The same shape with few rows, for a smoke run."""
@@ -48,7 +51,7 @@ class Workload:
 
     def _write(self, folder: Path) -> None:
         table = pa.table(self.draw(np.random.default_rng(SEED), self.rows))
-        write = pq.write_table if self.suffix == "parquet" else _write_csv
+        write = self.write or (pq.write_table if self.suffix == "parquet" else _write_csv)
         size = -(-self.rows // self.files)
         for index in range(self.files):
             path = folder / f"part-{index:04}.{self.suffix}"
@@ -58,6 +61,18 @@ class Workload:
         for path in self.folder().iterdir():
             for copy in range(copies):
                 (folder / f"{copy}-{path.name}").hardlink_to(path)
+
+
+class LineItem(Workload):
+    """TPC-H's largest table, of about so many rows, as tpchgen-cli writes it."""
+
+    def _write(self, folder: Path) -> None:
+        program = Path(sysconfig.get_path("scripts"), "tpchgen-cli")
+        options = f"--scale-factor={self.rows / 6e6}", f"--parts={self.files}", "--tables=lineitem"
+        subprocess.run([program, "parquet", *options, f"--output-dir={folder}"], check=True)
+        for path in list(folder.glob("lineitem/*")):
+            path.rename(folder / path.name)
+        (folder / "lineitem").rmdir()
 
 
 def _write_csv(table: pa.Table, path: Path) -> None:
@@ -199,6 +214,7 @@ WIDE = Workload("wide", partial(normal, columns=200), rows=1_000_000, files=4)
 MANY = Workload("many", normal, rows=2_000_000, files=2_000)
 SMALL = Workload("small", partial(normal, columns=6), rows=10_000, files=1)
 TRIPS = Workload("trips", trips, rows=36_000_000, files=12)
+LINEITEM = LineItem("lineitem", lambda rng, rows: {}, rows=18_000_000, files=6)
 PANEL = Workload("panel", panel, rows=10_000_000, files=10)
 LOCAL = Workload("local", local, rows=4_000_000, files=4)
 SHOPPERS = Workload("shoppers", shoppers, rows=6_000_000, files=6)

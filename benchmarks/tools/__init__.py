@@ -12,4 +12,7 @@ MODULES = {
     "hdfe-stream": "hdfe_feols",
     "fixest": "r_fixest",
     "decode": "decode",
+    "decode-polars": "decode_polars",
 }
+#: These only read the columns. The faster one is the floor.
+FLOORS = "decode", "decode-polars"

@@ -84,7 +84,7 @@ def _meat(sums: Sums, job: Job, params: Array, count: float) -> Array:
     size = len(params)
     columns = ["1", *job.expressions[:-1]]
     fitted = " + ".join(f"({b:.17e}) * {x}" for b, x in zip(params, columns, strict=True))
-    score = f"({job.weights or 1} * (y - ({fitted})))"
+    score = f"({job.weights or 1} * ({job.response} - ({fitted})))"
     if job.cluster:
         pairs = np.zeros(size, int), np.arange(size)
         scores = sums(job, pairs, score, [job.cluster])[1][:, 1:]

@@ -1,4 +1,4 @@
-"""The floor: decode the columns that a job uses with pyarrow, on every core, and do no more."""
+"""A floor: decode the columns that a job uses with pyarrow, on every core, and do no more."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
