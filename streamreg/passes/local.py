@@ -11,9 +11,9 @@ from threading import Thread
 from typing import Any
 
 from streamreg.errors import StreamregError
+from streamreg.memory import available_memory
 from streamreg.passes.blas import single_threaded
 from streamreg.passes.job import Job, T
-from streamreg.passes.memory import available_memory
 from streamreg.passes.plan import Run, build_graph
 from streamreg.passes.progress import Progress
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -24,15 +25,20 @@ from streamreg.sources.formats.parquet_layout import (
     layout_of,
     signature_of,
 )
+from streamreg.sources.formats.parquet_polars import slow_columns, with_polars
 from streamreg.sources.names import unread_format
 from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
 
 #: A file up to this size is fetched with one read, which beats one read for each column.
 _WHOLE_BYTES = 1 << 20
 #: Each column is streamed through a buffer, so memory does not grow with the row group.
-_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 16, 1 << 21
+_LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 14, 1 << 21
 #: The most that is fetched ahead from object storage.
 _PREFETCH_BYTES = 1 << 27
+#: Polars decodes as many row groups at a time as make this.
+_DECODED_BYTES = 1 << 25
+#: A small file of fewer values than this is decoded in one call.
+_FEW_VALUES = 1 << 17
 _DOMINANT_PARTS = 10
 
 #: The footers of the last files read in parts, which their other parts need not parse again.
@@ -54,34 +60,48 @@ class ParquetReader:
             footer = reader.metadata
             for name, found in _categories(reader, handle, file, layout.ordered).items():
                 require_order(name, found, request.orders[name], file.path)
-            small = file.size <= _WHOLE_BYTES and footer.num_rows <= request.batch_rows
-            if small and parts == 1 and not layout.bounded:
+            if parts == 1 and not layout.bounded and _is_small(file, footer, layout):
                 table = reader.read_all(layout.leaves, use_threads=False)
                 yield from sliced(layout.named(table.to_batches()), file.path, 0, request)
-                return
-            groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
-            starts = [0, *accumulate(group.num_rows for group in groups)]
-            # A row group belongs to the part that holds its middle row.
-            chosen = [
-                at
-                for at, group in enumerate(groups)
-                if group.num_rows
-                and (starts[at] + starts[at + 1]) * parts // (2 * starts[-1]) == part
-            ]
-            if request.may_match and layout.bounded and is_trusted(footer):
-                schema = reader.schema_arrow
-                chosen = [
-                    at for at in chosen if request.may_match(_bounds(groups[at], layout, schema))
-                ]
-            # A row group cannot be split, so one that is most of a pass is decoded by column.
-            dominant = parts >= _DOMINANT_PARTS * len(groups)
-            remote = is_url(file.path) and file.size > _WHOLE_BYTES
-            extents = {at: _extents(groups[at], layout) if remote else [] for at in chosen}
-            for run, ranges in _runs(extents):
-                if remote:
-                    handle.prefetch(ranges)
-                batches = reader.iter_batches(request.batch_rows, run, layout.leaves, dominant)
-                yield from sliced(layout.named(batches), file.path, starts[run[0]], request)
+            else:
+                yield from self._read_groups(reader, handle, file, layout, part, parts)
+
+    def _read_groups(
+        self, reader: Any, handle: Any, file: DataFile, layout: Layout, part: int, parts: int
+    ) -> Iterator[Batch]:
+        request, footer = self._request, reader.metadata
+        groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+        starts = [0, *accumulate(group.num_rows for group in groups)]
+        # A row group belongs to the part that holds its middle row.
+        chosen = [
+            at
+            for at, (start, stop) in enumerate(pairwise(starts))
+            if start < stop and (start + stop) * parts // (2 * starts[-1]) == part
+        ]
+        if request.may_match and layout.bounded and is_trusted(footer):
+            schema = reader.schema_arrow
+            chosen = [at for at in chosen if request.may_match(_bounds(groups[at], layout, schema))]
+        # A row group cannot be split, so one that is most of a pass is decoded by column.
+        dominant = parts >= _DOMINANT_PARTS * len(groups)
+        remote = is_url(file.path) and file.size > _WHOLE_BYTES
+        slow = [] if remote else slow_columns(reader, handle, layout, [groups[at] for at in chosen])
+        if remote:
+            sizes = {at: sum(map(len, _extents(groups[at], layout))) for at in chosen}
+        else:
+            row_bytes = sum(column.field.type.byte_width for column in slow)
+            sizes = {at: row_bytes * (starts[at + 1] - starts[at]) for at in chosen}
+        for run in _runs(sizes, _PREFETCH_BYTES if remote else _DECODED_BYTES):
+            if remote:
+                fitting = (groups[at] for at in run if sizes[at] <= _PREFETCH_BYTES)
+                handle.prefetch([extent for group in fitting for extent in _extents(group, layout)])
+            read = partial(reader.iter_batches, request.batch_rows, run, use_threads=dominant)
+            rows = range(starts[run[0]], starts[run[-1] + 1])
+            if slow:
+                source = file.path if file.size > _WHOLE_BYTES else handle.read_at(file.size, 0)
+                batches = with_polars(source, rows, layout, slow, read, request.batch_rows)
+            else:
+                batches = read(layout.leaves)
+            yield from sliced(layout.named(batches), file.path, rows.start, request)
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
@@ -128,6 +148,10 @@ class ParquetReader:
         if dictionaries != assumed:
             reader = _reader(handle, file, footer, dictionaries)
         return reader, layout
+
+
+def _is_small(file: DataFile, footer: pq.FileMetaData, layout: Layout) -> bool:
+    return file.size <= _WHOLE_BYTES and footer.num_rows * len(layout.leaves) <= _FEW_VALUES
 
 
 def _chunks(footer: pq.FileMetaData, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
@@ -197,21 +221,18 @@ def _extents(group: pq.RowGroupMetaData, layout: Layout) -> list[range]:
     return extents
 
 
-def _runs(extents: Mapping[int, list[range]]) -> Iterator[tuple[list[int], list[range]]]:
-    """Runs of adjacent row groups, each with the bytes to fetch ahead: none for a huge group."""
+def _runs(sizes: Mapping[int, int], most: int) -> Iterator[list[int]]:
+    """Runs of adjacent row groups whose sizes add up to at most so much, or of one that is more."""
     run: list[int] = []
-    ranges: list[range] = []
     total = 0
-    for group, needed in extents.items():
-        size = sum(map(len, needed))
-        if run and (group != run[-1] + 1 or total + size > _PREFETCH_BYTES):
-            yield run, ranges
-            run, ranges, total = [], [], 0
+    for group, size in sizes.items():
+        if run and (group != run[-1] + 1 or total + size > most):
+            yield run
+            run, total = [], 0
         run.append(group)
-        ranges += needed if size <= _PREFETCH_BYTES else []
         total += size
     if run:
-        yield run, ranges
+        yield run
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -22,9 +23,13 @@ class Column(NamedTuple):
     """One of a file's top-level columns."""
 
     position: int
-    stored_name: str
+    field: pa.Field
     leaves: list[int]
     is_flat: bool
+
+    @property
+    def stored_name(self) -> str:
+        return self.field.name
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Layout:
     """Where the requested columns lie in files of one schema."""
 
     signature: Signature
-    leaves: list[int]
+    columns: list[Column]
     #: The requested names of the columns that are read, if the file has others for them.
     renamed: list[str] | None
     dictionaries: list[int]
@@ -40,10 +45,18 @@ class Layout:
     bounded: dict[str, Column]
     ordered: dict[str, Column]
 
+    @cached_property
+    def leaves(self) -> list[int]:
+        return leaves_of(self.columns)
+
     def named(self, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
         return (
             (batch.rename_columns(self.renamed) for batch in batches) if self.renamed else batches
         )
+
+
+def leaves_of(columns: Iterable[Column]) -> list[int]:
+    return [leaf for column in columns for leaf in column.leaves]
 
 
 def signature_of(footer: pq.FileMetaData, file: DataFile) -> Signature:
@@ -70,7 +83,7 @@ def find_columns(reader: Any, file: DataFile, wanted: Collection[str]) -> dict[s
     for name in filter(places.__contains__, wanted):
         at = places[name]
         found = leaves[stored_names[at]]
-        columns[name] = Column(at, stored_names[at], found, len(paths[found[0]]) == 1)
+        columns[name] = Column(at, stored.field(at), found, len(paths[found[0]]) == 1)
     return columns
 
 
@@ -82,7 +95,7 @@ def layout_of(reader: Any, file: DataFile, request: Request) -> Layout:
     is_renamed = any(name != column.stored_name for name, column in columns.items())
     return Layout(
         signature_of(reader.metadata, file),
-        leaves=[leaf for column in columns.values() for leaf in column.leaves],
+        columns=list(columns.values()),
         renamed=list(columns) if is_renamed else None,
         dictionaries=[c.leaves[0] for name, c in flat.items() if name in request.dictionaries],
         bounded={name: flat[name] for name in request.bounded if name in flat},

@@ -1,0 +1,140 @@
+"""Polars as a second decoder, for the columns of numbers that pyarrow is slow at.
+
+Those are decimals stored as bytes, which pyarrow takes one at a time, and columns with many nulls.
+pyarrow still reads the footer and all other columns, and says what type each must have. The batches
+are the same with either decoder, so whatever Polars cannot do is left to pyarrow.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamreg.memory import available_memory
+from streamreg.sources.formats.parquet_layout import Column, Layout, leaves_of
+
+#: Polars decodes whole row groups, so it gets no more columns than fit in this.
+_MOST_BYTES = 1 << 27
+#: What Polars saves on each value, in nanoseconds.
+_DECIMAL_SAVING, _NULLS_SAVING = 35, 2
+#: What it must save on a file to be worth a call, and on each byte of the footer that it parses.
+_LEAST_SAVING, _FOOTER_COST = 4_000_000, 10
+#: In shorter row groups, the time goes to each column chunk and not to its values.
+_LEAST_ROWS = 2048
+_NULL_SHARES = 0.03, 0.97
+_PLAIN_TYPES = pa.float32(), pa.float64(), pa.int32(), pa.int64()
+
+#: A page header in Thrift's compact protocol, in which the type and two sizes are followed by
+#: the header of a data or dictionary page. A checksum would come between them.
+_WITHOUT_CHECKSUM = re.compile(rb"(?:\x15[\x80-\xff]*[\x00-\x7f]){3}[\x2c\x4c\x5c]")
+
+_IMPORTING_PROCESS = os.getpid()
+#: Linux's mark on a process that was forked and has not started a program since.
+_PF_FORKNOEXEC = 0x40
+
+
+def slow_columns(
+    reader: Any, handle: Any, layout: Layout, groups: Sequence[pq.RowGroupMetaData]
+) -> list[Column]:
+    """The columns of some row groups that Polars should decode."""
+    columns, lengths = layout.columns, [group.num_rows for group in groups]
+    if not groups or sum(lengths) < _LEAST_ROWS * len(groups):
+        return []
+    needed = (_LEAST_SAVING + _FOOTER_COST * reader.metadata.serialized_size) / sum(lengths)
+    savings = {at: _saving(column, groups[0]) for at, column in enumerate(columns)}
+    chosen, room = [], _MOST_BYTES // max(lengths)
+    for at in sorted(filter(savings.__getitem__, savings), key=lambda at: -savings[at]):
+        if (room := room - columns[at].field.type.byte_width) >= 0:
+            chosen.append(at)
+    if sum(savings[at] for at in chosen) < needed:
+        return []
+    # Files that share a layout may still declare different types, such as decimal64.
+    schema = reader.schema_arrow
+    chosen = [at for at in chosen if schema.field(columns[at].position) == columns[at].field]
+    chunks = (group.column(columns[at].leaves[0]) for group in groups for at in chosen)
+    if any(_has_checksums(handle, chunk) for chunk in chunks):  # Polars would ignore them.
+        return []
+    return [columns[at] for at in sorted(chosen)]
+
+
+def _saving(column: Column, group: pq.RowGroupMetaData) -> int:
+    is_decimal = pa.types.is_decimal128(column.field.type)
+    if not (is_decimal or column.field.type in _PLAIN_TYPES):
+        return 0
+    chunk = group.column(column.leaves[0])
+    if is_decimal and chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
+        return _DECIMAL_SAVING
+    nulls = chunk.is_stats_set and chunk.statistics.null_count
+    low, high = _NULL_SHARES
+    return _NULLS_SAVING if nulls and low < nulls / group.num_rows < high else 0
+
+
+def _has_checksums(handle: Any, chunk: pq.ColumnChunkMetaData) -> bool:
+    """The footer does not say. A writer that sums one data page of a chunk sums them all."""
+    starts = filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset))
+    return not all(_WITHOUT_CHECKSUM.match(handle.read_at(24, start)) for start in starts)
+
+
+def with_polars(
+    source: str | bytes,
+    rows: range,
+    layout: Layout,
+    slow: Sequence[Column],
+    read: Callable[[list[int]], Iterable[pa.RecordBatch]],
+    batch_rows: int,
+) -> Iterator[pa.RecordBatch]:
+    """``read(layout.leaves)``, which gives some rows of a local file or of a file's bytes."""
+    if (decoded := _decode(source, slow, rows)) is None:
+        yield from read(layout.leaves)
+        return
+    positions = {column.position for column in slow}
+    places = [at for at, column in enumerate(layout.columns) if column.position in positions]
+    if others := leaves_of(c for c in layout.columns if c.position not in positions):
+        batches = read(others)
+    else:  # Columns are added to batches that have only a length.
+        whole = pa.RecordBatch.from_arrays([pa.nulls(len(rows))], [""]).select([])
+        batches = (whole.slice(start, batch_rows) for start in range(0, len(rows), batch_rows))
+    start = 0
+    for batch in batches:
+        part, start = decoded.slice(start, batch.num_rows), start + batch.num_rows
+        for place, column, chunked in zip(places, slow, part.columns, strict=True):
+            # The last batch is a copy, which does not keep these rows while the next are read.
+            is_view = chunked.num_chunks == 1 and start < len(rows)
+            values = chunked.chunk(0) if is_view else pa.concat_arrays(chunked.chunks)
+            batch = batch.add_column(place, column.field, values)
+        yield batch
+
+
+def _decode(source: str | bytes, columns: Sequence[Column], rows: range) -> pa.Table | None:
+    if _is_forked():
+        return None
+    import polars as pl
+
+    # Every task may be doing the same, and holds the pages beside their values.
+    size = len(rows) * sum(column.field.type.byte_width for column in columns)
+    if 2 * size * pl.thread_pool_size() > available_memory():
+        return None
+    try:
+        frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        frame = frame.slice(rows.start, len(rows)).select(pl.nth([c.position for c in columns]))
+        table = pa.RecordBatchReader.from_stream(frame.collect(engine="in-memory")).read_all()
+    except (Exception, pl.exceptions.PanicException):
+        return None  # pyarrow reads what Polars does not support, and explains what is corrupt.
+    expected = [(column.stored_name, column.field.type) for column in columns]
+    is_whole = table.num_rows == len(rows)
+    return table if is_whole and [(f.name, f.type) for f in table.schema] == expected else None
+
+
+def _is_forked() -> bool:
+    """A fork has none of its parent's threads, and Polars would wait for them for ever."""
+    with suppress(OSError):  # Linux also knows of a fork before this module was imported.
+        flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _PF_FORKNOEXEC)
+    return os.getpid() != _IMPORTING_PROCESS
