@@ -1,3 +1,4 @@
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -65,3 +66,36 @@ def test_threads_that_share_an_estimator_lose_no_rows():
     expected = linear_model.LinearRegression().fit(batches.reshape(-1, 3), responses.ravel())
     assert estimator.accumulator_.n == 300
     assert_allclose(estimator.coef_, expected.coef_, rtol=1e-10)
+
+
+def test_coefficients_are_those_of_the_latest_partial_fit_whenever_they_are_read():
+    rng = np.random.default_rng(2)
+    x, y = rng.normal(size=(30, 3)), rng.normal(size=30)
+    model = streamreg.sklearn.Ridge(alpha=2.0).fit(x[:10], y[:10])
+    for end in (20, 30):
+        model.set_params(alpha=2.0).partial_fit(x[end - 10 : end], y[end - 10 : end])
+        model.set_params(alpha=50.0)
+        expected = linear_model.Ridge(alpha=2.0).fit(x[:end], y[:end])
+        for found in (pickle.loads(pickle.dumps(model)), model):
+            assert_allclose(found.intercept_, expected.intercept_, rtol=1e-12)
+            assert_allclose(found.coef_, expected.coef_, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "weights", "message"),
+    [
+        ([[np.nan]], [1.0], None, "NaN"),
+        ([[1.0]], [np.inf], None, "infinity"),
+        ([[1.0, 2.0]], [1.0], None, "2 features"),
+        ([[1.0]], [1.0, 2.0], None, "inconsistent"),
+        ([[1.0]], [[1.0, 2.0]], None, "targets"),
+        ([[1.0]], [1.0], [-1.0], "Negative"),
+        ([[1e150]], [1.0], None, "too large"),
+    ],
+)
+def test_a_later_batch_is_refused_at_its_own_call(x, y, weights, message):
+    model = streamreg.sklearn.LinearRegression().fit([[1], [2], [4]], [2, 4, 8])
+    with pytest.raises((ValueError, streamreg.StreamregError), match=message):
+        model.partial_fit(np.array(x), np.array(y), weights and np.array(weights))
+    assert model.accumulator_.n == 3
+    assert_allclose(model.coef_, [2])

@@ -1,67 +1,28 @@
 """Statistics in memory, which grow as data arrives and merge with ``+``."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
+from streamreg.api.contents import Contents, Files
 from streamreg.api.incremental import IncrementalModel
 from streamreg.api.options import SpecificationOptions, check_options, open_runner, specify
 from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
-from streamreg.design.binding import BoundDesign, IncompatibleDesigns, Origin, common_design
+from streamreg.design.binding import BoundDesign, IncompatibleDesigns
 from streamreg.design.coding import code_columns, require_rows
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.passes import Runner, RunOptions
-from streamreg.sources import DataFile, FileSource, file_paths
+from streamreg.sources import FileSource
 from streamreg.sources.storage import Options
-from streamreg.statistics.state import State
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True, eq=False)
-class _Contents:
-    """What an accumulator has at one moment. It is replaced whole, so no reader sees half of it."""
-
-    bound: BoundDesign | None = None
-    state: State = field(default_factory=State)
-    #: Each file's path, with its listing if it can be read again as it was.
-    files: Mapping[str, DataFile | None] = field(default_factory=dict)
-    all_from_files: bool = True
-
-    def __add__(self, other: "_Contents") -> "_Contents":
-        if self.bound is None or other.bound is None:
-            return other if self.bound is None else self
-        self.refuse_repeats(other.files)
-        both = _Contents(
-            files={**self.files, **other.files},
-            all_from_files=self.all_from_files and other.all_from_files,
-        )
-        models = [(self.bound, self.state.nobs > 0), (other.bound, other.state.nobs > 0)]
-        bound = common_design(models, both.origins if self.bound.keys or other.bound.keys else ())
-        state = Summarise(bound.design).merge([self.state, other.state])
-        return replace(both, bound=bound, state=state)
-
-    @property
-    def listed(self) -> list[DataFile]:
-        return list(filter(None, self.files.values()))
-
-    @property
-    def origins(self) -> list[Origin]:
-        return [*self.listed, *(() if self.all_from_files else ["memory"])]
-
-    def refuse_repeats(self, paths: Iterable[str]) -> None:
-        if path := next(filter(self.files.__contains__, paths), None):
-            raise StreamregError(
-                f"The accumulator already holds {path}, and would count its rows twice. "
-                "Leave it out, or use a Model, which can replace a file that has changed."
-            )
 
 
 class Accumulator(IncrementalModel, Versioned):
@@ -74,7 +35,7 @@ class Accumulator(IncrementalModel, Versioned):
     def __init__(self, formula: str | None = None, **options: Unpack[SpecificationOptions]) -> None:
         check_options(options, SpecificationOptions)
         self._definition, self._method = specify(formula, options)
-        self._contents = _Contents()
+        self._contents = Contents()
         #: Taken to merge a pass into the contents, and never during the pass.
         self._lock = Lock()
 
@@ -94,23 +55,20 @@ class Accumulator(IncrementalModel, Versioned):
                     if self._contents is before or not runner.source.repeatable:
                         raise StreamregError(f"These rows cannot be added: {reason}.") from None
 
-    def _read(self, runner: Runner, before: _Contents, storage: Options) -> _Contents:
+    def _read(self, runner: Runner, before: Contents, storage: Options) -> Contents:
         source = runner.source
-        paths = file_paths(source)
-        before.refuse_repeats(paths)
-        listed = source.files if isinstance(source, FileSource) else ()
-        files = dict.fromkeys(paths) | {file.path: file for file in listed}
-        added = _Contents(files=files, all_from_files=bool(listed))
+        files = Files.of(source)
+        before.files.refuse_repeats(files)
         if before.bound is None:
             bound = BoundDesign.first(self._definition, source)
         else:
-            bound = before.bound.for_data(source, has_rows=before.state.nobs > 0)
+            bound = before.bound.for_data(source, has_rows=before.nobs > 0)
         if bound.keys:
-            bound = bound.for_origins([*before.origins, *added.origins])
+            bound = bound.for_origins([*before.files.origins, *files.origins])
             if isinstance(source, FileSource):  # A key that is text in earlier files stays text.
-                everything = FileSource([*before.listed, *listed], storage)
-                runner = replace(runner, source=everything.subset(listed))
-        return replace(added, bound=bound, state=runner.run(Summarise(bound.design)))
+                everything = FileSource([*before.files.examples.values(), *source.files], storage)
+                runner = replace(runner, source=everything.subset(source.files))
+        return Contents(bound, (runner.run(Summarise(bound.design)),), files)
 
     def __add__(self, other: "Accumulator") -> "Accumulator":
         if not isinstance(other, Accumulator):
@@ -132,6 +90,11 @@ class Accumulator(IncrementalModel, Versioned):
         """Let `sum` start from 0."""
         return copy(self) if isinstance(other, int) and other == 0 else NotImplemented
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__setstate__(vars(self))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 
@@ -143,14 +106,16 @@ class Accumulator(IncrementalModel, Versioned):
         if contents.bound is None:
             raise StreamregError("The accumulator has no rows yet. Give it some with update().")
         rows: Any = "an accumulator does not keep rows that it was given in memory"
-        if contents.all_from_files:
-            rows = open_runner(FileSource(contents.listed, options.get("storage_options")), options)
+        if not contents.files.has_others:
+            rows = open_runner(
+                FileSource(contents.files.listed, options.get("storage_options")), options
+            )
         return Statistics(contents.bound.design, contents.state, self._method, rows)
 
     @property
     def n(self) -> int:
         """The number of rows in the fit."""
-        return self._contents.state.nobs
+        return self._contents.nobs
 
     @property
     def ata(self) -> "pd.DataFrame":

@@ -127,8 +127,11 @@ def is_text(stored: pa.DataType) -> bool:
     return stored.id in _TEXT_TYPES
 
 
+_FLOAT_ROUNDING = {pa.float16().id: 2.0**-11, pa.float32().id: 2.0**-24, pa.float64().id: 2.0**-53}
+
+
 def rounding(stored: pa.DataType) -> float:
     """The relative error of a value of this type once it is a float64. Zero for whole numbers."""
-    if types.is_floating(stored):
-        return {16: 2.0**-11, 32: 2.0**-24, 64: 2.0**-53}[stored.bit_width]
+    if error := _FLOAT_ROUNDING.get(stored.id):
+        return error
     return 2.0**-53 if types.is_decimal(stored) and stored.scale > 0 else 0.0

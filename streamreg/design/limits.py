@@ -27,6 +27,14 @@ def check_limits(design: Design, bound: Cells, count: Cells) -> None:
         raise StreamregError(reason)
 
 
+def may_pass_limits(design: Design, bound: Cells, count: Cells) -> bool:
+    """Whether a `bound` leaves doubt. Only levels with coefficients, which are few, are counted."""
+    if not design.factors or not _excess(design, bound):
+        return False
+    coded = {design.key([variable]) for variable in design.coded}
+    return bool(_excess(design, lambda key: count(key) if key in coded else bound(key)))
+
+
 def _excess(design: Design, cells: Cells) -> str | None:
     folds = design.definition.folds
     if isinstance(folds, str) and cells(design.key(design.groups[-1:])) > MAX_FOLDS:

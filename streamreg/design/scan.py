@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamreg.design.design import Design
 from streamreg.design.kinds import rounding
-from streamreg.design.limits import check_limits
+from streamreg.design.limits import Cells, check_limits, may_pass_limits
 from streamreg.design.rounding import measure_errors
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.errors import StreamregError
@@ -21,8 +21,8 @@ from streamreg.sources.base import Batch, Request
 from streamreg.statistics import state
 from streamreg.statistics.labels import Labels, unite
 from streamreg.statistics.measure import Sample, measure
-from streamreg.statistics.merger import Merger
-from streamreg.statistics.moments import Key, Moments
+from streamreg.statistics.merger import Merger, stacked
+from streamreg.statistics.moments import Key
 from streamreg.statistics.running import Running
 from streamreg.statistics.state import State
 
@@ -37,6 +37,7 @@ class Summarise:
     """The job that finds a design's state."""
 
     design: Design
+    uses_blas = False
 
     @property
     def request(self) -> Request:
@@ -68,8 +69,19 @@ class Summarise:
         return merger.total()
 
     def merge(self, parts: Sequence[State]) -> State:
-        _check_merge(self.design, [part.moments for part in parts if part.moments])
+        if self.design.factors:
+            check_limits(self.design, *_cells_in(parts))
         return state.merge(parts, self.design.layout)
+
+    def stack(self, parts: Sequence[State]) -> tuple[State, ...]:
+        """A few states whose merge is that of these, and within the limits.
+
+        The time follows the size of the last, unless the limits are near.
+        """
+        parts = stacked(parts, lambda part: part.nbytes, self.merge)
+        if parts[1:] and may_pass_limits(self.design, *_cells_in(parts)):
+            return (self.merge(parts),)
+        return parts
 
     def _summarise(self, batch: Batch, running: Running | None = None) -> State:
         """The state of one batch, less what goes to `running`. It is whole only after a merge."""
@@ -134,8 +146,9 @@ def _roundings(columns: Mapping[str, pa.Array]) -> dict[str, float]:
     return {name: error for name, array in columns.items() if (error := rounding(array.type))}
 
 
-def _check_merge(design: Design, parts: Sequence[Moments]) -> None:
-    """Refuse parts that pass a limit together, before their sum takes as much memory again."""
+def _cells_in(states: Sequence[State]) -> tuple[Cells, Cells]:
+    """A bound on the cells of some states together, and their count, neither from a merge."""
+    parts = [part.moments for part in states if part.moments]
 
     def labels_in(key: Key) -> Iterator[list[Labels]]:
         """The labels of some factors, from each part's smallest table that has them all."""
@@ -152,7 +165,7 @@ def _check_merge(design: Design, parts: Sequence[Moments]) -> None:
         keys = [unite(labels).keys for labels in zip(*labels_in(key), strict=True)]
         return group(keys).size if keys else 1
 
-    check_limits(design, bound, count)
+    return bound, count
 
 
 def _check_sample(design: Design, sample: Sample, known: Mapping[Key, int]) -> None:

@@ -7,12 +7,17 @@ their number.
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import lru_cache
 from threading import Lock
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+
+def limit_for(job: object) -> AbstractContextManager[None]:
+    """The limit, if a job needs it. Setting it takes longer than summing a small batch."""
+    return single_threaded() if getattr(job, "uses_blas", True) else nullcontext()
 
 
 @contextmanager

@@ -12,7 +12,8 @@ class Job(Protocol[T]):
     """A reduction of rows. It pickles, and either of its steps may run twice.
 
     A job whose results can take 100 MB or more sets the optional attribute `bulky`. It then gets
-    few large tasks, whose results are merged two at a time.
+    few large tasks, whose results are merged two at a time. One that multiplies no
+    matrices with BLAS may set `uses_blas` to False.
     """
 
     @property

@@ -12,7 +12,7 @@ from typing import Any
 
 from streamreg.errors import StreamregError
 from streamreg.memory import available_memory
-from streamreg.passes.blas import single_threaded
+from streamreg.passes.blas import limit_for
 from streamreg.passes.job import Job, T
 from streamreg.passes.plan import Run, build_graph
 from streamreg.passes.progress import Progress
@@ -86,12 +86,12 @@ def _compute(
 
 def _scan(job: Job[T], progress: Progress, run: Run, *frames: Any) -> T:
     progress.check()
-    with single_threaded():
+    with limit_for(job):
         return run.scan(job, frames, partial(progress.report, run.number))
 
 
 def _merge(job: Job[T], *parts: T) -> T:
-    with single_threaded():
+    with limit_for(job):
         return job.merge(parts)
 
 
@@ -144,5 +144,5 @@ def _scan_adopted(run: Run, frames: Sequence[Any]) -> tuple[Any, list[int]]:
     def report(rows: int, size: int) -> None:
         totals[:] = rows, size
 
-    with single_threaded():
+    with limit_for(_adopted):
         return run.scan(_adopted, frames, report), totals

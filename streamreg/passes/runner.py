@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypedDict
 
-from streamreg.passes.blas import single_threaded
+from streamreg.passes.blas import limit_for
 from streamreg.passes.job import Job, T
 from streamreg.passes.local import Compute, in_turn, on_threads
 from streamreg.passes.memory import task_memory
@@ -45,7 +45,7 @@ class Runner:
         scheduler = choose_scheduler(self.scheduler)
         progress = Progress(bar)
         fragments = self.source.fragments(job.request)
-        with single_threaded(), closing(progress):
+        with limit_for(job), closing(progress):
             if self.source.size is None:
                 with scheduler(job, progress, task_memory(job, [])) as compute:
                     each = map if scheduler is in_turn else _overlapped

@@ -5,7 +5,7 @@ import site
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -67,8 +67,9 @@ def _default() -> Any:
     return "threads"
 
 
+@cache
 def _is_dask_configured() -> bool:
-    """Whether anything is in the places where `dask.config` looks as it is imported."""
+    """Whether anything is in the places where `dask.config` looks, once, as it is imported."""
     folders = [f"{prefix}/etc/dask" for prefix in ("", sys.prefix, *site.PREFIXES)]
     folders.append(os.path.expanduser("~/.config/dask"))
     return any(name.startswith("DASK_") for name in os.environ) or any(map(os.path.isdir, folders))

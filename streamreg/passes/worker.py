@@ -7,7 +7,7 @@ from typing import Any
 import cloudpickle
 from distributed import get_worker
 
-from streamreg.passes.blas import single_threaded
+from streamreg.passes.blas import limit_for
 from streamreg.passes.job import Job
 from streamreg.passes.plan import Report, Run
 
@@ -17,7 +17,7 @@ _INTERVAL = 1.0
 
 def perform(pickled: bytes, topic: str | None, step: str, *inputs: Any) -> bytes:
     job: Job[Any] = pickle.loads(pickled)
-    with single_threaded():
+    with limit_for(job):
         if step == "merge":
             result = job.merge([pickle.loads(part) for part in inputs])
         else:

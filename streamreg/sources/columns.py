@@ -37,6 +37,9 @@ def respelled(present: Sequence[str], wanted: Iterable[str]) -> list[str]:
 
 def positions(wanted: Collection[str], present: Sequence[str], source: str) -> list[int]:
     """Where each wanted column is. One that is absent or stands twice is refused."""
+    places = {name: at for at, name in enumerate(present)}
+    if len(places) == len(present) and all(map(places.__contains__, wanted)):
+        return [places[name] for name in wanted]
     first: dict[str, int] = {}
     present = respelled(present, wanted)
     repeated = {name for at, name in enumerate(present) if first.setdefault(name, at) != at}
@@ -50,13 +53,23 @@ def positions(wanted: Collection[str], present: Sequence[str], source: str) -> l
     return found
 
 
+def index_columns(schema: pa.Schema) -> list[str]:
+    """The columns in which pandas stored its index. It describes a plain range instead."""
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    return [name for name in index if isinstance(name, str)]
+
+
+def is_unnamed_index(name: str) -> bool:
+    return name.startswith("__index_level_") or name == "__null_dask_index__"
+
+
 def without_index(schema: pa.Schema) -> pa.Schema:
     """Drop the unnamed index columns that pandas stores, and mark the named ones."""
-    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    index = index_columns(schema)
     fields = (
         field.with_metadata({**(field.metadata or {}), **INDEX}) if field.name in index else field
         for field in schema
-        if not field.name.startswith("__index_level_") and field.name != "__null_dask_index__"
+        if not is_unnamed_index(field.name)
     )
     return pa.schema(fields, schema.metadata)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from streamreg.sources.categories import (
     pandas_columns,
     require_order,
 )
-from streamreg.sources.columns import INDEX, is_index, positions, respelled, without_index
+from streamreg.sources.columns import INDEX, index_columns, is_unnamed_index, positions, respelled
 
 #: What messages call rows that come from no file.
 IN_MEMORY = "the data"
@@ -29,14 +30,17 @@ _LEAST_ROWS, _MOST_ROWS = 1 << 16, 1 << 21
 _SAMPLE_ROWS = 1000
 #: The types of pandas whose values, as the levels of a category, go by the names that it prints.
 _NAMED = ("pandas.interval", "pandas.period")
+_ARROW_COLUMNS = pa.Array, pa.ChunkedArray
 
 
 def is_a(data: object, library: str, name: str) -> bool:
     """`isinstance`, for a library that need not be imported or even installed."""
-    return any(
-        kind.__name__ == name and kind.__module__.lstrip("_").partition(".")[0] == library
-        for kind in type(data).__mro__
-    )
+    return (library, name) in _ancestry(type(data))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _ancestry(kind: type) -> set[tuple[str, str]]:
+    return {(base.__module__.lstrip("_").partition(".")[0], base.__name__) for base in kind.__mro__}
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,10 @@ class TableFragment:
         return self.table.num_rows
 
     def read(self, request: Request) -> Iterator[Batch]:
-        names = self.table.schema.names
-        batches = self.table.select(positions(request.columns, names, IN_MEMORY)).to_batches()
-        return joined(sliced(batches, IN_MEMORY, self.first_row, request), request)
+        table, names = self.table, self.table.schema.names
+        if tuple(names) != request.columns:
+            table = table.select(positions(request.columns, names, IN_MEMORY))
+        return joined(sliced(table.to_batches(), IN_MEMORY, self.first_row, request), request)
 
     def __reduce__(self) -> tuple[Callable[..., TableFragment], tuple[pa.Buffer, int]]:
         # Pickling a slice would copy the whole of the buffers behind it.
@@ -109,7 +114,8 @@ class TableSource:
         found = positions(columns, self.names, IN_MEMORY)
         if not found:  # a table of no columns still has a length
             return pa.table([pa.nulls(self.size)], [""]).select([])
-        return pa.table([_arrow(self.column(at), self.names[at]) for at in found], list(columns))
+        arrays = [_arrow(self.column(at), self.names[at]) for at in found]
+        return pa.Table.from_arrays(arrays, list(columns))
 
     def requested(self, request: Request, source: str = IN_MEMORY) -> pa.Table:
         """The requested columns, once their categories are known to agree with the model's."""
@@ -123,7 +129,8 @@ class TableSource:
         table = self.requested(request)
         rows = fragment_size(self.size, _LEAST_ROWS, _MOST_ROWS)
         for start in range(0, self.size, rows):
-            yield TableFragment(table.slice(start, min(rows, self.size - start)), start)
+            length = min(rows, self.size - start)
+            yield TableFragment(table if length == self.size else table.slice(start, length), start)
 
 
 def as_table(data: Any) -> TableSource | None:
@@ -142,14 +149,20 @@ def as_table(data: Any) -> TableSource | None:
 
 
 def arrow_table(table: pa.Table | pa.RecordBatch) -> TableSource:
-    schema = without_index(table.schema)
-    names = set(schema.names)
-    kept = [at for at, name in enumerate(table.schema.names) if name in names]
-    index = [field.name for field in schema if is_index(field)]
-    listed = {name for name, notes in pandas_columns(schema).items() if pandas_categories(notes)}
+    schema = table.schema
+    kept = {at: name for at, name in enumerate(schema.names) if not is_unnamed_index(name)}
+    places, (index, listed) = list(kept), _pandas_notes((schema.metadata or {}).get(b"pandas"))
     return TableSource(
-        schema.names, lambda at: table.column(kept[at]), table.num_rows, index, listed
+        list(kept.values()), lambda at: table.column(places[at]), table.num_rows, index, listed
     )
+
+
+@lru_cache(maxsize=8)
+def _pandas_notes(notes: bytes | None) -> tuple[list[str], list[str]]:
+    """The columns that pandas recorded as its index, and as categories."""
+    schema = pa.schema([], notes and {b"pandas": notes})
+    listed = [name for name, notes in pandas_columns(schema).items() if pandas_categories(notes)]
+    return index_columns(schema), listed
 
 
 def polars_table(frame: Any) -> TableSource:
@@ -157,13 +170,19 @@ def polars_table(frame: Any) -> TableSource:
 
 
 def pandas_table(frame: Any) -> TableSource:
-    columns = [str(name) for name in frame.columns]
+    labels = frame.columns.tolist()
+    columns = list(map(str, labels))
+    # Finding a column by its label is twice as fast, where that finds nothing else.
+    by_label = labels == columns and len(set(labels)) == len(labels)
     levels = [name for name in frame.index.names if name is not None and str(name) not in columns]
 
     def column(at: int) -> Any:
-        if at < len(columns):
-            return frame.iloc[:, at].reset_index(drop=True)
-        return frame.index.get_level_values(levels[at - len(columns)])
+        if at >= len(columns):
+            return frame.index.get_level_values(levels[at - len(columns)])
+        series = frame[labels[at]] if by_label else frame.iloc[:, at]
+        if isinstance(stored := series.dtype, np.dtype) and stored.kind in "fiub":
+            return series.to_numpy()
+        return series.reset_index(drop=True)
 
     index = [str(name) for name in levels]
     return TableSource(columns + index, column, len(frame), index)
@@ -194,7 +213,9 @@ def _categories(column: pa.Array | pa.ChunkedArray, is_listed: bool) -> Iterator
 
 def _arrow(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
     array = _converted(column, name)
-    values = array.type.value_type if pa.types.is_dictionary(array.type) else None
+    if not isinstance(array.type, pa.DictionaryType):
+        return array
+    values = array.type.value_type
     if values != pa.string_view() and getattr(values, "extension_name", "") not in _NAMED:
         return array
     chunks = (
@@ -215,7 +236,7 @@ def _plain_text(levels: pa.Array) -> pa.Array:
 
 
 def _converted(column: Any, name: str) -> pa.Array | pa.ChunkedArray:
-    if isinstance(column, pa.Array | pa.ChunkedArray):
+    if isinstance(column, _ARROW_COLUMNS):
         return column
     if isinstance(column, np.ndarray) and not column.dtype.isnative:
         column = column.astype(column.dtype.newbyteorder("="))

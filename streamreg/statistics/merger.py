@@ -16,6 +16,21 @@ class _Sized(Protocol):
 
 
 T = TypeVar("T", bound=_Sized)
+P = TypeVar("P")
+
+
+def stacked(
+    parts: Sequence[P], size: Callable[[P], int], merge: Callable[[Sequence[P]], P]
+) -> tuple[P, ...]:
+    """Merge the last parts for as long as they weigh half as much as the one before them.
+
+    If that follows every new part, there are few, and each value is merged a logarithmic number
+    of times (Bentley and Saxe, 1980). No part is changed, so earlier stacks stay valid.
+    """
+    first, weight = len(parts) - 1, size(parts[-1]) if parts else 0
+    while first > 0 and (earlier := size(parts[first - 1])) <= 2 * weight:
+        first, weight = first - 1, weight + earlier
+    return (*parts[:first], merge(parts[first:])) if parts[first + 1 :] else tuple(parts)
 
 
 class Merger(Generic[T]):

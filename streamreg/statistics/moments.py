@@ -41,7 +41,7 @@ class Layout:
     def factors(self) -> Key:
         return tuple(sorted({factor for key, _ in self.terms for factor in key}))
 
-    @property
+    @cached_property
     def sums_per_row(self) -> int:
         """The most sums that one more row, with new levels, can add."""
         return sum(pairs.shape[1] for key, pairs in self.pairs.items() if key)
@@ -113,8 +113,10 @@ class Moments:
 def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
     """The moments of all the parts' rows. Each has a joint form of this layout, or tables of it."""
     # The origin nearest zero costs no part more than the rounding of its places values.
-    origins = np.array([part.origin for part in parts])
-    origin = origins[np.abs(origins).argmin(axis=0), np.arange(layout.width)]
+    origin = parts[0].origin
+    if len({part.origin.tobytes() for part in parts}) > 1:
+        origins = np.array([part.origin for part in parts])
+        origin = origins[np.abs(origins).argmin(axis=0), np.arange(layout.width)]
     ready = [part for part in parts if part.layout == layout]
     for form in dict.fromkeys(part.layout for part in parts if part.layout != layout):
         ready.append(_combine([part for part in parts if part.layout == form], form, origin))

@@ -1,6 +1,5 @@
 """All that a model keeps of its rows."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import fsum, sqrt
@@ -44,15 +43,18 @@ class State:
 def merge(states: Sequence[State], layout: Layout) -> State:
     """The state of all the states' rows. Merging many at once is faster than two at a time."""
     parts = [state.moments for state in states if state.moments]
-    missing: Counter[str] = Counter()
+    if len(states) == 1 and parts and parts[0].layout == layout:
+        return states[0]
+    missing: dict[str, int] = {}
     for state in states:
-        missing.update(state.missing)
+        for name, count in state.missing.items():
+            missing[name] = missing.get(name, 0) + count
     return State(
         moments.merge(parts, layout) if parts else None,
         sum(state.nobs for state in states),
         fsum(state.log_weights for state in states),
         sum(state.incomplete for state in states),
-        dict(missing),
+        missing,
         _merge_rounding(states),
         _merge_errors(states),
     )
@@ -70,6 +72,7 @@ def _merge_rounding(states: Sequence[State]) -> dict[str, float]:
 
 
 def _merge_errors(states: Sequence[State]) -> dict[str, Errors]:
-    names = sorted({name for state in states for name in state.errors})
+    if not (names := sorted({name for state in states for name in state.errors})):
+        return {}
     parts = {name: [s.errors[name] for s in states if name in s.errors] for name in names}
     return {name: Errors(*map(fsum, zip(*found, strict=True))) for name, found in parts.items()}

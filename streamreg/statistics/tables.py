@@ -44,6 +44,10 @@ class Grid:
     counts: np.ndarray
 
     def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def _length(self) -> int:
         return int(np.count_nonzero(self.counts))
 
     @property

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import streamreg as sr
+from streamreg.design import limits
+from streamreg.design.scan import Summarise
 from streamreg.passes import Runner
 from tests.reference import assert_same, in_memory, refused, split, write
 
@@ -202,3 +204,67 @@ def test_threads_that_bring_the_first_rows_agree_on_one_design(monkeypatch):
     total = sr.Accumulator("y ~ .")
     assert not at_once(total, [DATA[["y", "x", "w"]], DATA[["w", "x", "y"]]], monkeypatch)
     assert total.n == 120
+
+
+def ids(first, count):
+    """Rows in pairs, each of which has a text label of its own."""
+    rng = np.random.default_rng(first)
+    labels = [f"id{n}" for n in range(first, first + count)] * 2
+    return {"y": rng.normal(size=2 * count), "x": rng.normal(size=2 * count), "id": labels}
+
+
+def test_small_updates_leave_a_large_state_alone(monkeypatch):
+    total, merge, sizes = holding(ids(0, 5000), "y ~ x | id"), Summarise.merge, []
+
+    def measured(job, parts):
+        sizes.append(sum(part.nobs for part in parts))
+        return merge(job, parts)
+
+    monkeypatch.setattr(Summarise, "merge", measured)
+    batches = [ids(4900 + 5 * at, 5) for at in range(64)]
+    for batch in batches:
+        total.update(batch)
+    assert sum(sizes) < 10 * 640
+    expected = sr.ols("y ~ x | id", [ids(0, 5000), *batches])
+    assert total.result().df_resid == expected.df_resid
+    np.testing.assert_allclose(total.result().bse, expected.bse, rtol=1e-13)
+
+
+def test_bits_do_not_depend_on_results_or_pickles_along_the_way():
+    quiet, asked = (holding(ids(0, 300), "y ~ x | id") for _ in range(2))
+    for at in range(12):
+        quiet.update(ids(290 + 3 * at, 7))
+        asked.update(ids(290 + 3 * at, 7)).result()
+        asked = pickle.loads(pickle.dumps(asked))
+    sums = [total._contents.state.moments.tables[0,].sums for total in (asked, quiet)]
+    np.testing.assert_array_equal(*sums)
+    assert asked.result().to_dict() == quiet.result().to_dict()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | id", "y ~ x + id"])
+def test_a_limit_is_refused_by_the_very_update_that_passes_it(formula, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LEVEL_SUMS", 3 * 210)
+    monkeypatch.setattr(limits, "MAX_COLUMNS", 211)
+    total = holding(ids(0, 200), formula)
+    for first in [*range(10), *range(200, 210)]:  # Levels that come again count once.
+        total.update(ids(first, 1))
+    with refused("limit"):
+        total.update(ids(210, 1))
+    assert total.n == 440
+
+
+def test_files_that_come_one_by_one_keep_their_order_and_their_keys(tmp_path):
+    keys = ["1", "x", *range(2, 9)]
+    parts = split(DATA, range(6, 54, 6))
+    paths = [
+        write(tmp_path / f"k={k}/a.parquet", part) for k, part in zip(keys, parts, strict=True)
+    ]
+    total = sr.Accumulator("y ~ x + C(k)", cov_type="HC1")
+    for path in paths:
+        total.update(path)
+    for path in paths:
+        with refused("already holds"):
+            total.update(path)
+    assert [file.path for file in total._contents.files.listed] == list(map(str, paths))
+    expected = sr.ols("y ~ x + C(k)", paths, cov_type="HC1")
+    pd.testing.assert_series_equal(total.result().bse, expected.bse, rtol=1e-12)
