@@ -24,6 +24,7 @@ def ols(formula: str | None = None, data: Any = None, **options: Unpack[FitOptio
         weights: A column of precision weights.
         frequency: A column that says how often each row is repeated.
         filter: A condition for rows, such as ``"fare > 0 and vendor != 'DDS'"``.
+        singletons: ``"drop"`` leaves out rows that are alone in a level of an absorbed effect.
         cov_type: ``"nonrobust"``, ``"HC0"`` to ``"HC3"``, or ``"HAC"`` with `time` and `maxlags`.
         cluster: One or two columns by which to cluster the errors.
         scheduler: ``"threads"``, ``"processes"``, ``"sync"``, a Dask client or its address.

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.definition import Definition, ModelOptions, define
+from streamreg.design.singletons import SingletonOptions
 from streamreg.errors import StreamregError, suggestion
 from streamreg.estimation.covariance import CovarianceOptions, Method, choose_method
 from streamreg.passes import Runner, RunOptions
@@ -12,7 +13,7 @@ from streamreg.passes.schedulers import choose_scheduler
 from streamreg.sources import open_source
 
 
-class SpecificationOptions(ModelOptions, CovarianceOptions, total=False):
+class SpecificationOptions(ModelOptions, SingletonOptions, CovarianceOptions, total=False):
     """What is fitted, and how its errors are estimated."""
 
 
@@ -70,7 +71,16 @@ def specify(
     definition = define(formula, **only(options, ModelOptions))
     method = choose_method(**only(options, CovarianceOptions))
     require_compatible(model_features(definition) | method.features, *uses)
+    if drops_singletons(options) and Feature.SINGLE_CALL not in uses:
+        require_compatible({}, Feature.DROPPING, Feature.UPDATES)
     return definition, method
+
+
+def drops_singletons(options: Mapping[str, Any]) -> bool:
+    choice = options.get("singletons")
+    if not isinstance(choice, str | None) or choice not in (None, "keep", "drop"):
+        raise StreamregError(f"singletons is 'keep' or 'drop', not {choice!r}.")
+    return choice == "drop"
 
 
 def open_runner(data: Any, options: Mapping[str, Any]) -> Runner:

@@ -157,6 +157,19 @@ class Result(Shown, Versioned):
         """The absorbed effects, by level."""
         return self._estimate.effects.by_level(self._estimate.residual)
 
+    def connected_sets(self, *effects: str) -> dict[str, pd.Series]:
+        """The set of each level of two absorbed effects: those named, or the two largest.
+
+        Rows link the levels within a set, and effects can be compared only there.
+        """
+        return self._estimate.effects.connected_sets(effects)
+
+    def write_fixef(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write `fixef` and `connected_sets` to a new folder, a Parquet file for each effect."""
+        from streamreg.api.fixef import write_fixef
+
+        write_fixef(self._estimate, out, overwrite)
+
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit as a table, for a terminal or a notebook."""
         notes = [*self._notes, *self._overall_caveats]

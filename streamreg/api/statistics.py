@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamreg.api.options import given, open_runner, specify
+from streamreg.api.options import drops_singletons, given, open_runner, specify
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
@@ -76,4 +76,9 @@ def first_pass(
     empty.require(*uses)
     if method.is_robust:
         empty.reread(f"The covariance ({method})")
-    return replace(empty, state=runner.run(Summarise(design)))
+    if drops_singletons(options) and design.formula.absorbed:
+        from streamreg.estimation.absorption.singletons import find_singletons
+
+        singletons = find_singletons(design, empty.reread(Feature.DROPPING))
+        design = replace(design, singletons=singletons)
+    return replace(empty, design=design, state=runner.run(Summarise(design)))

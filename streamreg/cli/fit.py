@@ -16,7 +16,9 @@ def register(commands: arguments.Commands) -> None:
     )
     arguments.add_model(parser)
     parser.add_argument("--save", metavar="MODEL", help="keep the model in a file, to update later")
-    parser.add_argument("--overwrite", action="store_true", help="let --save replace a model")
+    parser.add_argument(
+        "--singletons", choices=("keep", "drop"), help="rows that are alone in an absorbed level"
+    )
     arguments.add_covariance(parser)
     add_output(parser)
     arguments.add_running(parser)
@@ -29,8 +31,8 @@ def _fit(args: Namespace) -> None:
     from streamreg.design.compatibility import Feature
 
     formula, data = arguments.formula_and_data(args)
-    if args.overwrite and args.save is None:
-        raise StreamregError("--overwrite applies to --save. Add that, or drop it.")
+    if args.overwrite and args.save is None and args.fixef is None:
+        raise StreamregError("--overwrite applies to --save and --fixef. Add one, or drop it.")
     if args.save is not None:
         from streamreg.cli.saved import fit_and_save
 

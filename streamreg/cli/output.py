@@ -36,6 +36,8 @@ def add_output(parser: ArgumentParser) -> None:
     group.add_argument(
         "--diagnostics", action="store_true", default=None, help="check the model's assumptions"
     )
+    group.add_argument("--fixef", metavar="FOLDER", help="write the absorbed effects as Parquet")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier output")
 
 
 @contextmanager
@@ -60,7 +62,7 @@ def show(
     if statistics.design.definition.by:
         from streamreg.api.grouped import grouped_result
 
-        for flag in ("cov_params", "submodel", "test", "anova", "diagnostics", *options):
+        for flag in ("cov_params", "submodel", "test", "anova", "diagnostics", "fixef", *options):
             if getattr(args, flag) is not None:
                 raise StreamregError(f"--{flag.replace('_', '-')} does not go with a fit by group.")
         fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {
@@ -68,6 +70,11 @@ def show(
         }
     else:
         results = results_of(statistics, args.submodel, options)
+        if args.fixef is not None:
+            result, *others = results.values()
+            if others:
+                raise StreamregError("--fixef takes one response. Choose it with --submodel.")
+            result.write_fixef(args.fixef, args.overwrite)
         fits = {name: (result, _further(result, args)) for name, result in results.items()}
     extras = extras or {}
     if args.json:

@@ -20,10 +20,12 @@ class Feature(StrEnum):
     FOLDS = "folds"
     ROBUST = "robust errors"
     LEVERAGE_ERRORS = "HC2 or HC3"
+    DROPPING = "singletons='drop'"
 
     PENALTY = "a penalty"
     #: A call that gives least squares and keeps no statistics for other solves.
     SINGLE_CALL = "a single call"
+    UPDATES = "accumulators and saved models"
     ONE_RESULT = "one result"
     INTERVALS = "intervals of predictions"
     ANOVA = "ANOVA"
@@ -70,6 +72,12 @@ RULES = (
         Feature.FOLDS,
         (Feature.EFFECTS,),
         "folds do not go with {other}. Write those as terms, as in C(firm).",
+    ),
+    Rule(
+        Feature.DROPPING,
+        (Feature.UPDATES,),
+        "{feature} does not go with {other}, as a later row can join a singleton's level. Fit in "
+        "one call, or keep the singletons, which change no coefficient.",
     ),
     Rule(
         Feature.ONE_RESULT,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -152,7 +152,11 @@ def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
         if lacking := candidates - int(np.count_nonzero(_both(wanted, mask))):
             keep, missing[name] = _both(keep, mask), lacking
     kept = Selection(size) if keep is None else Selection.where(keep)
-    return Rows(design, batch, columns, kept, missing, candidates - kept.size)
+    rows = Rows(design, batch, columns, kept, missing, candidates - kept.size)
+    if design.singletons.rows and design.formula.absorbed and kept.size:
+        others = ~design.singletons.contains(rows.labels)
+        return replace(rows, kept=Selection.where(_both(keep, others)))
+    return rows
 
 
 @contextmanager

@@ -64,6 +64,8 @@ class Effects:
     #: The products of the columns less their effects.
     remainder: Gram | None = None
     overlap: Overlap = field(default_factory=Overlap)
+    #: How many of the fit's rows are singletons, or None if weights hide that.
+    singletons: int | None = None
     #: The number of cells in each of the state's tables, and its `rounding`.
     cells: Mapping[Key, int] = field(default_factory=dict)
     rounding: Mapping[str, float] = field(default_factory=dict)
@@ -97,6 +99,7 @@ class Effects:
             "absorbed": self.sizes,
             "df_absorbed": self.rank,
             "df_absorbed_is_exact": self.overlap.is_exact,
+            "n_singletons": self.coding.design.singletons.rows or self.singletons,
         }
 
     def within(self, gram: Gram) -> Gram:
@@ -131,6 +134,12 @@ class Effects:
             for a, b in combinations(range(len(names)), 2)
             if (count := overlap.between(a, b).count) > 1 and not {a, b} & overlap.spanned.keys()
         ]
+        if dropped := self.coding.design.singletons.rows:
+            notes.append(f"Rows left out as singletons: {dropped:,}.")
+        elif self.singletons:
+            notes.append(
+                f"Rows kept as singletons, which the effects fit exactly: {self.singletons:,}."
+            )
         if not overlap.is_exact:
             notes.append(
                 f"The effects use at most {self.rank:,} degrees of freedom. That bound is counted, "
@@ -209,7 +218,8 @@ class Effects:
                 "Connected sets need two absorbed effects, as in 'y ~ x | worker + firm'."
             )
         sizes = self.sizes
-        chosen = set(names or sorted(sizes, key=lambda name: (-sizes[name], name))[:2])
+        given = [name if name in sizes else name.replace("^", ":") for name in names]
+        chosen = set(given or sorted(sizes, key=lambda name: (-sizes[name], name))[:2])
         if len(chosen) != 2 or not chosen <= sizes.keys():
             raise StreamregError(f"Name two of the absorbed effects {listed(self.names)}, or none.")
         pair = sorted(map(self.names.index, chosen))

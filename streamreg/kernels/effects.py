@@ -136,3 +136,32 @@ def number_sets(parents: Ids) -> None:
             count += 1
         else:
             parents[member] = parents[parents[member]]
+
+
+@kernel
+def peel(counts: Floats, partners: Floats2D, waiting: Ids) -> None:
+    """Take rows out of the `counts` of all effects' levels while any level has just one.
+
+    For each level and effect, `partners` sums the numbers of that effect's levels over the level's
+    rows. So when one row is left, it names all that row's levels.
+    """
+    size = 0
+    for level in range(len(counts)):
+        if counts[level] == 1:
+            waiting[size] = level
+            size += 1
+    while size:
+        size -= 1
+        lone = waiting[size]
+        if counts[lone] != 1:  # Its row has gone with another level.
+            continue
+        counts[lone] = 0
+        for effect in range(partners.shape[1]):
+            level = int(partners[lone, effect])
+            if level != lone:
+                counts[level] -= 1
+                for other in range(partners.shape[1]):
+                    partners[level, other] -= partners[lone, other]
+                if counts[level] == 1:
+                    waiting[size] = level
+                    size += 1

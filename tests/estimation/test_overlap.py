@@ -117,13 +117,13 @@ def test_the_first_effect_takes_what_each_set_leaves_free():
 
 
 def test_each_level_is_given_its_set():
-    effects = sr.ols("y ~ x | year + firm + worker", islands())._estimate.effects
-    sets = effects.connected_sets()
+    fit = sr.ols("y ~ x | year + firm + worker", islands())
+    sets = fit.connected_sets()
     assert sets["worker"].tolist() == [1, 1, 1, 2, 0, 0, 0, 0]
     assert sets["firm"].tolist() == [1, 1, 2, 0, 0]
-    assert effects.connected_sets(["firm", "year"])["year"].tolist() == [0, 0, 0]
+    assert fit.connected_sets("firm", "year")["year"].tolist() == [0, 0, 0]
     with refused("Name two of the absorbed effects"):
-        effects.connected_sets(["firm", "plant"])
+        fit.connected_sets("firm", "plant")
 
 
 def test_only_sums_that_the_data_fix_are_predicted():

@@ -14,6 +14,7 @@ import numpy as np
 from streamreg.design.coding import Coding, require_rows
 from streamreg.estimation.absorption.equations import MOST_REFINEMENTS, LevelEquations
 from streamreg.estimation.absorption.levels import Levels
+from streamreg.estimation.absorption.singletons import without_singletons
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
@@ -39,7 +40,16 @@ def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
         solution, within = _remove_effects(equations, sums, gram)
         overlap = _overlap(equations)
     cells = {key: len(table) for key, table in moments.tables.items()}
-    return Effects(coding, levels.effects, solution, within, overlap, cells, state.rounding)
+    singletons = None if coding.design.definition.weights else _singletons(equations)
+    return Effects(
+        coding, levels.effects, solution, within, overlap, singletons, cells, state.rounding
+    )
+
+
+def _singletons(equations: LevelEquations) -> int:
+    """How many rows are singletons, if the levels' weights are counts."""
+    counts = [weights[:, 0] for weights in equations.weights]
+    return int(counts[0].sum() - without_singletons(counts, equations.crossings)[0].sum())
 
 
 def _remove_effects(

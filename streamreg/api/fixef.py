@@ -1,0 +1,33 @@
+"""A fit's absorbed effects, as a folder of Parquet files."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamreg.api.staging import staged
+from streamreg.estimation.estimate import Coefficients
+
+_FILE = "fixef-{}.parquet"
+
+
+def write_fixef(fit: Coefficients, out: str | os.PathLike[str], overwrite: bool) -> None:
+    values = fit.effects.by_level(fit.residual)
+    sets = fit.effects.connected_sets() if len(values) > 1 else {}
+    with staged(out, overwrite, _holds_effects) as folder:
+        folder.mkdir()
+        for name, effects in values.items():
+            stem = name.replace(":", "^")  # A colon cannot be in a file's name on Windows.
+            table = effects.to_frame(f"{stem}_effect")
+            if name in sets:
+                table[f"{stem}_set"] = sets[name].to_numpy()
+            with (folder / _FILE.format(quote(stem, safe="^"))).open("xb") as file:
+                pq.write_table(
+                    pa.Table.from_pandas(table.reset_index(), preserve_index=False), file
+                )
+
+
+def _holds_effects(path: Path) -> bool:
+    return path.is_dir() and all(entry.match(_FILE.format("*")) for entry in path.iterdir())
