@@ -1,13 +1,29 @@
 """Loops over the levels of absorbed effects, and over their pairs."""
 
+from typing import Any
+
 import numpy as np
 
 from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D
 from streamreg.kernels.compiled import inlined, kernel
 from streamreg.kernels.extended import add, multiply
-from streamreg.kernels.machine import fma, prefetch_row
+from streamreg.kernels.machine import fma, prefetch, prefetch_row
 from streamreg.kernels.target import LANES
-from streamreg.kernels.vectors import filled, read_first, read_pairs, write_first, write_pairs
+from streamreg.kernels.vectors import (
+    filled,
+    pushed,
+    read,
+    read_first,
+    read_pairs,
+    transposed,
+    write,
+    write_first,
+    write_pairs,
+    zero_square,
+)
+
+#: Rows of an array with more values than this are fetched early, by this many turns of a loop.
+_CACHED_VALUES, _AHEAD = 1 << 14, 16
 
 
 def copy_sums(
@@ -30,11 +46,23 @@ def _copy_sums(sums: Floats3D, pairs: Ints, levels: Ids, columns: Ints2D, out: F
 
 @kernel
 def subtract_rows(columns: Floats2D, solution: Floats2D, levels: Ids) -> None:
-    """``columns -= solution[levels].T``"""
-    for row in range(len(levels)):
-        prefetch_row(solution, levels[min(row + 16, len(levels) - 1)])
-        for number in range(len(columns)):
-            columns[number, row] -= solution[levels[row], number]
+    """``columns -= solution[levels].T``, in squares of LANES rows and columns."""
+    size, last = len(columns), len(levels) - 1
+    for first in range(0, len(levels), LANES):
+        if solution.size > _CACHED_VALUES:
+            for k in range(LANES):
+                prefetch_row(solution, levels[min(first + 2 * _AHEAD + k, last)])
+        left = len(levels) - first
+        for column in range(0, size, LANES):
+            square = zero_square()
+            for k in range(LANES):
+                row = _address(solution, levels[min(first + k, last)])
+                square = pushed(square, read_first(row + 8 * column, size - column))
+            square = transposed(square)
+            for k in range(LANES):
+                if column + k < size:
+                    to = _address(columns, column + k) + 8 * first
+                    write_first(to, left, read_first(to, left) - square[k])
 
 
 @kernel
@@ -44,7 +72,7 @@ def subtract_weighted(
     """``total[rows] -= weights[:, None] * solution[others]`` in double-double."""
     size = solution.shape[1]
     for pair in range(len(rows)):
-        ahead = min(pair + 16, len(rows) - 1)
+        ahead = min(pair + _AHEAD, len(rows) - 1)
         prefetch_row(total, rows[ahead])
         prefetch_row(solution, others[ahead])
         weight = filled(-weights[pair])
@@ -60,47 +88,58 @@ def _address(array: np.ndarray, row: int) -> np.int64:
     return np.int64(array.ctypes.data) + array.strides[0] * np.int64(row)
 
 
+def subtract_means(links: Any, inverse: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+    """``out -= links.T @ (inverse[:, None] * (links @ vectors))`` for a CSR matrix of `links`."""
+    # A level's LANES values and their sums fill whole cache lines, side by side.
+    space = np.empty((links.shape[1] + 1) * 2 * LANES)
+    start = -space.ctypes.data % (16 * LANES) // 8
+    tile = space[start : start - 2 * LANES].reshape(-1, 2, LANES)
+    for first in range(0, vectors.shape[1], LANES):
+        some = vectors[:, first : first + LANES]
+        tile[...] = 0
+        tile[:, 0, : some.shape[1]] = some
+        _add_means(links.indptr, links.indices, links.data, inverse, tile)
+        out[:, first : first + LANES] -= tile[:, 1, : some.shape[1]]
+
+
 @kernel
-def subtract_means(
-    starts: Ids, columns: Ids, weights: Floats, inverse: Floats, vectors: Floats2D, out: Floats2D
-) -> None:
-    """``out -= C.T @ (inverse[:, None] * (C @ vectors))`` in one sweep of the CSR matrix C."""
-    size = vectors.shape[1]
-    for first in range(0, size, LANES):
-        left = size - first
-        for row in range(len(inverse)):
-            start, stop = np.uint32(starts[row]), np.uint32(starts[row + 1])
-            mean = filled(0.0)
-            for at in range(start, stop):
-                values = read_first(_address(vectors, columns[at]) + 8 * first, left)
-                mean = fma(filled(weights[at]), values, mean)
-            mean = mean * filled(-inverse[row])
-            for at in range(start, stop):
-                to = _address(out, columns[at]) + 8 * first
-                write_first(to, left, fma(filled(weights[at]), mean, read_first(to, left)))
+def _add_means(starts: Ids, columns: Ids, weights: Floats, inverse: Floats, tile: Floats3D) -> None:
+    last = np.uint64(len(columns) - 1)
+    for row in range(len(inverse)):
+        start, stop = np.uint64(starts[row]), np.uint64(starts[row + 1])
+        mean = filled(0.0)
+        for at in range(start, stop):
+            ahead = _address(tile, columns[min(at + np.uint64(_AHEAD), last)])
+            prefetch(ahead)
+            prefetch(ahead + 8 * LANES)
+            mean = fma(filled(weights[at]), read(_address(tile, columns[at])), mean)
+        mean = mean * filled(inverse[row])
+        for at in range(start, stop):
+            to = _address(tile, columns[at]) + 8 * LANES
+            write(to, fma(filled(weights[at]), mean, read(to)))
 
 
 def cross_products(solution: np.ndarray, sums: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """``solution.T @ (sums + residuals)`` as (2, columns, columns) double-doubles."""
     size = solution.shape[1]
-    total = np.zeros((2, size, size))
-    _add_cross_products(solution, sums, residuals, np.empty((2, size)), total)
-    return total
+    total = np.zeros((size, size + LANES, 2))
+    _add_cross_products(solution, sums, residuals, total)
+    return np.moveaxis(total[:, :size], 2, 0)
 
 
 @kernel
 def _add_cross_products(
-    solution: Floats2D, sums: Floats3D, residuals: Floats2D, right: Floats2D, total: Floats3D
+    solution: Floats2D, sums: Floats3D, residuals: Floats2D, total: Floats3D
 ) -> None:
-    size = solution.shape[1]
+    size, zero = solution.shape[1], filled(0.0)
     for level in range(len(solution)):
-        for j in range(size):
-            value = sums[level, j, 0], sums[level, j, 1]
-            right[0, j], right[1, j] = add(value, (residuals[level, j], 0.0))
-        for i in range(size):
-            for j in range(size):
-                product = multiply((solution[level, i], 0.0), (right[0, j], right[1, j]))
-                total[0, i, j], total[1, i, j] = add((total[0, i, j], total[1, i, j]), product)
+        for j in range(0, size, LANES):
+            residual = read_first(_address(residuals, level) + 8 * j, size - j)
+            right = add(read_pairs(_address(sums, level) + 16 * j, size - j), (residual, zero))
+            for i in range(size):
+                product = multiply((filled(solution[level, i]), zero), right)
+                to = _address(total, i) + 16 * j
+                write_pairs(to, LANES, add(read_pairs(to, LANES), product))
 
 
 @kernel

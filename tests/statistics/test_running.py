@@ -1,4 +1,4 @@
-"""Counts kept on a grid equal those of the rows, however the grid comes to be given up."""
+"""Counts of pairs equal those of the rows, on a grid and however that comes to be given up."""
 
 import pickle
 from collections import Counter
@@ -35,7 +35,8 @@ def sample(a, b, rows, y):
 
 @pytest.mark.parametrize("drift", [0, 1e6], ids=["one origin", "a moving origin"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_pairs_are_counted(shape, drift):
+def test_pairs_are_counted(monkeypatch, shape, drift):
+    monkeypatch.setattr("streamreg.statistics.pairs._MOST_LISTED", 20_000)
     a, b, stays_a_grid = SHAPES[shape]
     y = np.sin(ROW) + drift * (20 - ROW // 7500)
     parts = [measure(sample(a, b, ROW[:500], y), LAYOUT)]

@@ -8,6 +8,7 @@ Least squares on the columns a - Dα then gives the coefficients.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -103,9 +104,27 @@ def _pairs(equations: LevelEquations) -> int:
     return sum(crossing.weights.size for crossing in equations.crossings)
 
 
+def _stayers_settle_rank(equations: LevelEquations) -> bool:
+    """Whether it is plain that each effect after the two largest adds all its levels but one.
+
+    A worker who stays in one firm shows the differences between the years in which they are seen.
+    So if such workers connect all years, no null vector varies by year. Likewise for each further
+    effect, with those who stay in one level of all that are larger.
+    """
+    links = [c for c in equations.crossings if c.a == equations.crossings[0].a]
+    stays = np.array(True)
+    for larger, link in pairwise(links):
+        stays = stays & larger.is_lone
+        if not link.connects(stays):
+            return False
+    return True
+
+
 def _overlap(equations: LevelEquations) -> Overlap:
     sizes = [len(weights) for weights in equations.weights]
     sets = {frozenset((c.a, c.b)): c.sets() for c in equations.crossings}
+    if _stayers_settle_rank(equations):
+        return Overlap(sizes, sets)
     most = min(max(_RANK_EFFORT // (1 + _pairs(equations)), _FEWEST_DRAWS), _MOST_DRAWS)
     draw = partial(equations.null_vectors, np.random.default_rng(0))
     return Overlap(sizes, sets).completed(draw, most)

@@ -64,6 +64,24 @@ class Crossing:
         number_sets(labels)
         return Sets(count, {self.a: labels[first], self.b: labels})
 
+    @property
+    def is_lone(self) -> np.ndarray:
+        """Which rows have just one column."""
+        weights = self.weights
+        return (
+            np.count_nonzero(weights, axis=1) if self.is_dense else np.diff(weights.indptr)
+        ) == 1
+
+    def connects(self, chosen: np.ndarray) -> bool:
+        """Whether the rows that a mask has `chosen` connect all the columns."""
+        parents, joins = np.arange(self.weights.shape[1], dtype=np.int32), 0
+        for rows, strip in self.strips():
+            some = strip[chosen[rows]]
+            joins += join_columns(some.indptr, some.indices, parents)
+            if joins == len(parents) - 1:
+                return True
+        return False
+
 
 def _is_dense(shape: tuple[int, ...], pairs: int) -> bool:
     return shape[1] <= FEW_LEVELS and shape[0] * shape[1] <= 4 * pairs

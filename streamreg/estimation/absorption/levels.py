@@ -44,6 +44,7 @@ class Levels:
         return sums
 
     def crossings(self) -> list[Crossing]:
+        """That of every two effects, starting with the largest."""
         by_size = sorted(range(len(self.effects)), key=lambda at: -self.effects[at].size)
         return [self._crossing(a, b) for a, b in combinations(by_size, 2)]
 

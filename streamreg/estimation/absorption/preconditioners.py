@@ -45,10 +45,10 @@ def factored(reduced: Reduced) -> Operator:
 
 
 def _is_slow(reduced: Reduced, crossing: Crossing) -> bool:
-    if len(reduced.weights) == 2:
-        return True
     if crossing.weights.shape[1] <= FEW_LEVELS:  # It costs at most an iteration for each.
-        return False
+        return len(reduced.weights) == 2
+    if sum(len(weights) > FEW_LEVELS for weights in reduced.weights.values()) == 2:
+        return True
     pair = Reduced({at: reduced.weights[at] for at in (crossing.a, crossing.b)}, [crossing])
     start = np.random.default_rng(0).standard_normal((crossing.weights.shape[1], 1))
     goals = _TRIAL_TOLERANCE**2 * dots(start, reduced.weights[crossing.b][:, None] * start)

@@ -84,8 +84,8 @@ class Reduced:
     def times(self, vectors: np.ndarray) -> np.ndarray:
         product = self._explicit @ vectors
         if self._implicit:
-            (links, inverse), vectors = self._implicit, np.ascontiguousarray(vectors)
-            subtract_means(links.indptr, links.indices, links.data, inverse, vectors, product)
+            links, inverse = self._implicit
+            subtract_means(links, inverse, vectors[: links.shape[1]], product[: links.shape[1]])
         return product
 
     @cached_property
