@@ -8,6 +8,7 @@ from streamreg.api.options import drops_singletons, given, open_runner, specify
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
+from streamreg.design.singletons import dropping
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.least_squares import LeastSquares
@@ -80,5 +81,5 @@ def first_pass(
         from streamreg.estimation.absorption.singletons import find_singletons
 
         singletons = find_singletons(design, empty.reread(Feature.DROPPING))
-        design = replace(design, singletons=singletons)
+        design = dropping(design, singletons)
     return replace(empty, design=design, state=runner.run(Summarise(design)))

@@ -12,6 +12,7 @@ from streamreg.design.expression import column
 from streamreg.design.levels import label_values
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
+from streamreg.design.singletons import dropped
 from streamreg.design.terms import Term, term_name
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.elimination import eliminate
@@ -99,7 +100,7 @@ class Effects:
             "absorbed": self.sizes,
             "df_absorbed": self.rank,
             "df_absorbed_is_exact": self.overlap.is_exact,
-            "n_singletons": self.coding.design.singletons.rows or self.singletons,
+            "n_singletons": dropped(self.coding.design).rows or self.singletons,
         }
 
     def within(self, gram: Gram) -> Gram:
@@ -134,8 +135,8 @@ class Effects:
             for a, b in combinations(range(len(names)), 2)
             if (count := overlap.between(a, b).count) > 1 and not {a, b} & overlap.spanned.keys()
         ]
-        if dropped := self.coding.design.singletons.rows:
-            notes.append(f"Rows left out as singletons: {dropped:,}.")
+        if left_out := dropped(self.coding.design).rows:
+            notes.append(f"Rows left out as singletons: {left_out:,}.")
         elif self.singletons:
             notes.append(
                 f"Rows kept as singletons, which the effects fit exactly: {self.singletons:,}."

@@ -19,7 +19,7 @@ from streamreg.statistics.totals import Totals
 
 
 class Running:
-    """The tables of a layout that have factors and more than counts, and the counts of their pairs."""
+    """The tables of a layout that have factors and sums, and the counts of those factors' pairs."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
