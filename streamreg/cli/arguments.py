@@ -34,10 +34,11 @@ def add_model(parser: ArgumentParser) -> None:
 
 def add_covariance(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("standard errors")
-    group.add_argument("--cov-type", metavar="TYPE", help="nonrobust, HC0 to HC3, or HAC")
-    add_columns(group, "--cluster", "cluster by one or two columns")
-    group.add_argument("--time", metavar="COLUMN", help="what orders the rows, for HAC")
-    group.add_argument("--maxlags", metavar="N", type=int, help="the lags of HAC")
+    group.add_argument("--cov-type", metavar="TYPE", help="nonrobust, HC0 to HC3, HAC or DK")
+    add_columns(group, "--cluster", "up to three ways, each a column or A^B")
+    group.add_argument("--time", metavar="COLUMN", help="what orders the rows, for HAC and DK")
+    group.add_argument("--unit", metavar="COLUMN", help="the units of a panel, for HAC within each")
+    group.add_argument("--maxlags", metavar="N", type=int, help="the lags of HAC or DK")
 
 
 def add_running(parser: ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """A model as the user states it. Python, the command line and saved models all share this."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import TypedDict, Unpack
@@ -21,6 +21,7 @@ class ModelOptions(TypedDict, total=False):
     filter: str | None
     cluster: str | Sequence[str] | None
     time: str | None
+    unit: str | None
     by: str | Sequence[str] | None
     folds: int | str | None
 
@@ -42,6 +43,8 @@ class Definition:
     by: tuple[str, ...] = ()
     #: A column of folds, or how many to deal the rows of each file into.
     folds: int | str | None = None
+    #: The units of a panel, which a covariance will need as it does `time`.
+    unit: str | None = None
 
     def difference(self, other: "Definition") -> str | None:
         """The first thing in which two definitions differ, beyond spacing."""
@@ -71,6 +74,7 @@ def define(formula: str | None = None, **options: Unpack[ModelOptions]) -> Defin
         filter=_text("filter", options.get("filter")),
         cluster=column_names("cluster", options.get("cluster")),
         time=_text("time", options.get("time")),
+        unit=_text("unit", options.get("unit")),
         by=column_names("by", options.get("by")),
         folds=folds if isinstance(folds, str | None) else int(folds),
     )
@@ -84,6 +88,13 @@ def column_names(option: str, names: str | Sequence[str] | None) -> tuple[str, .
     return tuple(
         dict.fromkeys(str(_text(option, name)) for name in (names if several else [names]))
     )
+
+
+def cluster_columns(way: str, columns: Collection[str]) -> tuple[str, ...]:
+    """The columns of one way of clustering: ``a^b`` has two, unless it is itself in `columns`."""
+    if "^" not in way or way in columns:
+        return (way,)
+    return tuple(dict.fromkeys(name.strip() for name in way.split("^")))
 
 
 def _text(option: str, value: object) -> str | None:

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import product
+from itertools import chain, product
 
 from streamreg.design.checks import check_terms, check_weights, infer_kind
 from streamreg.design.compatibility import model_features, require_compatible
 from streamreg.design.contrasts import Block, Subterm, code_terms
-from streamreg.design.definition import Definition
+from streamreg.design.definition import Definition, cluster_columns
 from streamreg.design.expression import (
     COMPARISONS,
     DATE_PARTS,
@@ -48,7 +48,7 @@ class Design:
     @cached_property
     def required(self) -> tuple[str, ...]:
         """The columns without which a row is left out."""
-        return _required(self.definition, self.formula)
+        return _required(self.definition, self.formula, self.names)
 
     @cached_property
     def indirect(self) -> tuple[str, ...]:
@@ -196,7 +196,7 @@ class Design:
         """What a pass over this design's rows reads."""
         labels = {name for factor in self.factors for name in factor.expression.columns}
         absorbed = {c for term in self.formula.absorbed for v in term for c in v.expression.columns}
-        identifiers = {*absorbed, *self.definition.cluster, *self.definition.by}
+        identifiers = {*absorbed, *_groupings(self.definition, self.names), *self.definition.by}
         return request_for(self.kinds, labels, identifiers, self.ranked, self.filter)
 
     @cached_property
@@ -204,9 +204,9 @@ class Design:
         """For a pass that builds no matrix."""
         return self.request if self.formula.absorbed else in_long_batches(self.request)
 
-    def also_reading(self, cluster: tuple[str, ...], time: str | None, source: Source) -> "Design":
+    def also_reading(self, columns: Sequence[str], source: Source) -> "Design":
         """This design, reading as well the columns that a covariance needs."""
-        new = [name for name in filter(None, (*cluster, time)) if name not in self.required]
+        new = [name for name in columns if name not in self.required]
         if not new:
             return self
         definition = replace(self.definition, cluster=(*self.definition.cluster, *new))
@@ -262,7 +262,7 @@ def bind(definition: Definition, source: Source) -> Design:
     names = replace(names, dot=names.other_than(role for role in roles if isinstance(role, str)))
     formula = parse_formula(definition.formula, names)
     filtered = () if definition.filter is None else parse_expression(definition.filter).columns
-    used = tuple(dict.fromkeys([*_required(definition, formula), *filtered]))
+    used = tuple(dict.fromkeys([*_required(definition, formula, names), *filtered]))
     design = Design(definition, formula, _kinds(used, source), names)
     design.check()
     return design
@@ -275,8 +275,14 @@ def _kinds(columns: Sequence[str], source: Source) -> dict[str, Kind]:
     return {name: kind_of(fields[name], source.name) for name in columns}
 
 
-def _required(definition: Definition, formula: Formula) -> tuple[str, ...]:
+def _groupings(definition: Definition, names: Names) -> list[str]:
+    """The columns by which a covariance groups rows."""
+    ways = (cluster_columns(way, names.columns) for way in definition.cluster)
+    return [*chain(*ways), *filter(None, [definition.unit])]
+
+
+def _required(definition: Definition, formula: Formula, names: Names) -> tuple[str, ...]:
     d = definition
-    named = [d.weights, d.frequency, *d.cluster, d.time, *d.by, d.folds]
+    named = [d.weights, d.frequency, *_groupings(d, names), d.time, *d.by, d.folds]
     used = [name for variable in formula.variables for name in variable.expression.columns]
     return tuple(dict.fromkeys([*used, *(name for name in named if isinstance(name, str))]))

@@ -2,24 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypedDict
 
 import numpy as np
 
 from streamreg.design.compatibility import Feature
-from streamreg.design.definition import column_names
+from streamreg.design.definition import cluster_columns, column_names
+from streamreg.design.design import Design
 from streamreg.errors import Caveat, StreamregError, suggestion
 from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.support import Support
 
-COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster")
 MAX_LAGS = 10_000
+MAX_WAYS = 3
 
 
 class CovarianceOptions(TypedDict, total=False):
     cov_type: str | None
     cluster: str | Sequence[str] | None
     time: str | None
+    unit: str | None
     maxlags: int | None
 
 
@@ -31,6 +35,7 @@ class Method:
     cluster: tuple[str, ...] = ()
     time: str | None = None
     maxlags: int | None = None
+    unit: str | None = None
 
     @property
     def is_robust(self) -> bool:
@@ -39,7 +44,27 @@ class Method:
     @property
     def units(self) -> str:
         """What it takes to be independent."""
+        if self.time:
+            return "time windows"
         return "clusters" if self.cluster else "rows"
+
+    @property
+    def lags(self) -> int:
+        return self.maxlags or 0
+
+    @property
+    def is_one_series(self) -> bool:
+        """Whether lags count rows, and not the periods of a panel."""
+        return self.cov_type == "HAC" and not self.unit
+
+    def ways(self, design: Design) -> list[tuple[str, ...]]:
+        """The columns whose combinations are the clusters of each way."""
+        return [cluster_columns(way, design.names.columns) for way in self.cluster]
+
+    def columns(self, design: Design) -> tuple[str, ...]:
+        """Those that it reads."""
+        named = chain(*self.ways(design), filter(None, (self.time, self.unit)))
+        return tuple(dict.fromkeys(named))
 
     @property
     def features(self) -> dict[Feature, str]:
@@ -51,7 +76,11 @@ class Method:
     def __str__(self) -> str:
         if self.cluster:
             return f"clustered by {' and '.join(self.cluster)}"
-        return f"HAC, {self.maxlags} lags by {self.time}" if self.time else self.cov_type
+        if not self.time:
+            return self.cov_type
+        name = "Driscoll–Kraay" if self.cov_type == "DK" else "HAC"
+        within = f" within {self.unit}" if self.unit else ""
+        return f"{name}{within}, {self.maxlags} lags by {self.time}"
 
 
 def choose_method(
@@ -59,6 +88,7 @@ def choose_method(
     cluster: str | Sequence[str] | None = None,
     time: str | None = None,
     maxlags: int | None = None,
+    unit: str | None = None,
 ) -> Method:
     """Check the options of a covariance against each other."""
     clusters = column_names("cluster", cluster)
@@ -72,18 +102,34 @@ def choose_method(
             if clusters
             else "Name the column of clusters with cluster."
         )
-    if len(clusters) > 2:
-        raise StreamregError(f"Errors are clustered by one or two columns, not {len(clusters)}.")
-    if chosen != "HAC" and (time is not None or maxlags is not None):
+    if len(clusters) > MAX_WAYS:
         raise StreamregError(
-            "time and maxlags apply only to cov_type 'HAC'. Add that, or drop them."
+            f"Errors are clustered in up to {MAX_WAYS} ways, not {len(clusters)}. For one way by "
+            "the combinations of several columns, write 'a^b'."
         )
-    if chosen == "HAC" and (not isinstance(time, str) or maxlags not in range(MAX_LAGS + 1)):
+    _check_lags(chosen, time, maxlags, unit)
+    return Method(chosen, clusters, time, None if maxlags is None else int(maxlags), unit)
+
+
+def _check_lags(cov_type: str, time: object, maxlags: object, unit: object) -> None:
+    if cov_type not in ("HAC", "DK"):
+        if any(option is not None for option in (time, maxlags, unit)):
+            raise StreamregError(
+                "time, unit and maxlags apply only to cov_type 'HAC' or 'DK'. Add that, or drop "
+                "them."
+            )
+    elif not (time and isinstance(time, str)) or maxlags not in range(MAX_LAGS + 1):
         raise StreamregError(
-            "cov_type 'HAC' needs time, the column that orders the rows, and maxlags, "
-            f"a whole number of rows from 0 to {MAX_LAGS:,}."
+            f"cov_type {cov_type!r} needs time, the column that orders the rows, and maxlags, "
+            f"a whole number from 0 to {MAX_LAGS:,}."
         )
-    return Method(chosen, clusters, time, None if maxlags is None else int(maxlags))
+    elif unit is not None and cov_type == "DK":
+        raise StreamregError(
+            "cov_type 'DK' sums over all units in each period, so it takes no unit. Drop that, "
+            "or use 'HAC' for Newey–West within units."
+        )
+    elif unit is not None and (not (unit and isinstance(unit, str)) or unit == time):
+        raise StreamregError("unit names one column other than time, such as 'firm'.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ class DefinitionRecord:
     time: str | None
     by: tuple[str, ...]
     folds: int | str | None
+    unit: str | None = None
 
 
 @dataclass
@@ -37,6 +38,7 @@ class MethodRecord:
     cluster: tuple[str, ...]
     time: str | None
     maxlags: int | None
+    unit: str | None = None
 
 
 @dataclass

@@ -28,6 +28,9 @@ COVARIANCES = [
     {"cluster": "region"},
     {"cluster": ["a", "b"]},
     {"cov_type": "HAC", "time": "t", "maxlags": 8},
+    {"cov_type": "HAC", "time": "turn", "unit": "a", "maxlags": 3},
+    {"cov_type": "DK", "time": "b", "maxlags": 1},
+    {"cluster": ["a", "region^b", "turn"]},
 ]
 
 
@@ -49,6 +52,7 @@ def draw_rows(rng):
         tiny=np.minimum(rng.geometric(0.6, size), 6),
         w=rng.lognormal(sigma=rng.choice([0, 1]), size=size),
     )
+    rows["turn"] = rows.groupby("a").cumcount()
     rows["post"] = (rows.b >= periods // 2) * 1.0
     rows["did"], rows["d"] = rows.post * rows.treated, rng.choice([0.05, 1]) * rows.z + rows.u
     noise = rng.normal(size=(len(RESPONSES), size)) / np.sqrt(rows.w.to_numpy())
@@ -75,3 +79,39 @@ def test_noise_is_not_significant(options):
     least = 0.01 if isinstance(options.get("cluster"), list) else 0.02
     assert least < (uncaveated < 0.05).mean() < 0.11
     assert 0.42 < (uncaveated < 0.5).mean() < 0.6
+
+
+@pytest.mark.parametrize(
+    ("options", "units"),
+    [({"cov_type": "HAC"}, 1), ({"cov_type": "HAC", "unit": "u"}, 12), ({"cov_type": "DK"}, 12)],
+    ids=["one series", "within units", "DK"],
+)
+def test_noise_is_not_significant_where_bartletts_weights_are_weakest(options, units):
+    """Long lags, few periods, short events and one treated unit."""
+    rng, responses = np.random.default_rng(0), [f"y{k}" for k in range(8)]
+    events = ["1 <= t < 3", "2 <= t < 40", "u == 0 and t >= 3", "u == 0 and 2 <= t < 5", "t"]
+    pvalues = []
+    for periods, lags in (6, 1), (6, 9), (150, 3), (150, 60), (150, 1000):
+        u, t = np.divmod(np.arange(units * periods), periods)
+        for event in events:
+            noise = pd.DataFrame(rng.normal(size=(len(t), len(responses))), columns=responses)
+            rows = noise.assign(u=u, t=t).eval(f"d = {event}").astype(float)
+            formula = f"{' + '.join(responses)} ~ d{' | u' * (units > 1)}"
+            fits = sr.ols_many(formula, rows, time="t", maxlags=lags, **options)
+            pvalues += [fit.pvalues.iloc[-1] for fit in fits.values()]
+    tested = np.array(pvalues)[~np.isnan(pvalues)]
+    assert len(tested) > 60
+    assert tested.min() > 1e-4
+    assert (tested < 0.05).mean() < 0.15
+
+
+@pytest.mark.parametrize(("cov_type", "units"), [("HAC", 1), ("DK", 3)])
+@pytest.mark.parametrize("start", [0, 90, 95, 1959])
+def test_an_event_within_the_lags_has_no_test_wherever_it_falls(cov_type, units, start):
+    """No row or period has a leverage above 1/40."""
+    t = np.arange(2000).repeat(units)
+    rows = {"t": t, "y": np.random.default_rng(start).normal(size=len(t))}
+    rows["event"] = (start <= t) & (t < start + 40)
+    fit = sr.ols("y ~ I(1 * event)", rows, cov_type=cov_type, time="t", maxlags=100)
+    assert np.isnan(fit.pvalues.iloc[1])
+    assert "time windows cannot support" in " ".join(fit.notes)

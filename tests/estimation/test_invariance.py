@@ -13,8 +13,11 @@ COVARIANCES = [
     {},
     *({"cov_type": f"HC{k}"} for k in range(4)),
     {"cov_type": "HAC", "time": "t", "maxlags": 3},
+    {"cov_type": "HAC", "time": "year", "unit": "firm", "maxlags": 3},
+    {"cov_type": "DK", "time": "week", "maxlags": 1},
     {"cluster": "firm"},
     {"cluster": ["firm", "year"]},
+    {"cluster": ["firm", "year", "firm^shop"]},
 ]
 every_covariance = pytest.mark.parametrize("options", COVARIANCES, ids=str)
 seeds = st.integers(0, 2**32 - 1)
@@ -30,6 +33,7 @@ def panel(seed):
         year=number % 10,
         shop=rng.permutation(number % 7),
         t=number,
+        week=number % 59,
         w=rng.uniform(0.5, 2, 300),
         few=(number < 30) * (number % 10 > 4) * 1.0,
     )
@@ -53,7 +57,7 @@ def test_units_and_origins(options, seed, x_power, y_power, shift):
     assert_allclose(fit.f_pvalue, other.f_pvalue, rtol=1e-6)
 
 
-@pytest.mark.parametrize("options", [o for o in COVARIANCES if "time" not in o], ids=str)
+@pytest.mark.parametrize("options", [o for o in COVARIANCES if o.get("time") != "t"], ids=str)
 @settings(max_examples=4)
 @given(seeds)
 def test_the_order_of_rows(options, seed):

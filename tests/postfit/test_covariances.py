@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pyfixest as pf
@@ -19,6 +21,8 @@ METHODS = [
     {"cov_type": "HAC", "time": "t", "maxlags": 3},
     {"cluster": "firm"},
     {"cluster": ["firm", "town"]},
+    {"cluster": ["g^town", "firm", "many"]},
+    {"cov_type": "DK", "time": "many", "maxlags": 3},
 ]
 
 
@@ -121,7 +125,8 @@ def test_a_two_way_covariance_keeps_its_negative_eigenvalues(frame, folder, form
 def test_frequency_is_the_same_as_repeating_rows(frame, formula, method):
     rows = frame.iloc[:1000]
     fit = sr.ols(formula, rows, weights="w", frequency="f", **method)
-    repeated = sr.ols(formula, rows.loc[rows.index.repeat(rows.f)], weights="w", **method)
+    longer = rows.loc[rows.index.repeat(rows.f)].assign(t=np.arange(rows.f.sum()))
+    repeated = sr.ols(formula, longer, weights="w", **method)
     assert_allclose(fit.bse, repeated.bse, rtol=1e-10)
     assert_allclose(fit.pvalues, repeated.pvalues, rtol=1e-8)
 
@@ -212,7 +217,8 @@ def test_hac_refuses_unsorted_and_overlapping_times(frame, tmp_path):
         ({"cov_type": "HAC", "time": "g", "maxlags": 2}, "'g' is text"),
         ({"maxlags": 2}, "only to cov_type 'HAC'"),
         ({"cov_type": "HC1", "cluster": "g"}, "only one"),
-        ({"cluster": ["g", "town", "firm"]}, "one or two"),
+        ({"cluster": ["g", "town", "firm", "many"]}, "up to 3 ways"),
+        ({"cluster": "g^twon"}, "Did you mean 'town'"),
         ({"cluster": "g", "filter": "g == 'a'"}, "at least two"),
         ({"cluster": "twon"}, "Did you mean 'town'"),
     ],
@@ -231,14 +237,49 @@ def test_the_flights_match_statsmodels_and_pyfixest(tmp_path):
     formula, columns = "arr_delay ~ dep_delay + distance + origin", ["dest", "carrier", "time_hour"]
     rows = flights()[["arr_delay", "dep_delay", "distance", "origin", *columns]].dropna()
     rows = rows.assign(time_hour=pd.to_datetime(rows.time_hour))
-    rows = rows.sort_values("time_hour").reset_index(drop=True)
+    rows = rows.sort_values("time_hour").reset_index(drop=True).reset_index(names="number")
     fit = sr.ols(formula, write_split(tmp_path, rows, [7, len(rows) // 3]))
     for cov_type in ("HC0", "HC1", "HC2", "HC3"):
         expected = statsmodels_fit(formula, rows, None, cov_type=cov_type)
         assert_same_inference(fit.get_robustcov_results(cov_type), expected)
     settings = {"maxlags": 5, "use_correction": True}
     expected = statsmodels_fit(formula, rows, None, cov_type="HAC", cov_kwds=settings)
-    assert_same_inference(fit.get_robustcov_results("HAC", time="time_hour", maxlags=5), expected)
+    assert_same_inference(fit.get_robustcov_results("HAC", time="number", maxlags=5), expected)
+    with refused("'time_hour' repeats a value"):
+        fit.get_robustcov_results("HAC", time="time_hour", maxlags=5)
     for cluster in (["dest"], ["dest", "carrier"]):
         theirs = pf.feols(formula, rows, vcov={"CRV1": "+".join(cluster)})
         assert_allclose(fit.get_robustcov_results(cluster=cluster).bse, theirs.se(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ x + C(many)"])
+@pytest.mark.parametrize("cluster", [["g^town"], ["firm", "g ^ town"], ["firm", "town", "f^g"]])
+def test_combined_columns_and_three_ways_match_a_dense_fit(frame, folder, formula, cluster):
+    rows, plain = frame.dropna(), statsmodels_fit(formula, frame, None)
+    influence = pd.DataFrame(plain.model.pinv_wexog.T * plain.resid.to_numpy()[:, None], rows.index)
+    ways, expected = [way.replace(" ", "").split("^") for way in cluster], 0
+    for count in range(1, len(ways) + 1):
+        for chosen in combinations(ways, count):
+            sums = influence.groupby([rows[name] for way in chosen for name in way]).sum()
+            expected -= (-1) ** count * np.square(sums.to_numpy()).sum(axis=0)
+    counts = [rows.groupby(way).ngroups for way in ways]
+    expected *= (len(rows) - 1) / plain.df_resid * min(counts) / (min(counts) - 1)
+    fit = sr.ols(formula, folder, cluster=cluster)
+    assert_allclose(fit.bse, np.sqrt(expected), rtol=1e-9)
+    assert fit.to_dict()["n_clusters"] == dict(zip(cluster, counts, strict=True))
+
+
+@pytest.mark.parametrize("terms", ["x + C(few)", "x | g^few", "x | g + firm", "x | pair"])
+def test_combined_columns_are_as_one_column_of_their_pairs(frame, tmp_path, terms):
+    """With the same nested effects, and the same clusters of high leverage."""
+    rows = frame.assign(few=np.minimum(frame.many, 4))
+    rows["pair"] = rows.g + rows.few.astype(str)
+    model = sr.Model.create(tmp_path / "model", f"y ~ {terms}", cluster="g^few")
+    model.update(write_split(tmp_path / "rows", rows, CUTS))
+    expected = sr.ols(f"y ~ {terms}", rows, cluster="pair")
+    assert_allclose(model.result().to_frame(), expected.to_frame(), rtol=1e-8)
+
+
+def test_a_column_named_like_a_combination_is_that_column(frame):
+    fit = sr.ols("y ~ x", frame.assign(**{"g^town": frame.firm}), cluster="g^town")
+    assert_allclose(fit.bse, sr.ols("y ~ x", frame, cluster="firm").bse, rtol=1e-12)

@@ -1,7 +1,7 @@
 """HC0 to HC3, as in MacKinnon and White (1985): cross products weighted by squared residuals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -10,8 +10,9 @@ import numpy as np
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.support import Support
-from streamreg.postfit.covariances.scores import Scores, whitened
+from streamreg.estimation.support import HIGH_LEVERAGE, Support
+from streamreg.postfit.covariances.leverage import heavy_places, repeats, whitened_rows
+from streamreg.postfit.covariances.scores import Reread, Scores, whitened
 from streamreg.statistics.measure import measure
 from streamreg.statistics.merger import Merger
 from streamreg.statistics.moments import Layout, Moments, merge
@@ -25,6 +26,8 @@ class RowSums:
     method: Method
     layout: Layout
     moments: Merger[Moments]
+    #: The rows of high leverage, each as often as it repeats.
+    heavy: list[np.ndarray] = field(default_factory=list)
 
     @classmethod
     def empty(cls, estimate: Estimate, method: Method) -> Self:
@@ -39,6 +42,9 @@ class RowSums:
         if power := _POWERS.get(self.method.cov_type):
             weights /= self._free_share(scores) ** power
         self.moments.add(measure(replace(scores.matrix.sample, weights=weights), self.layout))
+        if len(places := heavy_places(scores.rows, scores.leverage, HIGH_LEVERAGE)):
+            repeated = places.repeat(repeats(scores.rows, places))
+            self.heavy.append(whitened_rows(scores, repeated))
 
     def _free_share(self, scores: Scores) -> np.ndarray:
         """One less each row's leverage."""
@@ -54,6 +60,7 @@ class RowSums:
     def merged(cls, parts: Sequence[Self]) -> Self:
         total = cls._of(parts[0].method, parts[0].layout)
         for part in parts:
+            total.heavy.extend(part.heavy)
             if part.moments:
                 total.moments.add(part.moments.total())
         return total
@@ -63,18 +70,12 @@ class RowSums:
         correction = estimate.nobs / estimate.df_resid if self.method.cov_type == "HC1" else 1.0
         return Covariance(self.method, correction * whitened(estimate, meat), estimate.df_resid)
 
-
-def row_support(estimate: Estimate, method: Method, heavy: np.ndarray) -> Support:
-    """That of a covariance whose units are rows, given those of high leverage."""
-    count, free = estimate.nobs, (1 - np.square(heavy).sum(axis=1)).clip(min=0)
-    # The effects' share of the leverage is not known by row, and counts as even.
-    rest_share = estimate.df_resid / count if method.cov_type == "HC0" else 1.0
-    shares = free * rest_share * count / (count - len(estimate.root))
-    if power := _POWERS.get(method.cov_type):
-        shares = free ** (1.0 - power)
-    # Bartlett's windows see less, and vary as if they were fewer (Kiefer and Vogelsang, 2005).
-    length = min((method.maxlags or 0) + 1, count)
-    lost = (length - 1) / count
-    seen, independent = 1 - lost + lost**2 / 3, 3 * length * count / (2 * length**2 + 1)
-    units = np.arange(len(heavy))
-    return Support(heavy, units, seen * shares, seen * rest_share, independent).trimmed()
+    def support(self, estimate: Estimate, reread: Reread) -> list[Support]:
+        heavy = np.vstack([np.empty((0, len(estimate.root))), *self.heavy])
+        count, free = estimate.nobs, (1 - np.square(heavy).sum(axis=1)).clip(min=0)
+        # The effects' share of the leverage is not known by row, and counts as even.
+        rest_share = estimate.df_resid / count if self.method.cov_type == "HC0" else 1.0
+        shares = free * rest_share * count / (count - len(estimate.root))
+        if power := _POWERS.get(self.method.cov_type):
+            shares = free ** (1.0 - power)
+        return [Support(heavy, np.arange(len(heavy)), shares, rest_share, count).trimmed()]

@@ -7,43 +7,82 @@ from typing import Any
 import numpy as np
 
 from streamreg.design.design import Design
-from streamreg.design.expression import column
-from streamreg.design.rows import select_rows
+from streamreg.design.placement import Placement
+from streamreg.design.rows import Rows, select_rows
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.support import HIGH_LEVERAGE, Support
-from streamreg.postfit.covariances.scores import Scores, scaled_rows
+from streamreg.passes import Runner
+from streamreg.postfit.covariances.scores import Grouping, Scores, scaled_rows
 from streamreg.postfit.rereading import matrix_of
 from streamreg.sources.base import Batch, Request
-from streamreg.statistics.labels import Index
 
-#: The cross products of some clusters' rows, by their way of clustering and their place there.
+#: The most cross products that are summed by set of rows to judge the tests.
+_MOST_PRODUCTS = 1 << 23
+#: A direction in which a set of rows has less leverage than this is left out.
+_NEGLIGIBLE = 1e-4
+
+#: The cross products of some sets of rows, by their grouping and their place there.
 Products = dict[tuple[int, int], Any]
 
 
-def heavy_rows(scores: Scores) -> np.ndarray:
-    """The weighted rows of high leverage in the orthonormal basis, each as often as it repeats."""
-    rows, whitener = scores.rows, scores.estimate.whitener
-    is_heavy = rows.kept.take(scores.leverage) > HIGH_LEVERAGE
-    if not is_heavy.any():
+def heavy_places(rows: Rows, leverage: np.ndarray, least: float) -> np.ndarray:
+    """The places in the batch of the kept rows with more than some leverage."""
+    kept = rows.kept
+    found = np.flatnonzero(kept.take(leverage) > least)
+    return kept.positions[found] if len(kept.positions) else found
+
+
+def repeats(rows: Rows, places: np.ndarray) -> np.ndarray:
+    if rows.frequency is None:
+        return np.ones(len(places), np.intp)
+    return rows.frequency[places].astype(np.intp)
+
+
+def whitened_rows(scores: Scores, places: np.ndarray) -> np.ndarray:
+    """Some weighted rows of a batch, in the orthonormal basis."""
+    weights, whitener = scores.rows.weights, scores.estimate.whitener
+    if not len(places):
         return np.empty((0, len(whitener)))
-    places = rows.kept.take(np.arange(scores.matrix.length))[is_heavy]
-    if rows.frequency is not None:
-        places = places.repeat(rows.frequency[places].astype(np.intp))
-    roots = None if rows.weights is None else np.sqrt(rows.weights)
+    roots = None if weights is None else np.sqrt(weights)
     return scaled_rows(scores.matrix, roots)[places] @ whitener.T
 
 
+def heaviest(leverage: np.ndarray, least: float, placement: Placement) -> np.ndarray:
+    """The sets of rows with more than some leverage, or as many as have room for their products."""
+    most = max(_MOST_PRODUCTS // (1 if placement.is_sparse else placement.size**2), 2)
+    high = np.flatnonzero(leverage > least)
+    return np.sort(high[np.argsort(-leverage[high], kind="stable")[:most]])
+
+
+def members(found: np.ndarray, count: int, places: np.ndarray) -> list[np.ndarray]:
+    """The `places` in each of `count` sets, given the set of each or -1."""
+    # NumPy sorts short integers by radix.
+    order = np.argsort((found + 1).astype(np.min_scalar_type(count)), kind="stable")
+    ends = np.cumsum(np.bincount(found + 1, minlength=count + 1))
+    return np.split(places[order], ends[:-1])[1:]
+
+
+def principal_rows(
+    runner: Runner, design: Design, estimate: Estimate, groupings: Sequence[Grouping]
+) -> list[list[np.ndarray]]:
+    """A `Reread`. It makes no pass if there are no sets."""
+    is_wanted = any(grouping.count for grouping in groupings)
+    products = runner.run(_ClusterProducts(design, estimate, groupings)) if is_wanted else {}
+    return [
+        [_principal(products[at, number], estimate) for number in range(grouping.count)]
+        for at, grouping in enumerate(groupings)
+    ]
+
+
 @dataclass(frozen=True, eq=False)
-class ClusterProducts:
-    """The job that finds the cross products of the clusters of high leverage.
+class _ClusterProducts:
+    """The job that finds the cross products of some sets of rows.
 
     Those of a dense design are in the orthonormal basis, where rounding does them no harm.
     """
 
     design: Design
     estimate: Estimate
-    #: The labels of those clusters, by the column of each way.
-    heavy: dict[str, Index]
+    groupings: Sequence[Grouping]
 
     @property
     def request(self) -> Request:
@@ -71,42 +110,31 @@ class ClusterProducts:
             values = scaled_rows(matrix, None if weights is None else np.sqrt(weights))
             if not matrix.placement.is_sparse:
                 values = values @ self.estimate.whitener.T
-        for way, (name, index) in enumerate(self.heavy.items()):
-            if not len(index.known):
+        for at, grouping in enumerate(self.groupings):
+            if not grouping.count:
                 continue
-            found = index.find(rows.labels(column(name)))[places] + 1
-            # NumPy sorts short integers by radix.
-            order = np.argsort(found.astype(np.min_scalar_type(len(index.known))), kind="stable")
-            _, *members = np.split(places[order], np.cumsum(np.bincount(found))[:-1])
-            for cluster, member in enumerate(members):
+            sets = members(grouping.find(rows)[places], grouping.count, places)
+            for number, member in enumerate(sets):
                 if len(member):
                     block = (
                         values.take(member, axis=0)
                         if isinstance(values, np.ndarray)
                         else values[member]
                     )
-                    products[way, cluster] = block.T @ block
+                    products[at, number] = block.T @ block
         return products
 
-    def support(self, products: Products, way: int, count: int, correction: float) -> Support:
-        """That of one way with `count` clusters, whose meat is multiplied by `correction`."""
-        vectors = [self._eigenvectors(p) for (at, _), p in sorted(products.items()) if at == way]
-        units = np.repeat(np.arange(len(vectors)), list(map(len, vectors)))
-        stacked = np.vstack([np.empty((0, len(self.estimate.root))), *vectors])
-        shares = correction * (1 - np.square(stacked).sum(axis=1)).clip(min=0)
-        return Support(stacked, units, shares, 1.0, count).trimmed()
 
-    def _eigenvectors(self, products: Any) -> np.ndarray:
-        if isinstance(products, np.ndarray):
-            values, vectors = np.linalg.eigh(products)
-        else:
-            used = np.flatnonzero(products.diagonal())
-            norms = np.sqrt(products.diagonal()[used])
-            values, vectors = np.linalg.eigh(
-                products[used][:, used].toarray() / np.outer(norms, norms)
-            )
-            factor = self.estimate.whitener[:, used] * norms @ vectors * np.sqrt(values.clip(min=0))
-            vectors, lengths, _ = np.linalg.svd(factor, full_matrices=False)
-            values = lengths**2
-        is_high = values > HIGH_LEVERAGE
-        return (vectors[:, is_high] * np.sqrt(values[is_high])).T
+def _principal(products: Any, estimate: Estimate) -> np.ndarray:
+    """The eigenvectors of some cross products, as rows, each as long as the root of its value."""
+    if isinstance(products, np.ndarray):
+        values, vectors = np.linalg.eigh(products)
+    else:
+        used = np.flatnonzero(products.diagonal())
+        norms = np.sqrt(products.diagonal()[used])
+        values, vectors = np.linalg.eigh(products[used][:, used].toarray() / np.outer(norms, norms))
+        factor = estimate.whitener[:, used] * norms @ vectors * np.sqrt(values.clip(min=0))
+        vectors, lengths, _ = np.linalg.svd(factor, full_matrices=False)
+        values = lengths**2
+    counts = values > _NEGLIGIBLE
+    return (vectors[:, counts] * np.sqrt(values[counts])).T

@@ -1,8 +1,8 @@
 """Sandwich covariances, each from one more pass over the rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import fsum
 
 import numpy as np
@@ -14,59 +14,58 @@ from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.passes import Runner
+from streamreg.passes.blas import single_threaded
 from streamreg.postfit.covariances.clustered import ClusterSums
-from streamreg.postfit.covariances.heteroskedastic import RowSums, row_support
-from streamreg.postfit.covariances.leverage import ClusterProducts, heavy_rows
+from streamreg.postfit.covariances.heteroskedastic import RowSums
+from streamreg.postfit.covariances.leverage import principal_rows
 from streamreg.postfit.covariances.scores import Scores, ScoreSums
 from streamreg.postfit.quadratic import QuadraticForm
 from streamreg.postfit.rereading import matrix_of, require_same_rows
 from streamreg.sources.base import Batch, Request
 
+_EmptySums = Callable[[Estimate, Method], ScoreSums]
+
 
 def robust_covariance(estimate: LeastSquares, method: Method, runner: Runner) -> Covariance:
     """The covariance of an estimate and of its auxiliary regressions."""
     fitted, estimates = estimate.coding.design, (estimate, *estimate.auxiliary)
-    design = fitted.also_reading(method.cluster, method.time, runner.source)
+    design = fitted.also_reading(method.columns(fitted), runner.source)
     if method.time and design.kinds[method.time].sort == "text":
         raise StreamregError(f"{method.time!r} is text. Store it as dates, timestamps or numbers.")
-    found = runner.run(_SumScores(design, method, estimates))
+    found = runner.run(_SumScores(design, method, estimates, _kind_of_sums(design, method, runner)))
     if found.nobs < estimate.nobs and (lacking := found.lacking - set(fitted.required)):
         raise StreamregError(
             f"Some rows of the fit have no {min(lacking)!r}. Fit again with "
-            f"{'cluster' if method.cluster else 'time'} given, which leaves them out."
+            "this covariance given, which leaves them out."
         )
     require_same_rows(estimate, found.nobs, found.ssr)
     main, *auxiliary = (
         e.vetted(sums.covariance(e)) for e, sums in zip(estimates, found.sums, strict=True)
     )
-    if isinstance(sums := found.sums[0], ClusterSums):
-        job = ClusterProducts(design, estimate, sums.heavy_clusters(estimate.effects.placement))
-        products = runner.run(job) if any(len(way.known) for way in job.heavy.values()) else {}
-        # The effects' leverage is not counted, and so neither is their part of the correction.
-        correction = (estimate.nobs - 1) / (estimate.nobs - len(estimate.root)) * (1 + 1 / main.df)
-        support = [job.support(products, *way, correction) for way in enumerate(main.clusters)]
-    else:
-        support = [row_support(estimate, method, found.heavy)]
+    with single_threaded():  # Its matrices are many and small.
+        support = found.sums[0].support(estimate, partial(principal_rows, runner, design, estimate))
     return replace(main, support=tuple(support), auxiliary=tuple(auxiliary))
 
 
-def _empty_sums(estimate: Estimate, method: Method) -> ScoreSums:
+def _kind_of_sums(design: Design, method: Method, runner: Runner) -> _EmptySums:
     if method.cluster:
-        return ClusterSums.empty(estimate, method)
-    if method.time:
-        # This imports scipy.sparse, which is slow.
-        from streamreg.postfit.covariances.autocorrelated import WindowSums
+        return ClusterSums.empty
+    if not method.time:
+        return RowSums.empty
+    # These import scipy.sparse, which is slow.
+    from streamreg.postfit.covariances.autocorrelated import WindowSums
+    from streamreg.postfit.covariances.periods import PeriodSums
+    from streamreg.postfit.covariances.within_units import Census, UnitSums
 
-        return WindowSums.empty(estimate, method)
-    return RowSums.empty(estimate, method)
+    if method.unit:
+        return partial(UnitSums.empty, Census.take(runner, design, method))
+    return WindowSums.empty if method.is_one_series else PeriodSums.empty
 
 
 @dataclass(frozen=True)
 class _Found:
     #: Those of each estimate.
     sums: list[ScoreSums]
-    #: The rows of high leverage, unless errors are clustered.
-    heavy: np.ndarray
     nobs: int
     ssr: float
     #: The columns that some row lacked.
@@ -80,25 +79,26 @@ class _SumScores:
     design: Design
     method: Method
     estimates: Sequence[Estimate]
+    empty_sums: _EmptySums
 
     @property
     def request(self) -> Request:
         if self.method.time:
-            return replace(self.design.request, mix_files=False)
+            return replace(self.design.request, mix_files=not self.method.is_one_series)
         is_sparse = self.estimates[0].effects.placement.is_sparse
         return self.design.request if is_sparse else self.design.long_request
 
     @property
     def bulky(self) -> bool:
-        return bool(self.method.cluster)
+        return bool(self.method.cluster or (self.method.time and not self.method.is_one_series))
 
     @cached_property
     def _hat(self) -> QuadraticForm:
         return QuadraticForm(self.estimates[0].whitener)
 
     def scan(self, batches: Iterable[Batch]) -> _Found:
-        main, sums = self.estimates[0], [_empty_sums(e, self.method) for e in self.estimates]
-        nobs, squares, lacking, heavy = 0, [], set[str](), [np.empty((0, len(main.root)))]
+        main, sums = self.estimates[0], [self.empty_sums(e, self.method) for e in self.estimates]
+        nobs, squares, lacking = 0, [], set[str]()
         for batch in batches:
             rows = select_rows(self.design, batch, expect_nan=main.incomplete > 0)
             lacking.update(rows.missing)
@@ -113,14 +113,12 @@ class _SumScores:
                     total.add(scores := Scores(estimate, hat, rows, matrix, factors))
                     if estimate is main:
                         squares.append(rows.kept.take(scores.totals * residuals).sum())
-                        heavy += [] if self.method.cluster else [heavy_rows(scores)]
             nobs += rows.count
-        return _Found(sums, np.vstack(heavy), nobs, fsum(squares), frozenset(lacking))
+        return _Found(sums, nobs, fsum(squares), frozenset(lacking))
 
     def merge(self, parts: Sequence[_Found]) -> _Found:
         return _Found(
             [sums[0].merged(sums) for sums in zip(*(part.sums for part in parts), strict=True)],
-            np.vstack([part.heavy for part in parts]),
             sum(part.nobs for part in parts),
             fsum(part.ssr for part in parts),
             frozenset[str]().union(*(part.lacking for part in parts)),

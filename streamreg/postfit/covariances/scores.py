@@ -1,6 +1,6 @@
 """Scores, the rows of the design times their weighted residuals, and their cross products."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -12,6 +12,7 @@ from streamreg.design.placement import Placement
 from streamreg.design.rows import Rows
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.support import Support
 from streamreg.kernels.columns import Selection
 from streamreg.kernels.elimination import congruence
 from streamreg.kernels.extended import add
@@ -42,10 +43,36 @@ class Scores:
         return leverage if self.rows.weights is None else leverage * self.rows.weights
 
     @property
+    def total_leverage(self) -> np.ndarray:
+        """That of all the repeats of each row together."""
+        frequency = self.rows.frequency
+        return self.leverage if frequency is None else self.leverage * frequency
+
+    def kept(self) -> Any:
+        """The scores of the kept rows, with their repeats together, as `scaled_rows` has them."""
+        rows, positions = scaled_rows(self.matrix, self.totals), self.rows.kept.positions
+        return rows[positions] if len(positions) else rows
+
+    @property
     def totals(self) -> np.ndarray:
         """The factors of all the repeats of each row together."""
         frequency = self.rows.frequency
         return self.factors if frequency is None else self.factors * frequency
+
+
+class Grouping(Protocol):
+    """Some disjoint sets of rows, such as the clusters of high leverage."""
+
+    @property
+    def count(self) -> int: ...
+
+    def find(self, rows: Rows) -> np.ndarray:
+        """The set of each row, or -1."""
+
+
+#: A pass that gives, for each set in each grouping, rows with the same cross products as its own
+#: have in the orthonormal basis. They are orthogonal.
+Reread = Callable[[Sequence[Grouping]], list[list[np.ndarray]]]
 
 
 class ScoreSums(Protocol):
@@ -62,6 +89,9 @@ class ScoreSums(Protocol):
 
     def covariance(self, estimate: Estimate) -> Covariance: ...
 
+    def support(self, estimate: Estimate, reread: Reread) -> list[Support]:
+        """What judges the tests. It may take one more pass."""
+
 
 def scaled_rows(matrix: Matrix, factors: np.ndarray | None) -> Any:
     """``matrix * factors[:, None]`` as a dense array, or as a CSR one if the design is sparse."""
@@ -72,6 +102,15 @@ def scaled_rows(matrix: Matrix, factors: np.ndarray | None) -> Any:
     if factors is not None:
         columns *= factors
     return columns.T
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """``np.vstack`` for dense or CSR arrays."""
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.vstack(parts)
+    from scipy import sparse
+
+    return sparse.vstack(list(map(sparse.csr_array, parts)), format="csr")
 
 
 def add_meat(a: Meat, b: Meat) -> Meat:

@@ -1,0 +1,57 @@
+"""Find the rows of some chosen clusters, whose labels may come from several columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from streamreg.design.expression import column
+from streamreg.design.rows import Rows
+from streamreg.statistics.labels import Index, Labels
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """A `Grouping`."""
+
+    columns: Sequence[str]
+    #: The labels that the clusters have in each column.
+    labels: Sequence[Index]
+    #: For each column after the first, the pairs of a place among the columns before and a label.
+    pairs: Sequence[Index]
+
+    @classmethod
+    def of(cls, columns: Sequence[str], labels: Sequence[Labels], chosen: np.ndarray) -> Self:
+        """The `chosen` ones of some distinct combinations of labels, numbered anew."""
+        indexes, places = zip(
+            *(index_of(Labels(keys[chosen], vocabulary)) for keys, vocabulary in labels),
+            strict=True,
+        )
+        found, pairs = places[0], []
+        for index, place in zip(indexes[1:], places[1:], strict=True):
+            known, found = np.unique(found * len(index.known) + place, return_inverse=True)
+            pairs.append(Index(known))
+        return cls(columns, indexes, pairs)
+
+    @property
+    def count(self) -> int:
+        return len((self.pairs or self.labels)[-1].known)
+
+    def find(self, rows: Rows) -> np.ndarray:
+        found, *places = (
+            index.find(rows.labels(column(name)))
+            for name, index in zip(self.columns, self.labels, strict=True)
+        )
+        for index, place, pairs in zip(self.labels[1:], places, self.pairs, strict=True):
+            joint = found * np.int64(len(index.known)) + place
+            found = pairs.find(Labels(np.where((found < 0) | (place < 0), -1, joint)))
+        return found
+
+
+def index_of(labels: Labels) -> tuple[Index, np.ndarray]:
+    """An index of the distinct labels, and each one's place in it."""
+    keys, places = np.unique(labels.keys, return_inverse=True)
+    if labels.vocabulary is None:
+        return Index(keys.astype(np.int64)), places
+    return Index(np.array([labels.vocabulary[key] for key in keys], object)), places
