@@ -26,6 +26,8 @@ def test_databricks(tmp_path):
     commit(tmp_path, 222, [part(222, 2), part(222, 3)])
     part(222, 4)  # a second attempt at one task
     commit(tmp_path, 333, [part(333, 5)], removed=[part(222, 2)])
+    vacuum = {"added": [], "removed": ["_committed_99", "_committed_vacuum444"]}
+    (tmp_path / "_committed_vacuum444").write_text(json.dumps(vacuum))
     for data in (tmp_path, tmp_path / "*.parquet"):
         assert values(data, "x") == [0, 3, 5]
     assert values(tmp_path / part(333, 5), "x") == [5]
@@ -60,6 +62,11 @@ def test_a_spark_stream(tmp_path):
     batch(".11.tmp", 4)
     for named in ("", "t", "t/g=a b", "t/*/*.parquet"):
         assert values(tmp_path / named, "x") == [1, 2, 3]
+    moved = (tmp_path / "t").rename(tmp_path / "source=t")
+    assert values(tmp_path, "x") == [1, 2, 3]
+    (moved / "_spark_metadata/10").rename(moved / "_spark_metadata/11")
+    with pytest.raises(StreamregError, match="lacks batch 10"):
+        open_source(moved)
 
 
 @pytest.mark.parametrize(

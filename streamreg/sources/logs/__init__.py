@@ -87,7 +87,8 @@ class Logs:
 
     def is_streamed(self, path: str, stream: Log, storage: Storage) -> bool:
         """Whether a stream has committed a file that lies in its folder."""
-        return path in self._once(stream, lambda: commits.streamed_files(stream.root, storage))
+        names = self._once(stream, lambda: commits.streamed_names(stream.root, storage))
+        return posixpath.basename(path) in names
 
     def is_committed(self, path: str, storage: Storage) -> bool:
         """For a file named alone, as by a shell's glob. Its folder is listed only at need."""

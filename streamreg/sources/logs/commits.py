@@ -10,13 +10,13 @@ from urllib.parse import unquote
 
 from streamreg.errors import StreamregError
 from streamreg.sources.names import is_litter
-from streamreg.sources.partitions import trailing_partitions
 from streamreg.sources.storage import Entry, Storage
 
 #: How Databricks puts the number of a transaction into the names of its files.
 TRANSACTION = re.compile(r"-tid-(\d+)-")
 _MARKER = re.compile(r"_(started|committed)_(\w+)")
 _BATCH = re.compile(r"(\d+)(\.compact)?")
+_RESTORE = "Restore it, or copy the files that you want to another folder."
 #: Files and folders of tables whose logs lie out of reach, in a database.
 _CATALOGUED = {
     "a transactional Hive": re.compile(r"base_\d{7}(_v\d+)?|(delete_)?delta_\d{7,}_\d{7,}.*"),
@@ -51,27 +51,32 @@ def uncommitted(children: Mapping[str, Entry], storage: Storage) -> set[str]:
     return dead
 
 
-def streamed_files(root: str, storage: Storage) -> set[str]:
-    """The paths of the files that a Spark stream has committed to a folder."""
-    batches = sorted(
-        (int(match[1]), bool(match[2]), entry)
-        for name, entry in storage.children(f"{root}/_spark_metadata").items()
-        if (match := _BATCH.fullmatch(name))
-    )
+def streamed_names(root: str, storage: Storage) -> set[str]:
+    """The files that a Spark stream has committed to a folder, as in its `FileStreamSinkLog`.
+
+    The log has URLs of the place where the folder was written, but each name holds a new UUID.
+    """
+    log = f"{root}/_spark_metadata"
+    children = storage.children(log)
+    batches = {
+        int(match[1]): children[name] for name in children if (match := _BATCH.fullmatch(name))
+    }
     # A compacted batch repeats what is left of all those before it.
-    first = max((number for number, is_compact, _ in batches if is_compact), default=0)
-    files, depth = set[str](), len(trailing_partitions(root))
-    for entry in (entry for number, _, entry in batches if number >= first):
+    first = max((n for n, entry in batches.items() if entry.path.endswith(".compact")), default=0)
+    names = set[str]()
+    for number in range(first, max(batches, default=-1) + 1):
+        if (entry := batches.get(number)) is None:
+            raise StreamregError(
+                f"{log} lacks batch {number}, which lists files that a write committed. {_RESTORE}"
+            )
         with _parsing(entry):
             version, *lines = storage.read(entry.path, 0, entry.size).decode().splitlines()
             if version != "v1":
                 raise ValueError(version)
             for record in map(json.loads, lines):
-                # The log holds URLs of the place where the folder was written.
-                folder, _, name = unquote(record["path"]).rpartition("/")
-                path = "/".join([root, *trailing_partitions(folder)[depth:], name])
-                (files.discard if record.get("action") == "delete" else files.add)(path)
-    return files
+                name = unquote(record["path"]).rpartition("/")[2]
+                (names.discard if record.get("action") == "delete" else names.add)(name)
+    return names
 
 
 def refuse_catalogued(name: str, path: str) -> None:
@@ -93,6 +98,5 @@ def _parsing(entry: Entry) -> Iterator[None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError):
         raise StreamregError(
-            f"{entry.path} should list the files that a write committed, but is damaged. "
-            "Restore it, or copy the files that you want to another folder."
+            f"{entry.path} should list the files that a write committed, but is damaged. {_RESTORE}"
         ) from None
