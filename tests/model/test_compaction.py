@@ -5,11 +5,13 @@ import shutil
 import deltalake
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import streamreg as sr
 from streamreg.errors import TemporaryError
 from tests.reference import refused, write
+from tests.sources.delta import delete_rows
 from tests.store.samples import FORMULA, assert_fresh, assert_holds, fill, fitted, rows
 
 
@@ -149,6 +151,37 @@ def test_removed_days_stay_out_through_optimize_delete_and_update(tmp_path, data
     deltalake.DeltaTable(data).update({"y": "y + 1"}, predicate="day = 0")
     model.update()
     assert_holds(model, range(3, 7))
+
+
+def test_deletion_vectors_on_removed_files_and_on_others(tmp_path, data):
+    model = delta_window(tmp_path, data)
+    removed, *_, kept = sorted(deltalake.DeltaTable(data).file_uris(), key=first_t)
+    delete_rows(data, removed, [0, 1])
+    delete_rows(data, removed, [0, 1, 2], "UPDATE", write(data / "a.parquet", day(0)[2:3]))
+    delete_rows(data, kept, [0])
+    model.update()
+    assert_fresh(model, [*map(rows, range(2, 5)), rows(5)[1:]])
+    delete_rows(data, kept, [0, 1], "UPDATE", write(data / "b.parquet", day(9)[:1]))
+    model.update()
+    assert_fresh(model, [*map(rows, range(2, 5)), rows(5)[2:], rows(9)[:1]])
+
+
+def first_t(path):
+    return pq.read_table(path)["t"][0].as_py()
+
+
+def test_removed_days_stay_out_when_the_table_is_restored(tmp_path, data):
+    model = delta_window(tmp_path, data, partition_by=["day"])
+    deltalake.DeltaTable(data).optimize.compact()
+    model.update()
+    deltalake.DeltaTable(data).restore(5)
+    model.update()
+    assert_holds(model, range(2, 6))
+    deltalake.DeltaTable(data).delete("day < 2")
+    model.update()
+    deltalake.DeltaTable(data).restore(5)
+    model.update()
+    assert_holds(model, range(2, 6))
 
 
 def merge_into(data):

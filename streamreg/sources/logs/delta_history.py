@@ -46,6 +46,8 @@ def ancestries(
             for kind in ("add", "remove")
         )
         operations = {x["commitInfo"].get("operation") for x in actions if x.get("commitInfo")}
+        if "RESTORE" in operations:  # It brings back files that earlier commits wrote.
+            continue
         # A file that is removed and added again has only been given a deletion vector.
         for path in sought.keys() & added.keys() - removed.keys():
             descendants, partition = sought.pop(path), added[path].get("partitionValues")
