@@ -18,7 +18,7 @@ from streamreg.model.statistics import SavedStatistics, in_order
 from streamreg.model.updating import update_files
 from streamreg.passes import RunOptions
 from streamreg.sources.listing import PathLike
-from streamreg.sources.opening import followed_path, named_by_path
+from streamreg.sources.opening import named_by_path
 from streamreg.sources.storage import is_url
 from streamreg.store.database import check_vacant, creating, scratch_copy, transaction
 from streamreg.store.ledger import Ledger, read_head, read_history, write_lock
@@ -102,8 +102,7 @@ class Model(IncrementalModel):
         with scratch_copy(self.path) if dry_run else nullcontext(self.path) as path:
             if name is not None:
                 return update_rows(path, data, name, options)
-            given = [] if data is None else _paths(data)
-            paths = [followed_path(root, options.get("storage_options")) for root in given]
+            paths = [] if data is None else _paths(data)
             with write_lock(path):
                 return update_files(Ledger.load(path), paths, answers, restore, options)
 

@@ -7,6 +7,7 @@ from functools import cache
 
 from streamreg.sources import DataFile, Listing, list_roots
 from streamreg.sources.listing import PathLike, list_files
+from streamreg.sources.logs import pinned_log
 from streamreg.sources.storage import Options, compare, storage_for
 from streamreg.sources.table_schema import same_columns
 from streamreg.store.ledger import Ledger
@@ -54,7 +55,7 @@ class Survey:
 
 def survey(ledger: Ledger, paths: Sequence[PathLike], restore: bool, options: Options) -> Survey:
     """List the model's sources and `paths`. With `restore`, removed files in `paths` are new."""
-    given = {listing.root: listing for listing in list_roots(paths, options)}
+    given = {listing.root: listing for listing in map(_followed, list_roots(paths, options))}
     for listing in given.values():
         if not listing.files and listing.root not in ledger.head.sources:
             list_files([listing.root], options)  # to refuse it as a fit does
@@ -88,6 +89,12 @@ def survey(ledger: Ledger, paths: Sequence[PathLike], restore: bool, options: Op
             if part:
                 outdated[file.path] = part
     return Survey(listings, standing, left_out, unread, outdated, list(known.values()), restored)
+
+
+def _followed(listing: Listing) -> Listing:
+    """An Iceberg metadata file says what its table holds now. Later updates list the folder."""
+    is_pinned = listing.tables and pinned_log(listing.root)
+    return replace(listing, root=listing.tables[0]) if is_pinned else listing
 
 
 def _has_same_rows(old: DataFile, new: DataFile, columns: Iterable[str]) -> bool:

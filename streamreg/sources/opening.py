@@ -14,10 +14,9 @@ from streamreg.errors import StreamregError
 from streamreg.sources.base import Source
 from streamreg.sources.engines import DaskSource, as_lazy
 from streamreg.sources.files import FileSource
-from streamreg.sources.listing import PathLike, list_files
-from streamreg.sources.logs import iceberg_module, pinned_log
+from streamreg.sources.listing import list_files
 from streamreg.sources.logs.snapshot import plain_path
-from streamreg.sources.storage import Options, absolute, storage_for, unreachable
+from streamreg.sources.storage import Options
 from streamreg.sources.streams import ChainSource, StreamSource
 from streamreg.sources.tables import as_table, is_a
 
@@ -55,27 +54,6 @@ def file_paths(source: Source) -> tuple[str, ...]:
 def named_by_path(data: Any) -> Any:
     """A pyiceberg table as the path of its metadata file, which fixes its snapshot."""
     return plain_path(data.metadata_location) if is_a(data, "pyiceberg", "Table") else data
-
-
-def followed_path(path: PathLike, storage_options: Options) -> PathLike:
-    """What a saved model lists again: for an Iceberg metadata file, the folder of its table."""
-    if pinned_log(os.fspath(path)) is None:
-        return path
-    location = absolute(os.fspath(path))
-    storage = storage_for(location, storage_options)
-    try:
-        entry = storage.entry(location)
-        if (log := entry and pinned_log(entry.path)) is None:
-            return path
-        newest = iceberg_module(log.root).newest_version(log.root, storage, storage_options)
-    except OSError as error:
-        raise unreachable(location, error) from None
-    if log.version != newest:
-        raise StreamregError(
-            f"A saved model follows the newest metadata file of an Iceberg table, {newest}, "
-            f"not {log.version}. Refresh the table object, or name the folder {log.root}."
-        )
-    return log.root
 
 
 def _is_path(data: object) -> bool:

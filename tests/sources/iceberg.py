@@ -19,18 +19,24 @@ def create_table(folder, rows, partition_by=(), **properties):
     return table
 
 
-def add_deletes(table, path, positions, content=manifest.DataFileContent.POSITION_DELETES):
+def add_deletes(table, path, positions, content="POSITION_DELETES", file_format="PARQUET"):
     """Commit a delete file, as engines that merge on reading do. pyiceberg writes none itself."""
     (target,) = (task.file.file_path for task in table.scan().plan_files())
     pq.write_table(pa.table({"file_path": [target] * len(positions), "pos": positions}), path)
+    add_file(table, path, len(positions), content, file_format)
+
+
+def add_file(table, path, count, content, file_format):
+    """List a file in a manifest as being of some content and format."""
     file = manifest.DataFile.from_args(
-        content=content,
+        content=manifest.DataFileContent[content],
         file_path=path.as_uri(),
-        file_format=manifest.FileFormat.PARQUET,
+        file_format=manifest.FileFormat[file_format],
         partition=Record(),
-        record_count=len(positions),
+        record_count=count,
         file_size_in_bytes=path.stat().st_size,
     )
+    file.spec_id = table.spec().spec_id
     with table.transaction() as change, change.update_snapshot().fast_append() as append:
         new_writer = append.new_manifest_writer
 
@@ -39,5 +45,6 @@ def add_deletes(table, path, positions, content=manifest.DataFileContent.POSITIO
             writer.content = lambda: manifest.ManifestContent.DELETES
             return writer
 
-        append.new_manifest_writer = deletes_writer
+        if content != "DATA":
+            append.new_manifest_writer = deletes_writer
         append.append_data_file(file)

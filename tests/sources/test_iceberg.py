@@ -1,18 +1,18 @@
 import shutil
 import sys
 from datetime import date, datetime
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from pyiceberg.manifest import DataFileContent
 from pyiceberg.types import DoubleType, LongType, StringType
 
 import streamreg as sr
 from streamreg.errors import StreamregError
 from streamreg.sources import open_source
 from tests.s3 import s3  # noqa: F401
-from tests.sources.iceberg import add_deletes, create_table
+from tests.sources.iceberg import add_deletes, add_file, create_table
 from tests.sources.reading import batches, row_numbers, values, write
 
 
@@ -94,9 +94,28 @@ def test_deleted_positions(table, tmp_path):
 
 
 def test_equality_deletes_are_refused(table, tmp_path):
-    add_deletes(table, tmp_path / "d.parquet", [0], DataFileContent.EQUALITY_DELETES)
+    add_deletes(table, tmp_path / "d.parquet", [0], "EQUALITY_DELETES")
     with pytest.raises(StreamregError, match="uses equality deletes"):
         open_source(table)
+
+
+@pytest.mark.parametrize("file_format", ["PUFFIN", "ORC", "AVRO"])
+def test_deletes_in_other_formats_are_refused(table, tmp_path, file_format):
+    add_deletes(table, tmp_path / "deletes", [0], file_format=file_format)
+    with pytest.raises(StreamregError, match=f"uses {file_format} delete files"):
+        open_source(table)
+
+
+@pytest.mark.parametrize("file_format", ["ORC", "AVRO"])
+def test_data_in_other_formats_is_refused(table, tmp_path, file_format):
+    add_file(table, write(tmp_path / "data", rows(0, 1)), 1, "DATA", file_format)
+    with pytest.raises(StreamregError, match=f"uses {file_format} files"):
+        open_source(table)
+
+
+def test_a_filter_on_a_binary_partition(tmp_path):
+    table = create_table(tmp_path, rows(0, 6, g=[b"ab", b"cd"] * 3), ["g"])
+    assert sr.ols("y ~ 1", table, filter="g == 'ab'").nobs == 3
 
 
 def test_a_copy_is_read_where_it_lies(folder, tmp_path, s3):  # noqa: F811
@@ -146,5 +165,24 @@ def test_a_saved_model_follows_the_current_snapshot(table, folder, tmp_path):
     table.update_schema().rename_column("x", "y").rename_column("y", "x").commit()
     assert len(model.update().replaced) == 2
     check(cov_type="HC3")
-    with pytest.raises(StreamregError, match="follows the newest metadata file"):
-        model.update(first)
+    model.update(first)
+    assert (model.result().nobs, model.sources) == (10, (str(folder),))
+
+
+def test_the_metadata_file_of_a_failed_commit(table, folder, tmp_path, caplog):
+    model = sr.Model.create(tmp_path / "m", "y ~ x")
+    with (
+        mock.patch("sqlalchemy.orm.Session.commit", side_effect=ConnectionError),
+        pytest.raises(ConnectionError),
+    ):
+        table.append(rows(10, 20))
+    model.update(table.refresh())
+    assert model.result(cov_type="HC1").nobs == 10
+    assert "failed commit" not in caplog.text
+    open_source(folder)
+    assert "a failed commit may have left" in caplog.text
+    table.append(rows(20, 23))
+    with pytest.raises(StreamregError, match="Only its catalog knows"):
+        model.update()
+    model.update(table)
+    assert model.result().nobs == 13

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import logging
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,7 @@ from pyiceberg.serializers import FromInputFile
 from pyiceberg.table import DataScan
 from pyiceberg.transforms import IdentityTransform
 
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, printable
 from streamreg.sources.deletions import packed, unpacked
 from streamreg.sources.logs.snapshot import LoggedFile, Snapshot, plain_path, unreadable
 from streamreg.sources.storage import Options, Storage, is_url, redacted
@@ -34,7 +35,7 @@ _VERSIONED = re.compile(r"v?(\d+)(-.*)?(\.gz)?\.metadata\.json")
 def read_snapshot(root: str, storage: Storage, options: Options, version: str = "") -> Snapshot:
     """The current snapshot of a metadata file, by default the newest in the table's folder."""
     with _explained(root, options):
-        metadata = _metadata(version or newest_version(root, storage, options), storage)
+        metadata = _metadata(version or _newest_version(root, storage), storage)
         files = _Files(root, _written_at(metadata) or root, storage)
         tasks = list(DataScan(metadata, files).plan_files())
         if formats := {task.file.file_format.name for task in tasks} - {"PARQUET"}:
@@ -52,7 +53,7 @@ def read_snapshot(root: str, storage: Storage, options: Options, version: str = 
     return Snapshot(root, schema, logged)
 
 
-def newest_version(root: str, storage: Storage, options: Options) -> str:
+def _newest_version(root: str, storage: Storage) -> str:
     """The path of a table's last metadata file. Where only its catalog can tell, it is refused."""
     versions: dict[int, list[str]] = {}
     for name in storage.children(f"{root}/metadata"):
@@ -60,20 +61,21 @@ def newest_version(root: str, storage: Storage, options: Options) -> str:
             versions.setdefault(int(match[1]), []).append(f"{root}/metadata/{name}")
     # Two commits that raced leave two files of one number, and so does a table created again.
     newest = versions[max(versions)] if versions else []
-    if len(newest) == 1:
-        rivals = (paths for paths in versions.values() if len(paths) > 1)
-        suspects = {
-            *newest,
-            *versions[min(versions)],
-            *(path for paths in rivals for path in paths),
-        }
-        with _explained(root, options):
-            if len({_metadata(path, storage).table_uuid for path in suspects}) == 1:
-                return newest[0]
-    raise StreamregError(
-        f"Only its catalog knows which metadata file of the Iceberg table {root} is current. "
-        "Pass that file, or the table from pyiceberg's load_table."
-    )
+    rivals = [path for paths in versions.values() if len(paths) > 1 for path in paths]
+    suspects = {*newest, *rivals, *versions[min(versions)]} if len(newest) == 1 else ()
+    if len({_metadata(path, storage).table_uuid for path in suspects}) != 1:
+        raise StreamregError(
+            f"Only its catalog knows which metadata file of the Iceberg table {root} is current. "
+            "Pass that file, or the table from pyiceberg's load_table."
+        )
+    # Without a catalog, to create the file is to commit. With one, that is a second step.
+    if not posixpath.basename(newest[0]).startswith("v"):
+        logging.getLogger("streamreg").warning(
+            "Reading %s, the table's newest metadata file, which a failed commit may have left. "
+            "To be sure, pass the table from pyiceberg's load_table, or its metadata_location.",
+            printable(newest[0]),
+        )
+    return newest[0]
 
 
 @contextmanager

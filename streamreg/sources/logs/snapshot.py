@@ -48,12 +48,18 @@ class Snapshot:
                 raise StreamregError(
                     f"The table's log lists {path}, which is missing. Restore the file."
                 )
-            values = tuple((key, None if v is None else str(v)) for key, v in partition.items())
+            values = tuple((key, _text(value)) for key, value in partition.items())
             stamp = entry.stamp + (f"\n{hashlib.sha256(deleted).hexdigest()}" if deleted else "")
             files[path] = DataFile(
                 entry.path, entry.size, stamp, values, "parquet", deleted, schema
             )
         return files
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, bytes):  # as a level is named
+        return value.decode(errors="backslashreplace")
+    return None if value is None else str(value)
 
 
 def plain_path(location: str) -> str:
