@@ -1,10 +1,10 @@
-"""Kernels for a dense grid of small counts."""
+"""Kernels that count pairs of levels."""
 
 from typing import Annotated
 
 import numpy as np
 
-from streamreg.kernels.arrays import Ids
+from streamreg.kernels.arrays import Floats, Ids, Ints
 from streamreg.kernels.compiled import kernel
 
 Counts2D = Annotated[np.ndarray, np.uint16, 2]
@@ -31,3 +31,14 @@ def add_counts(total: Counts2D, rows: Ids, columns: Ids, counts: Counts2D) -> No
     for i in range(len(rows)):
         for j in range(len(columns)):
             total[np.uint32(rows[i]), np.uint32(columns[j])] += counts[i, j]
+
+
+@kernel
+def count_runs(words: Ints, counts: Floats) -> int:
+    """``np.unique(words, return_counts=True)`` for sorted words, in place. Returns how many."""
+    run, start = 0, 0
+    for at in range(len(words)):
+        is_new = words[at] != words[run]
+        run, start = run + is_new, at if is_new else start
+        words[run], counts[run] = words[at], at + 1 - start
+    return run + 1

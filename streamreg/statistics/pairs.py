@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamreg.kernels.counting import count_pairs
+from streamreg.kernels.counting import count_pairs, count_runs
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.tables import GRID_WIDTH, Grid, Table
 
@@ -38,22 +38,33 @@ class GridCounter:
 
 
 class ListCounter:
-    def __init__(self) -> None:
-        self._words: list[np.ndarray] = []
+    def __init__(self, rows: int) -> None:
+        """It has room for at least some `rows`. Pages that are not written take no memory."""
+        self._words, self._size = np.empty(max(rows, _MOST_LISTED), np.int64), 0
 
     def add(self, first: np.ndarray, second: np.ndarray, sizes: Sequence[int]) -> bool:
-        """Count some rows if there is room, as there always is at first."""
-        if has_room := sum(map(len, self._words)) < _MOST_LISTED:
-            self._words.append(first.astype(np.int64) << 32 | second)
+        """Count some rows if there is room, and say whether there was."""
+        words = self._words[self._size : self._size + len(first)]
+        if has_room := len(words) == len(first):
+            np.left_shift(first, 32, out=words, dtype=np.int64)
+            words |= second
+            self._size += len(words)
         return has_room
 
     def table(self, labels: Sequence[Labels]) -> Table:
-        words, self._words = np.concatenate(self._words), []
+        """The counts under the `labels` of the levels. This uses the counter up."""
+        words, counts = self._words[: self._size], np.empty(self._size)
         words.sort()
-        bounds = np.flatnonzero(np.concatenate([[True], words[1:] != words[:-1], [True]]))
-        words, counts = words[bounds[:-1]], np.diff(bounds).astype(float)
-        return Table(_taken(labels, words >> 32, words & 0xFFFFFFFF), counts.reshape(-1, 1, 1))
+        size = count_runs(words, counts)
+        words, self._words = words[:size], np.empty(0, np.int64)
+        places = (words >> 32).astype(np.int32), words.astype(np.int32)
+        return Table(_taken(labels, *places), counts[:size].reshape(-1, 1, 1))
 
 
 def _taken(labels: Sequence[Labels], *places: np.ndarray) -> tuple[Labels, ...]:
-    return tuple(Labels(x.keys[at], x.vocabulary) for x, at in zip(labels, places, strict=True))
+    """The labels at some places, as int32 where that holds them."""
+    taken = []
+    for (keys, vocabulary), at in zip(labels, places, strict=True):
+        narrow = keys.astype(np.int32)
+        taken.append(Labels((narrow if np.array_equal(narrow, keys) else keys)[at], vocabulary))
+    return tuple(taken)

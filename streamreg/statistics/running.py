@@ -64,7 +64,7 @@ class Running:
             sizes = [len(self._totals[(factor,)]) for factor in key]
             if not counter.add(first, second, sizes):
                 full |= self._counted([key])
-                self._counters[key] = ListCounter()
+                self._counters[key] = ListCounter(rows.size)
                 self._counters[key].add(first, second, sizes)
         others = [k for k in self._layout.pairs if k not in {*self._totals, *self._counters}]
         apart = measure_apart(sample, self._layout, origin, others)

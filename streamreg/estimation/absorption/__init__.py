@@ -22,6 +22,7 @@ from streamreg.estimation.gram import Gram
 from streamreg.estimation.overlap import Overlap
 from streamreg.kernels.effects import cross_products
 from streamreg.kernels.extended import add
+from streamreg.kernels.memory import release_free_memory
 from streamreg.passes.blas import single_threaded
 from streamreg.statistics.state import State
 
@@ -33,6 +34,12 @@ _FEW_PAIRS = 1 << 20
 
 
 def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
+    effects = _absorb(coding, gram, state)
+    release_free_memory()  # Any further pass runs on other threads, which would not reuse it.
+    return effects
+
+
+def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     moments = require_rows(state).about(coding.placement.origin)
     levels = Levels(coding.design, coding.placement, moments)
     sums = [levels.sums(effect) for effect in levels.effects]

@@ -47,8 +47,7 @@ class Crossing:
 
     def strips(self) -> Iterator[tuple[slice, Any]]:
         """Some rows at a time, as CSR."""
-        for start in range(0, self.weights.shape[0], _STRIP_ROWS):
-            rows = slice(start, start + _STRIP_ROWS)
+        for rows in in_strips(self.weights.shape[0]):
             yield rows, sparse.csr_array(self.weights[rows])
 
     def sets(self) -> Sets:
@@ -81,6 +80,11 @@ class Crossing:
             if joins == len(parents) - 1:
                 return True
         return False
+
+
+def in_strips(rows: int) -> Iterator[slice]:
+    """Working on some rows at a time keeps what is made from them small."""
+    return (slice(start, start + _STRIP_ROWS) for start in range(0, rows, _STRIP_ROWS))
 
 
 def _is_dense(shape: tuple[int, ...], pairs: int) -> bool:

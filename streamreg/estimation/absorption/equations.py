@@ -11,7 +11,7 @@ import numpy as np
 
 from streamreg.errors import StreamregError
 from streamreg.estimation.absorption import preconditioners
-from streamreg.estimation.absorption.crossing import Crossing
+from streamreg.estimation.absorption.crossing import Crossing, in_strips
 from streamreg.estimation.absorption.reduced import Attempt, Reduced, dots
 from streamreg.kernels.effects import subtract_weighted
 
@@ -119,9 +119,9 @@ class LevelEquations:
         reduced = self._reduced
         for a, link in reduced.links.items():
             values[a] = solution[reduced.places[a]]
-            pull = link.weights @ values[a]
-            pull *= reduced.inverse[:, None]
-            values[reduced.largest] -= pull
+            for rows in in_strips(len(reduced.inverse)):
+                pull = link.weights[rows] @ values[a]
+                values[reduced.largest][rows] -= reduced.inverse[rows, None] * pull
 
     def _converge(self, right: np.ndarray, squares: np.ndarray) -> np.ndarray:
         most = min(1_000 + 10 * len(right), MOST_ITERATIONS)

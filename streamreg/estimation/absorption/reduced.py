@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from streamreg.estimation.absorption.crossing import Crossing
+from streamreg.estimation.absorption.crossing import Crossing, in_strips
 from streamreg.kernels.effects import subtract_means
 
 #: Takes a (levels, columns) array to another.
@@ -61,13 +61,22 @@ class Reduced:
                 blocks[crossing.b, crossing.a] = crossing.weights.T
         for b, dense in self.links.items():
             if dense.is_dense:
-                scaled = dense.weights * self.inverse[:, None]
                 for a, link in self.links.items():
                     if a <= b or not link.is_dense:
-                        blocks[a, b] = blocks[a, b] - link.weights.T @ scaled
+                        blocks[a, b] = blocks[a, b] - self._through_largest(link, dense)
                         blocks[b, a] = blocks[a, b].T
         rows = [[sparse.coo_array(blocks[a, b]) for b in self.links] for a in self.links]
         return sparse.block_array(rows, format="csr")
+
+    def _through_largest(self, link: Crossing, dense: Crossing) -> Any:
+        """``link.T @ (inverse[:, None] * dense)``"""
+        if not link.is_dense:
+            scaled = link.weights.multiply(self.inverse[:, None])
+            return scaled.T @ dense.weights
+        return sum(
+            (link.weights[rows].T * self.inverse[rows] @ dense.weights[rows])
+            for rows in in_strips(len(self.inverse))
+        )
 
     @cached_property
     def _implicit(self) -> tuple[Any, np.ndarray] | None:
@@ -77,7 +86,7 @@ class Reduced:
         """
         if not (parts := [link.weights for link in self.links.values() if not link.is_dense]):
             return None
-        links = sparse.hstack(parts, format="csr")
+        links = sparse.hstack(parts, format="csr") if parts[1:] else parts[0]
         order = np.argsort(np.diff(links.indptr).clip(max=255).astype(np.uint8), kind="stable")
         return links[order], self.inverse[order]
 
