@@ -30,7 +30,6 @@ COVARIANCES = [
     {"cov_type": "HAC", "time": "t", "maxlags": 8},
     {"cov_type": "HAC", "time": "turn", "unit": "a", "maxlags": 3},
     {"cov_type": "DK", "time": "b", "maxlags": 1},
-    {"cluster": ["a", "region^b", "turn"]},
 ]
 
 
@@ -59,8 +58,7 @@ def draw_rows(rng):
     return rows.assign(**dict(zip(RESPONSES, noise, strict=True)))
 
 
-@pytest.mark.parametrize("options", COVARIANCES, ids=str)
-def test_noise_is_not_significant(options):
+def uncaveated_pvalues(options):
     rng, pvalues, uncaveated = np.random.default_rng(0), [], []
     for terms in TERMS * 5:
         formula = f"{' + '.join(RESPONSES)} ~ {terms}"
@@ -75,10 +73,23 @@ def test_noise_is_not_significant(options):
     uncaveated = np.array(uncaveated)
     assert len(uncaveated) > 100
     assert uncaveated.min() > 1e-6
+    return uncaveated
+
+
+@pytest.mark.parametrize("options", COVARIANCES, ids=str)
+def test_noise_is_not_significant(options):
+    uncaveated = uncaveated_pvalues(options)
     # With few clusters in two ways, tests err on the side of caution.
     least = 0.01 if isinstance(options.get("cluster"), list) else 0.02
     assert least < (uncaveated < 0.05).mean() < 0.11
     assert 0.42 < (uncaveated < 0.5).mean() < 0.6
+
+
+def test_three_ways_of_few_clusters_err_on_the_side_of_caution():
+    """The factor of the fewest clusters applies to all, and variances that cancel are left out."""
+    uncaveated = uncaveated_pvalues({"cluster": ["a", "region^b", "turn"]})
+    assert 0.01 < (uncaveated < 0.05).mean() < 0.11
+    assert (uncaveated < 0.5).mean() < 0.5
 
 
 @pytest.mark.parametrize(
