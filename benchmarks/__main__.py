@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import CalledProcessError
 
 from benchmarks import chart
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES, TOLERANCES, Case
 from benchmarks.job import Job
 from benchmarks.measure import Measurement, difference, local_cluster, measure
 from benchmarks.table import markdown
@@ -79,7 +79,7 @@ def run(name: str, rows: list[Entry], whole: bool, faults: list[str]) -> dict[En
         if reference and row.checked and row != reference:
             gap = difference(result.answer, results[reference].answer)
             verdict = f"{gap:.0e}"
-            if not gap <= CASES[name].tolerance:
+            if not gap <= max(CASES[name].tolerance, TOLERANCES.get(row.tool, 0)):
                 verdict = f"DISAGREES {verdict}"
                 faults.append(f"{name}: {row.label} and {reference.label} differ by {gap:.1e}")
         warm = f"{'* ' * row.once}{result.seconds:.3f}"

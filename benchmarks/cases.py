@@ -8,6 +8,8 @@ from benchmarks.job import Job
 
 ENGINES = ("polars", "duckdb")
 STREAMING = (*ENGINES, "script")
+#: fixest runs with its defaults, under which it stops iterating about six digits from the answer.
+TOLERANCES = {"fixest": 1e-4}
 
 
 @dataclass(frozen=True)
