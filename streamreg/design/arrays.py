@@ -13,6 +13,7 @@ from pyarrow import types
 
 from streamreg.design.kinds import is_text
 from streamreg.design.text import are_composed, composed
+from streamreg.kernels.columns import Decimals
 from streamreg.sources.base import PER_SECOND
 from streamreg.statistics.labels import Labels, encode
 
@@ -37,10 +38,8 @@ def numbers(array: pa.Array) -> np.ndarray:
     if types.is_boolean(stored):
         return _bits(array, 1)
     if types.is_decimal(stored):
-        unscaled = _unscaled(array)
-        if unscaled is None or not 0 <= stored.scale <= 22:  # 10²² is the last exact power.
-            return numbers(array.cast(pa.string()).cast(pa.float64()))
-        return unscaled / 10.0**stored.scale
+        found = _decimals(array)
+        return found.floats() if found else numbers(array.cast(pa.string()).cast(pa.float64()))
     if types.is_dictionary(stored) or is_text(stored):
         return numbers(parse_numeric_text(array))
     ticks = _view(array, np.dtype(f"i{stored.byte_width}"))
@@ -50,6 +49,14 @@ def numbers(array: pa.Array) -> np.ndarray:
         return ticks / PER_SECOND[stored.unit]
     seconds = ticks // 10**9  # Nanoseconds since 1970 do not fit a float64.
     return seconds + (ticks - seconds * 10**9) / 1e9
+
+
+def for_kernels(array: pa.Array) -> np.ndarray | Decimals:
+    """`numbers`, but decimals are left for a kernel to convert."""
+    stored = array.type
+    if stored.id in _DTYPES:
+        return _view(array, _DTYPES[stored.id])
+    return (types.is_decimal(stored) and _decimals(array)) or numbers(array)
 
 
 def floats(array: pa.Array) -> np.ndarray:
@@ -185,6 +192,12 @@ def _bits(array: pa.Array, buffer: int) -> np.ndarray:
     skipped, extra = divmod(array.offset, 8)
     packed = np.frombuffer(array.buffers()[buffer], np.uint8, offset=skipped)
     return np.unpackbits(packed, count=extra + len(array), bitorder="little")[extra:].view(bool)
+
+
+def _decimals(array: pa.Array) -> Decimals | None:
+    scale = array.type.scale
+    unscaled = _unscaled(array) if 0 <= scale <= 22 else None  # 10²² is the last exact power.
+    return None if unscaled is None else Decimals(unscaled, scale)
 
 
 def _unscaled(array: pa.Array) -> np.ndarray | None:

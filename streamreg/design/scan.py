@@ -22,7 +22,7 @@ from streamreg.statistics import state
 from streamreg.statistics.labels import Labels, unite
 from streamreg.statistics.measure import Sample, measure
 from streamreg.statistics.merger import Merger, stacked
-from streamreg.statistics.moments import Key
+from streamreg.statistics.moments import Key, Layout
 from streamreg.statistics.running import Running
 from streamreg.statistics.state import State
 
@@ -111,7 +111,7 @@ def _state_of(rows: Rows, running: Running | None) -> State | None:
         moments = running.add(sample, partial(_check_sample, design, sample))
     else:
         # Tables that could be large are checked before they are built, and others as they merge.
-        if kept.size * design.layout.sums_per_row > _MODEST_SUMS:
+        if not _is_modest(sample, design.layout):
             _check_sample(design, sample, {})
         moments = measure(sample, design.layout)
     if not all(np.isfinite(table.sums).all() for table in moments.tables.values()):
@@ -119,6 +119,13 @@ def _state_of(rows: Rows, running: Running | None) -> State | None:
     logs, roundings = _log_weights(rows), _roundings(rows.columns)
     return State(
         moments, rows.count, logs, rows.incomplete, rows.missing, roundings, measure_errors(rows)
+    )
+
+
+def _is_modest(sample: Sample, layout: Layout) -> bool:
+    return (
+        sample.rows.size * layout.sums_per_row <= _MODEST_SUMS
+        or sample.packed(layout.factors).most_cells * layout.sums_per_row <= _MODEST_SUMS
     )
 
 

@@ -181,7 +181,7 @@ class Effects:
         columns = matrix.dense()
         for levels, solution in zip(self.levels(matrix), self.solution, strict=True):
             subtract_rows(columns, solution, levels)
-        sample = replace(matrix.sample, numbers=list(columns), factors=())
+        sample = replace(matrix.sample, stored=list(columns), factors=())
         return Matrix(Placement.dense(len(columns)), sample, matrix.length)
 
     def identified(self, matrix: Matrix) -> np.ndarray:

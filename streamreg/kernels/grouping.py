@@ -1,6 +1,9 @@
 """Number the distinct combinations (cells) of some integer keys."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +30,48 @@ class Cells(NamedTuple):
         return self.cells.shape[1]
 
 
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """Some rows' keys as words, in which each key has just enough bits for its range."""
+
+    columns: Columns
+    rows: Selection
+    low: Sequence[int]
+    high: Sequence[int]
+
+    @classmethod
+    def of(cls, keys: Sequence[np.ndarray], rows: Selection, sizes: Sequence[int] = ()) -> "Packed":
+        """A key with a size other than 0 is known to lie in ``range(size)``."""
+        sizes = sizes or [0] * len(keys)
+        columns, extents = Columns.of_keys(keys), np.array([[0] * len(keys), sizes], np.int64)
+        _extents(columns.table, *rows, extents)
+        return cls(columns, rows, *extents.tolist())
+
+    @cached_property
+    def packing(self) -> np.ndarray:
+        """Each key's least value, and its bits."""
+        widths = [(b - a).bit_length() for a, b in zip(self.low, self.high, strict=True)]
+        return np.array([self.low, widths], np.int64)
+
+    @cached_property
+    def bits(self) -> int:
+        return sum(self.packing[1].tolist())
+
+    @property
+    def most_cells(self) -> int:
+        return prod(b - a + 1 for a, b in zip(self.low, self.high, strict=True))
+
+    @property
+    def dtype(self) -> type:
+        return np.int32 if max(-min(self.low), max(self.high)) < 2**31 else np.int64
+
+    def cells(self, words: np.ndarray) -> np.ndarray:
+        """The keys in some words, as a (keys, words) array."""
+        cells: np.ndarray = np.empty((len(self.low), len(words)), self.dtype)
+        _unpack(words, self.packing, cells)
+        return cells
+
+
 def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Cells:
     """``np.unique(keys, axis=1, return_inverse=True)``, many times faster.
 
@@ -36,13 +81,9 @@ def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Cells:
     rows = rows or Selection(len(keys[0]))
     if not keys or not rows.size:
         return Cells(np.zeros(rows.size, np.int32), np.empty((len(keys), min(rows.size, 1)), "i8"))
-    columns, extents = Columns.of_keys(keys), np.empty((2, len(keys)), np.int64)
-    _extents(columns.table, *rows, extents)
-    low, high = extents.tolist()
-    widths = [(b - a).bit_length() for a, b in zip(low, high, strict=True)]
-    bits, row_bits = sum(widths), rows.size.bit_length()
-    dtype = np.int32 if max(-min(low), max(high)) < 2**31 else np.int64
-    packing, ids = np.array([low, widths]), np.empty(rows.size, np.int32)
+    packed = Packed.of(keys, rows)
+    columns, packing, bits = packed.columns, packed.packing, packed.bits
+    row_bits, ids = rows.size.bit_length(), np.empty(rows.size, np.int32)
     if bits < 31 and 1 << bits <= _SLOTS_PER_ROW * rows.size + 1024:
         slots, words = np.zeros(1 << bits, np.int32), np.empty(min(1 << bits, rows.size) + 1, "i8")
         count = _number_by_slot(columns.table, rows.positions, packing, slots, ids, words)
@@ -53,16 +94,18 @@ def group(keys: Sequence[np.ndarray], rows: Selection | None = None) -> Cells:
         count = _number_sorted(words, row_bits, ids)
     else:
         numbering = Numbering(len(keys))
-        return Cells(numbering.number(keys, rows), numbering.cells.astype(dtype, copy=False))
-    cells = np.empty((len(keys), count), dtype)
-    _unpack(words, packing, cells)
-    return Cells(ids, cells)
+        return Cells(numbering.number(keys, rows), numbering.cells.astype(packed.dtype, copy=False))
+    return Cells(ids, packed.cells(words[:count]))
 
 
 @kernel
 def _extents(table: Ints2D, size: int, positions: Ids, extents: Ints2D) -> None:
+    """Each key's least and greatest value. The second row starts with the sizes that are known."""
     tile = stack(TILE, np.int64)
     for key in range(len(table)):
+        if extents[1, key]:
+            extents[1, key] -= 1
+            continue
         least, most = _INT64_MAX, -_INT64_MAX - 1
         for start in range(0, size, TILE):
             count = min(TILE, size - start)
@@ -73,7 +116,7 @@ def _extents(table: Ints2D, size: int, positions: Ids, extents: Ints2D) -> None:
 
 
 @subroutine
-def _pack(
+def pack(
     table: np.ndarray,
     positions: np.ndarray,
     packing: np.ndarray,
@@ -113,7 +156,7 @@ def _number_by_slot(
     words = stack(TILE, np.int64)
     for start in range(0, len(ids), TILE):
         size = min(TILE, len(ids) - start)
-        _pack(table, positions, packing, start, size, words)
+        pack(table, positions, packing, start, size, words)
         for row in range(size):
             ids[np.uint64(start + row)] = words[row]
             slots[np.uint64(words[row])] = 1
@@ -133,7 +176,7 @@ def _pack_with_rows(
     packed = stack(TILE, np.int64)
     for start in range(0, len(words), TILE):
         size = min(TILE, len(words) - start)
-        _pack(table, positions, packing, start, size, packed)
+        pack(table, positions, packing, start, size, packed)
         for row in range(size):
             words[np.uint64(start + row)] = packed[row] << row_bits | start + row
 

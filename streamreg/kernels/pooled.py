@@ -6,12 +6,12 @@ Both are taken in float64, and kept if digits are safe once the cells' means are
 
 import numpy as np
 
-from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints2D
+from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ids2D, Ints2D, Pointer
 from streamreg.kernels.columns import TILE, Columns, Selection
 from streamreg.kernels.compiled import inlined, kernel, subroutine
 from streamreg.kernels.extended import add
+from streamreg.kernels.grouping import Packed, pack
 from streamreg.kernels.machine import stack
-from streamreg.kernels.scatter import PLACES, add_columns, locate
 from streamreg.kernels.target import LANES
 from streamreg.kernels.tiles import (
     HIGH,
@@ -23,43 +23,52 @@ from streamreg.kernels.tiles import (
     workspace,
 )
 from streamreg.kernels.triangle import CARRY_EVERY, add_plain, carry, well_conditioned
+from streamreg.kernels.vectors import pushed, read, transposed, write, zero_square
 
 #: The rows that a cell's sum takes in float64 before it is carried into double-double.
 _CELL_ROWS = 128
 #: Few cells each get several sums to take turns, so that a row need not wait for the one before.
 _LEAST_SUMS = 128
+#: Rows are counted by slot until they are carried, and then by cell.
+_RECENT, _CARRIED = range(2)
 
 
 def sum_pooled(
-    columns: Columns, origin: np.ndarray, rows: Selection, ids: np.ndarray, cells: int
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """``((w * z) @ z.T)[triu_indices]`` as one cell, and ``(w * z)[:, ids == c].sum(1)`` for each.
+    columns: Columns, origin: np.ndarray, rows: Selection, keys: Packed
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """``((w * z) @ z.T)[triu_indices]`` as one cell, the words that occur, and each word's sums.
 
-    `z` and `w` are as in `products`. Returns None if digits are at risk.
+    Those are ``(w * z)[:, words == word].sum(1)``, with `z` and `w` as in `products`. Even a word
+    that does not occur takes memory. Returns None if digits are at risk.
     """
-    table, width, doublings = columns.table, len(origin), (_LEAST_SUMS // cells).bit_length()
+    table, width, cells = columns.table, len(origin), 1 << keys.bits
+    doublings = (_LEAST_SUMS // keys.most_cells).bit_length()
     dense, sums = np.zeros((1, width * (width + 1) // 2, 2)), np.zeros((cells, width, 2))
     recent = aligned_zeros(cells << doublings, -(-len(table) // LANES) * LANES)
     space, tile = workspace(1, width, TILE)
-    slots, counts = np.empty(TILE, np.int32), np.zeros(len(recent), np.int32)
-    factor, within = np.empty((width, width)), np.zeros_like(dense[0])
-    scratch = space, tile, recent, slots, counts, factor, within
-    is_safe = _sum(table, origin, rows.positions, ids, doublings, *scratch, dense[0], sums)
-    return (dense, sums) if is_safe else None
+    counts, factor = np.zeros((2, len(recent)), np.int32), np.empty((width, width))
+    words = keys.columns.table, keys.rows.positions, keys.packing, doublings
+    scratch = space, tile, recent, counts, factor, np.zeros_like(dense[0])
+    if not _sum(table, origin, *rows, *words, *scratch, dense[0], sums):
+        return None
+    used = np.flatnonzero(counts[_CARRIED, :cells])
+    return dense, used, sums[used]
 
 
 @kernel
 def _sum(
     table: Ints2D,
     origin: Floats,
+    size: int,
     positions: Ids,
-    ids: Ids,
+    keys: Ints2D,
+    key_positions: Ids,
+    packing: Ints2D,
     doublings: int,
     space: Floats3D,
     tile: Ints2D,
     recent: Floats2D,
-    slots: Ids,
-    counts: Ids,
+    counts: Ids2D,
     factor: Floats2D,
     within: Floats2D,
     dense: Floats2D,
@@ -69,11 +78,11 @@ def _sum(
 
     Without weights the constant is left out of them, since its sum is the count.
     """
-    width, turn = len(origin), (1 << doublings) - 1
+    width, turn, last = len(origin), (1 << doublings) - 1, len(recent) - 1
     skipped = width - len(table)
-    places, summed = stack(PLACES, np.int64), tile[HIGH, skipped:width]
-    for start in range(0, len(ids), TILE):
-        count = min(TILE, len(ids) - start)
+    slots, summed = stack(TILE, np.int64), tile[HIGH, skipped:width]
+    for start in range(0, size, TILE):
+        count = min(TILE, size - start)
         load_tile(table, origin, positions, start, count, space, tile)
         length = complete(space, 0, count)
         if not skipped:
@@ -83,18 +92,19 @@ def _sum(
             return False
         if not (start // TILE + 1) % CARRY_EVERY:
             carry(dense)
+        pack(keys, key_positions, packing, start, count, slots)
+        for row in range(length >> 3):  # The mask also gives a slot to the zeros after the rows.
+            slots[row] = (slots[row] << doublings | row & turn) & last
+        _add_to_slots(summed, length, slots, recent)
         for row in range(count):
-            slots[row] = ids[np.uint64(start + row)] << doublings | row & turn
-        locate(np.int64(recent.ctypes.data), recent.strides[0], slots[:count], 0, places)
-        add_columns(summed, length, places, recent.shape[1], recent)
-        for row in range(count):
-            slot = np.uint32(slots[row])
-            counts[slot] += 1
-            if counts[slot] == _CELL_ROWS:
-                _carry_slot(recent, counts, np.int64(slot), skipped, slots[row] >> doublings, sums)
+            slot = np.uint64(slots[row])
+            counts[_RECENT, slot] += 1
+            if counts[_RECENT, slot] == _CELL_ROWS:
+                _carry_slot(recent, counts, slots[row], skipped, slots[row] >> doublings, sums)
     carry(dense)
     for rest in range(len(recent)):
-        _carry_slot(recent, counts, rest, skipped, rest >> doublings, sums)
+        if counts[_RECENT, rest]:
+            _carry_slot(recent, counts, rest, skipped, rest >> doublings, sums)
     # The constant must be exactly the sum of the cells' indicators, or the rank comes out wrong.
     for j in range(width):
         total = 0.0, 0.0
@@ -106,10 +116,30 @@ def _sum(
 
 
 @subroutine
+def _add_to_slots(columns: np.ndarray, length: int, slots: Pointer, recent: np.ndarray) -> None:
+    """As `scatter.add_columns`, for sums that are in cache and fill whole vectors."""
+    for column in range(0, recent.shape[1], LANES):
+        first = np.int64(recent.ctypes.data) + 8 * column
+        starts = stack(LANES, np.int64)
+        for k in range(LANES):
+            starts[k] = columns[np.uint64(min(column + k, len(columns) - 1))]
+        for at in range(0, length, 8 * LANES):
+            rows = zero_square()
+            for k in range(LANES):
+                rows = pushed(rows, read(starts[k] + at))
+            rows = transposed(rows)
+            for k in range(LANES):
+                to = first + recent.strides[0] * slots[(at >> 3) + k]
+                write(to, read(to) + rows[k])
+
+
+@subroutine
 def _carry_slot(
     recent: np.ndarray, counts: np.ndarray, slot: int, skipped: int, cell: int, sums: np.ndarray
 ) -> None:
-    sums[cell, 0, 0], counts[slot] = sums[cell, 0, 0] + skipped * counts[slot], 0
+    sums[cell, 0, 0] += skipped * counts[_RECENT, slot]
+    counts[_CARRIED, cell] += counts[_RECENT, slot]
+    counts[_RECENT, slot] = 0
     for j in range(skipped, sums.shape[1]):
         at = np.uint64(j - skipped)
         total = add((sums[cell, j, 0], sums[cell, j, 1]), (recent[slot, at], 0.0))

@@ -8,9 +8,9 @@ that one holds the weights ``w``.
 import numpy as np
 
 from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D, Pointer
-from streamreg.kernels.columns import TILE, Columns, Selection, load, prefetch_value
+from streamreg.kernels.columns import TILE, Columns, Selection, address_of, load
 from streamreg.kernels.compiled import inlined, kernel, subroutine
-from streamreg.kernels.machine import stack, start_of
+from streamreg.kernels.machine import prefetch, stack, start_of
 from streamreg.kernels.tiles import GAP, complete, load_tile, next_row, point, weigh, workspace
 from streamreg.kernels.triangle import (
     CARRY_EVERY,
@@ -184,7 +184,7 @@ def _load_dealt(
         load(table, column, positions, start, count, shift, values)
         offset = (column + 1) * space.shape[2]
         for line in range(count // 8):
-            prefetch_value(table, column, upcoming + 8 * line)
+            prefetch(address_of(table, column, upcoming + 8 * line))
             for step in range(8):
                 row = 8 * line + step
                 flat[places[row] + offset] = values[row]

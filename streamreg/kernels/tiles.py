@@ -9,7 +9,7 @@ from math import prod
 
 import numpy as np
 
-from streamreg.kernels.columns import load
+from streamreg.kernels.columns import CODE, address_of, load
 from streamreg.kernels.compiled import inlined, subroutine
 from streamreg.kernels.machine import fma, pointer
 from streamreg.kernels.target import LANES
@@ -72,7 +72,7 @@ def load_tile(
     point(space, 0, weighted, tile)
     for column in range(1, len(table) + 1):
         shift = origin[column] if column < len(origin) else 0.0
-        address, code = table[column - 1, 0] + 8 * start, table[column - 1, 1]
+        address, code = address_of(table, column - 1, start), table[column - 1, CODE]
         if must_copy or code or shift or address % (8 * LANES):
             out = pointer(tile[PLAIN, column], np.float64)
             load(table, column - 1, positions, start, count, shift, out)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamreg.kernels.columns import SHIFT, address_of
 from streamreg.kernels.compiled import inlined, subroutine
 from streamreg.kernels.extended import add, two_sum
 from streamreg.kernels.machine import fma, prefetch, tally_product
@@ -16,11 +17,13 @@ LEAST_EIGENVALUE = 1e-4
 CARRY_EVERY = 8
 #: The side of a block whose sums fit in registers. If it is 3, the compiler drops each fourth.
 _SIDE = 4 if REGISTERS == 32 else 3
-#: This many right-hand columns stay in cache while the left-hand ones pass by. _SIDE divides it.
+#: This many right-hand columns stay in cache while the left-hand ones pass by. 3 and 4 divide it.
 _PANEL = 48
 
 #: A table of columns, and the first of the rows to fetch while the arithmetic is done, or -1.
 Ahead = tuple[np.ndarray, int]
+#: An address to fetch from, and the halvings from 16 bytes to those of each value there.
+Fetch = tuple[int, int]
 Four = tuple[Vector, Vector, Vector, Vector]
 
 
@@ -36,37 +39,48 @@ def _value(sums: np.ndarray, i: int, j: int, width: int) -> float:
 
 
 @inlined
-def _upcoming(ahead: Ahead, column: int, otherwise: int) -> tuple[int, int]:
-    """Where a column's next tile starts, and the halvings from float64's size to its values'."""
+def _upcoming(ahead: Ahead, column: int, otherwise: int) -> Fetch:
+    """A column's next tile."""
     table, first = ahead
     if first < 0 or column >= len(table):
-        return otherwise, 0
-    narrow = table[column, 1] & 1
-    return table[column, 0] + (8 * first >> narrow), narrow
+        return otherwise, 1
+    return address_of(table, column, first), 4 - table[column, SHIFT]
+
+
+@inlined
+def _fetch(stream: Fetch, at: int) -> None:
+    prefetch(stream[0] + (2 * at >> stream[1]))
 
 
 @subroutine
 def add_plain(tile: np.ndarray, length: int, width: int, sums: np.ndarray, ahead: Ahead) -> None:
-    """Add float64 products to the low parts, a square block at a time.
+    """Add float64 products to the low parts, a block at a time.
 
-    The last blocks each fetch two columns of the next tile. In a burst, requests would be dropped.
+    Blocks above a panel's diagonal square fetch the next four left-hand columns. The last in the
+    square each fetch two columns of the next tile. In a burst, requests would be dropped.
     """
     weight = filled(0.0)
     for at in range(0, length, 8 * LANES):
         weight = weight + read(tile[HIGH, 0] + at)
     sums[0, 1] += total(weight)
-    across = -(-(width - 1) // _SIDE)
-    left = blocks = across * (across + 1) // 2
     for panel in range(1, width, _PANEL):
         end = min(panel + _PANEL, width)
-        for i in range(1, end, _SIDE):
-            for j in range(max(i, panel), end, _SIDE):
+        for i in range(1, panel, 4):
+            for step in range((end - panel + _SIDE - 1) // _SIDE):
+                quarter = tile[HIGH, i + 4 + (step >> 2)] + (step & 3) * (length >> 2), 3
+                j = panel + _SIDE * step
+                _add_block(tile, length, i, j, 4, False, width, sums, (quarter, quarter))
+        across = (end - panel + _SIDE - 1) // _SIDE
+        left = blocks = across * (across + 1) // 2
+        for i in range(panel, end, _SIDE):
+            for j in range(i, end, _SIDE):
                 left, idle = left - 1, tile[HIGH, i]
-                fetch = _upcoming(ahead, left, idle), _upcoming(ahead, left + blocks, idle)
+                column = panel - 1 + left if left <= _PANEL else width
+                fetch = _upcoming(ahead, column, idle), _upcoming(ahead, column + blocks, idle)
                 if i == j:
-                    _add_block(tile, length, i, i, True, width, sums, fetch)
+                    _add_block(tile, length, i, i, _SIDE, True, width, sums, fetch)
                 else:
-                    _add_block(tile, length, i, j, False, width, sums, fetch)
+                    _add_block(tile, length, i, j, _SIDE, False, width, sums, fetch)
 
 
 @inlined
@@ -75,25 +89,30 @@ def _add_block(
     length: int,
     i: int,
     j: int,
+    height: int,
     is_diagonal: bool,
     width: int,
     sums: np.ndarray,
-    fetch: tuple[tuple[int, int], ...],
+    fetch: tuple[Fetch, Fetch],
 ) -> None:
     """A block on the diagonal needs fewer products, and adds those with the constant instead."""
     left, right, zero = _four(tile, HIGH, i), _four(tile, PLAIN, j), filled(0.0)
     s0 = s1 = s2 = s3 = ones = (zero, zero, zero, zero)
     for at in range(0, length, 8 * LANES):
-        prefetch(fetch[0][0] + (at >> fetch[0][1]))
-        prefetch(fetch[1][0] + (at >> fetch[1][1]))
-        a, b = _read_four(left, at), _read_four(right, at)
-        s0, s1 = _fma_four(a[0], b, s0), _fma_four(a[1], b, s1)
-        s2, s3 = _fma_four(a[2], b, s2), _fma_four(a[3], b, s3)
+        _fetch(fetch[0], at)
+        _fetch(fetch[1], at)
+        # Each left-hand vector is read just before its use, since there is one register for it.
+        b = _read_four(right, at)
+        s0 = _fma_four(read(left[0] + at), b, s0)
+        s1 = _fma_four(read(left[1] + at), b, s1)
+        s2 = _fma_four(read(left[2] + at), b, s2)
+        s3 = _fma_four(read(left[3] + at), b, s3)
+        a = _read_four(left, at)
         ones = ones[0] + a[0], ones[1] + a[1], ones[2] + a[2], ones[3] + a[3]
     _add_four(sums, i, j, width, s0, 0)
     _add_four(sums, i + 1, j, width, s1, 1 * is_diagonal)
     _add_four(sums, i + 2, j, width, s2, 2 * is_diagonal)
-    if _SIDE == 4:
+    if height == 4:
         _add_four(sums, i + 3, j, width, s3, 3 * is_diagonal)
     if is_diagonal:
         _add_four(sums, 0, j, width, ones, 0)
@@ -155,10 +174,10 @@ def add_extended(
     for i in range(len(norms)):
         for j in range(i, len(norms)):
             high, low, plain = tile[HIGH, i], tile[LOW, i], tile[PLAIN, j]
-            upcoming, narrow = _upcoming(ahead, len(sums) - 1 - pair, high)
+            upcoming = _upcoming(ahead, len(sums) - 1 - pair, high)
             grid, exact, rest = filled(4 * norms[i] * norms[j]), zero, zero
             for at in range(0, length, 8 * LANES):
-                prefetch(upcoming + (at >> narrow))
+                _fetch(upcoming, at)
                 a, b = read(high + at), read(plain + at)
                 rounded = fma(a, b, grid) - grid
                 remainder = fma(a, b, -rounded)

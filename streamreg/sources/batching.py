@@ -24,6 +24,12 @@ def sliced(
         first_row += rows
 
 
+def even_length(rows: int, most: int) -> int:
+    """The length that cuts some rows into the fewest batches, with no short one at the end."""
+    length = -(-rows // -(-rows // most))
+    return min(-(-length // 64) * 64, most)  # Slices then start on whole words of their bitmaps.
+
+
 def joined(batches: Iterable[Batch], request: Request) -> Iterator[Batch]:
     """Join short batches whose types agree, since every batch has a fixed cost downstream."""
     waiting: list[Batch] = []

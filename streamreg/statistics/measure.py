@@ -1,14 +1,14 @@
 """The moments of one batch of rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from math import comb
 
 import numpy as np
 
-from streamreg.kernels.columns import Columns, Selection
-from streamreg.kernels.grouping import Cells, group
+from streamreg.kernels.columns import Columns, Decimals, Selection
+from streamreg.kernels.grouping import Cells, Packed, group
 from streamreg.kernels.pooled import sum_pooled
 from streamreg.kernels.products import choose_origin, sum_dense
 from streamreg.kernels.scatter import count_rows, sum_scattered
@@ -29,15 +29,30 @@ class Sample:
     """Columns of equal length, and which of their rows count. The others may hold anything."""
 
     #: Numeric columns 1, 2, ... of a layout.
-    numbers: Sequence[np.ndarray]
+    stored: Sequence[np.ndarray | Decimals]
     factors: Sequence[Labels]
     rows: Selection
     weights: np.ndarray | None = None
 
     @cached_property
+    def numbers(self) -> Sequence[np.ndarray]:
+        return [x.floats() if isinstance(x, Decimals) else x for x in self.stored]
+
+    @cached_property
     def columns(self) -> Columns:
         """The numbers, and then any weights."""
-        return Columns([*self.numbers, *([] if self.weights is None else [self.weights])])
+        return Columns([*self.stored, *([] if self.weights is None else [self.weights])])
+
+    def packed(self, key: Key) -> Packed:
+        """The labels of some factors as words."""
+        if key not in self._packed:
+            keys, vocabularies = zip(*(self.factors[factor] for factor in key), strict=True)
+            self._packed[key] = Packed.of(keys, self.rows, [len(v or ()) for v in vocabularies])
+        return self._packed[key]
+
+    @cached_property
+    def _packed(self) -> dict[Key, Packed]:
+        return {}
 
 
 def measure(sample: Sample, layout: Layout) -> Moments:
@@ -45,12 +60,18 @@ def measure(sample: Sample, layout: Layout) -> Moments:
     rows, joint = sample.rows, layout.joint
     origin = choose_origin(sample.columns, layout.width, rows)
     ((key, pairs),) = joint.pairs.items()
+    is_poolable = layout.pooled is not None and rows.size >= FEW_ROWS
+    if is_poolable:
+        words = sample.packed(key)
+        if _suits_pooling(1 << words.bits, rows, layout):
+            if pooled := _pooled(sample, layout, origin, words, words.cells):
+                return pooled
+            is_poolable = False
     groups = _cells(sample, key)
-    if layout.pooled and _suits_pooling(groups, layout.width):
-        found = sum_pooled(sample.columns, origin, rows, groups.ids, groups.size)
-        if found:
-            tables = {(): Table((), found[0]), key: Table(_labels(sample, key, groups), found[1])}
-            return Moments(layout.pooled, origin, tables)
+    if is_poolable and _suits_pooling(groups.size, rows, layout):  # Few of the words occur.
+        words = Packed.of([groups.ids], Selection(rows.size), [groups.size])
+        if pooled := _pooled(sample, layout, origin, words, partial(groups.cells.take, axis=1)):
+            return pooled
     is_small = len(layout.pairs) == 1 or groups.size * pairs.shape[1] <= _LARGEST_JOINT
     if is_small and _are_few(groups):
         table = _table(sample, origin, key, groups, pairs, may_round=rows.size >= FEW_ROWS)
@@ -73,18 +94,31 @@ def measure_apart(
     return Moments(layout, origin, tables)
 
 
+def _pooled(
+    sample: Sample,
+    layout: Layout,
+    origin: np.ndarray,
+    words: Packed,
+    cells_of: Callable[[np.ndarray], np.ndarray],
+) -> Moments | None:
+    if not layout.pooled or not (found := sum_pooled(sample.columns, origin, sample.rows, words)):
+        return None
+    dense, used, sums = found
+    by_cell = Table(_labels(sample, layout.factors, cells_of(used)), sums)
+    return Moments(layout.pooled, origin, {(): Table((), dense), layout.factors: by_cell})
+
+
 def _cells(sample: Sample, key: Key) -> Cells:
     return group([sample.factors[factor].keys for factor in key], sample.rows)
 
 
-def _labels(sample: Sample, key: Key, groups: Cells) -> tuple[Labels, ...]:
-    return tuple(map(Labels, groups.cells, [sample.factors[factor].vocabulary for factor in key]))
+def _labels(sample: Sample, key: Key, cells: np.ndarray) -> tuple[Labels, ...]:
+    return tuple(map(Labels, cells, [sample.factors[factor].vocabulary for factor in key]))
 
 
-def _suits_pooling(groups: Cells, width: int) -> bool:
+def _suits_pooling(cells: int, rows: Selection, layout: Layout) -> bool:
     """Each cell's mean takes a row's worth of variation, and as long to remove as ten to add."""
-    rows = len(groups.ids)
-    return rows >= max(FEW_ROWS, 16 * groups.size) and groups.size * width <= _LARGEST_JOINT
+    return rows.size >= 16 * cells and cells * layout.width <= _LARGEST_JOINT
 
 
 def _are_few(groups: Cells) -> bool:
@@ -102,4 +136,4 @@ def _table(
         sum_dense(sample.columns, origin, sample.rows, groups.ids, may_round, sums)
     else:
         sum_scattered(sample.columns, origin, sample.rows, groups.ids, pairs, sums)
-    return Table(_labels(sample, key, groups), sums)
+    return Table(_labels(sample, key, groups.cells), sums)

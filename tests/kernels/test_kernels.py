@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from streamreg.kernels import extended
 from streamreg.kernels.columns import TILE, Columns, Selection
-from streamreg.kernels.grouping import group
+from streamreg.kernels.grouping import Packed, group
 from streamreg.kernels.hashing import Numbering
 from streamreg.kernels.merging import add_shifted
 from streamreg.kernels.pooled import sum_pooled
@@ -141,7 +141,8 @@ def test_sum_scattered(weighted):
 
 def pooled(arrays, origin, ids, rows=None):
     columns = Columns(arrays)
-    return sum_pooled(columns, origin, rows or Selection(len(ids)), ids, int(ids.max()) + 1)
+    keys = Packed.of([ids], Selection(len(ids)), [int(ids.max()) + 1])
+    return sum_pooled(columns, origin, rows or Selection(len(ids)), keys)
 
 
 @pytest.mark.parametrize(("count", "cells"), [(1, 1), (4, 3), (9, 150)])
@@ -152,7 +153,8 @@ def test_sum_pooled(count, cells, weighted, share):
     arrays, weights = mixed_columns(rng, count, 3001), rng.random(3001) ** weighted
     rows, origin = Selection.where(rng.random(3001) < share), np.r_[0.0, 2, np.zeros(count - 1)]
     ids = np.minimum(rng.integers(2 * cells, size=rows.size, dtype="i4"), cells - 1)
-    whole, by_cell = pooled(arrays + [weights] * weighted, origin, ids, rows)
+    whole, used, by_cell = pooled(arrays + [weights] * weighted, origin, ids, rows)
+    assert np.array_equal(used, np.arange(cells))
     z, weights = np.array([rows.take(part) for part in shifted(arrays, origin)]), rows.take(weights)
     assert error(whole[0], z, weights) < 1e-14
     linear = np.array([np.zeros(count + 1, int), np.arange(count + 1)])

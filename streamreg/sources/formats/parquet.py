@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Bounds, Request
-from streamreg.sources.batching import sliced
+from streamreg.sources.batching import even_length, sliced
 from streamreg.sources.categories import Categories, declaring, require_order
 from streamreg.sources.columns import without_index
 from streamreg.sources.formats.parquet_bounds import is_trusted, stored_bounds
@@ -85,20 +85,24 @@ class ParquetReader:
         dominant = parts >= _DOMINANT_PARTS * len(groups)
         remote = is_url(file.path) and file.size > _WHOLE_BYTES
         slow = [] if remote else slow_columns(reader, handle, layout, [groups[at] for at in chosen])
+        lengths = {at: starts[at + 1] - starts[at] for at in chosen}
         if remote:
             sizes = {at: sum(map(len, _extents(groups[at], layout))) for at in chosen}
-        else:
-            row_bytes = sum(column.field.type.byte_width for column in slow)
-            sizes = {at: row_bytes * (starts[at + 1] - starts[at]) for at in chosen}
-        for run in _runs(sizes, _PREFETCH_BYTES if remote else _DECODED_BYTES):
+            runs = _runs(sizes, _PREFETCH_BYTES)
+        elif slow:
+            runs = _runs(lengths, _DECODED_BYTES // sum(c.field.type.byte_width for c in slow))
+        else:  # pyarrow would cut a batch again at each new dictionary.
+            runs = _runs(lengths, request.batch_rows // 2 if layout.dictionaries else starts[-1])
+        for run in runs:
             if remote:
                 fitting = (groups[at] for at in run if sizes[at] <= _PREFETCH_BYTES)
                 handle.prefetch([extent for group in fitting for extent in _extents(group, layout)])
-            read = partial(reader.iter_batches, request.batch_rows, run, use_threads=dominant)
             rows = range(starts[run[0]], starts[run[-1] + 1])
+            length = even_length(len(rows), request.batch_rows)
+            read = partial(reader.iter_batches, length, run, use_threads=dominant)
             if slow:
                 source = file.path if file.size > _WHOLE_BYTES else handle.read_at(file.size, 0)
-                batches = with_polars(source, rows, layout, slow, read, request.batch_rows)
+                batches = with_polars(source, rows, layout, slow, read, length)
             else:
                 batches = read(layout.leaves)
             yield from sliced(layout.named(batches), file.path, rows.start, request)
