@@ -6,6 +6,7 @@ import numpy as np
 
 from streamreg.kernels.arrays import Floats, Ids, Ints
 from streamreg.kernels.compiled import kernel
+from streamreg.kernels.machine import prefetch_row
 
 Counts2D = Annotated[np.ndarray, np.uint16, 2]
 MOST_COUNT = np.iinfo(np.uint16).max
@@ -29,6 +30,7 @@ def count_pairs(counts: Counts2D, rows: Ids, columns: Ids) -> bool:
 def add_counts(total: Counts2D, rows: Ids, columns: Ids, counts: Counts2D) -> None:
     """``total[np.ix_(rows, columns)] += counts``"""
     for i in range(len(rows)):
+        prefetch_row(total, rows[min(i + 16, len(rows) - 1)])
         for j in range(len(columns)):
             total[np.uint32(rows[i]), np.uint32(columns[j])] += counts[i, j]
 

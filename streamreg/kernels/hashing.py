@@ -8,7 +8,7 @@ import numpy as np
 from streamreg.kernels.arrays import Ids, Ints, Ints2D
 from streamreg.kernels.columns import TILE, Columns, Selection, load_keys
 from streamreg.kernels.compiled import inlined, kernel
-from streamreg.kernels.machine import prefetch_row, stack
+from streamreg.kernels.machine import prefetch, prefetch_row, stack
 
 _AHEAD = 24
 _DIRECT_KEYS = 1 << 25
@@ -84,6 +84,7 @@ def _insert(
         hashed, largest = 0, counts[1]
         for row in range(count):
             value = np.uint64(keys[row])
+            prefetch(np.int64(direct.ctypes.data) + 4 * keys[min(row + 2 * _AHEAD, count - 1)])
             if value < len(direct):
                 if not direct[value]:
                     seen += 1
