@@ -62,7 +62,8 @@ class _EarlyPickles:
         pass
 
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in {f"streamreg.{m}" for m in ("accumulator", "grouped", "penalised", "results")}:
+        results = "grouped penalised results presentation.evaluation presentation.hypotheses"
+        if name in {f"streamreg.{module}" for module in ("accumulator", *results.split())}:
             raise self.Error(
                 f"There is no module {name}. If a pickle names it, an earlier version of streamreg "
                 "wrote that: load it with that version. To keep a fit, use a saved model."

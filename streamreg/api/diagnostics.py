@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from streamreg.api.pickling import Versioned
 from streamreg.errors import StreamregError, suggestion
 from streamreg.postfit.diagnostics.findings import Findings
 from streamreg.postfit.diagnostics.residuals import Influence
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnostics(Findings, Shown):
+class Diagnostics(Shown, Findings, Versioned):
     """Each assumption is an attribute, and `checks` has all five."""
 
     def influential(self, by: str = "cooks_distance") -> pd.DataFrame:

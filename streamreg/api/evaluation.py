@@ -4,9 +4,10 @@ from dataclasses import asdict, dataclass
 from math import nan, sqrt
 from typing import Any
 
+from streamreg.api.pickling import Versioned
 from streamreg.design.definition import Definition
 from streamreg.errors import StreamregError
-from streamreg.postfit.predictions.evaluation import Errors
+from streamreg.postfit.predictions.evaluation import ErrorSums
 from streamreg.presentation.fit import row_notes
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary, number
@@ -14,7 +15,7 @@ from streamreg.statistics.state import State
 
 
 @dataclass(frozen=True, repr=False)
-class Evaluation(Shown):
+class Evaluation(Shown, Versioned):
     """Errors are observed less predicted values. Their means are weighted if the fit was."""
 
     nobs: int
@@ -28,7 +29,7 @@ class Evaluation(Shown):
     definition: Definition
 
     @classmethod
-    def of(cls, errors: Errors, definition: Definition) -> "Evaluation":
+    def of(cls, errors: ErrorSums, definition: Definition) -> "Evaluation":
         if not errors.nobs:
             chosen = f"pass the filter {definition.filter!r} and " if definition.filter else ""
             raise StreamregError(

@@ -36,13 +36,13 @@ class GroupedResult(Shown, Versioned):
     #: The windows in words, if groups have been merged into such.
     _window: str | None = None
 
-    nobs = Forwarded["pd.Series"]()
-    df_model = Forwarded["pd.Series"]()
-    df_resid = Forwarded["pd.Series"]()
-    ssr = Forwarded["pd.Series"]()
-    scale = Forwarded["pd.Series"]()
-    rsquared = Forwarded["pd.Series"]()
-    rsquared_adj = Forwarded["pd.Series"]()
+    nobs = Forwarded["pd.Series"]("The rows in each group.")
+    df_model = Forwarded["pd.Series"]("The estimable coefficients, apart from the constant.")
+    df_resid = Forwarded["pd.Series"]("The rows, less the estimable coefficients.")
+    ssr = Forwarded["pd.Series"]("The residual sum of squares.")
+    scale = Forwarded["pd.Series"]("The estimate of the noise's variance.")
+    rsquared = Forwarded["pd.Series"]("R², which is centred if the model spans a constant.")
+    rsquared_adj = Forwarded["pd.Series"]("R², adjusted for the degrees of freedom.")
 
     @property
     def params(self) -> pd.DataFrame:
@@ -51,14 +51,17 @@ class GroupedResult(Shown, Versioned):
 
     @property
     def bse(self) -> pd.DataFrame:
+        """The standard errors."""
         return self._labelled(self._tests.errors)
 
     @property
     def tvalues(self) -> pd.DataFrame:
+        """The t statistics."""
         return self._labelled(self._tests.tvalues)
 
     @property
     def pvalues(self) -> pd.DataFrame:
+        """The two-sided p-values."""
         return self._labelled(self._tests.pvalues)
 
     @property
@@ -100,6 +103,7 @@ class GroupedResult(Shown, Versioned):
         return self._windows(None, "expanding")
 
     def summary(self) -> Summary:
+        """The first and last groups as a table."""
         return summarise_groups(self._groups, self._fits, self._statistics.state, self._window)
 
     def to_dict(self) -> dict[str, Any]:

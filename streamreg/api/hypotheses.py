@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamreg.api.attributes import Forwarded
+from streamreg.api.pickling import Versioned
 from streamreg.errors import StreamregError, warn
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.doubts import caveats
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TTestResult(Shown):
+class TTestResult(Shown, Versioned):
     """A t test of each restriction on its own. Arrays have an entry for each."""
 
     restrictions: list[str]
@@ -93,7 +94,7 @@ class TTestResult(Shown):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FTestResult(Shown):
+class FTestResult(Shown, Versioned):
     """The test that all restrictions hold together."""
 
     _test: FTest
@@ -128,7 +129,7 @@ class FTestResult(Shown):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Anova(Shown):
+class Anova(Shown, Versioned):
     typ: int
     terms: Sequence[AnovaTerm]
     ssr: float

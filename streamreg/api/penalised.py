@@ -58,24 +58,29 @@ class PenalisedResult(Shown, Versioned):
 
     @property
     def alpha(self) -> float:
+        """The strength that was given, or chosen by cross-validation."""
         return float(self._path.alphas[self._chosen])
 
     @property
     def params(self) -> pd.Series:
+        """The coefficients at `alpha`, in the columns' units."""
         import pandas as pd
 
         return pd.Series(self._path.params[self._chosen], self._path.names)
 
     @property
     def ssr(self) -> float:
+        """The residual sum of squares at `alpha`."""
         return float(self._path.ssr[self._chosen])
 
     @property
     def rsquared(self) -> float:
+        """R² at `alpha`, which is centred if there is an intercept."""
         return float(self._path.rsquared[self._chosen])
 
     @property
     def nobs(self) -> int:
+        """The rows in the fit."""
         return self._statistics.state.nobs
 
     @property
@@ -108,6 +113,7 @@ class PenalisedResult(Shown, Versioned):
         return predictions.evaluate(self._predictor, data, options)
 
     def summary(self) -> Summary:
+        """The fit at `alpha` as a table, or the path if none is chosen."""
         return summarise_path(self._path, self._statistics.state)
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A least-squares fit, with all that can be done with it.
+"""A fit, with all that can be done with it.
 
 What tests, checks, predicts or draws is imported on use, so that a plain fit does not wait for it.
 """
@@ -25,14 +25,13 @@ from streamreg.api.options import (
 )
 from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
-from streamreg.design.compatibility import Feature, require_compatible, several
 from streamreg.errors import StreamregError, warn
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
+from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.inference import FTest, TTests
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.estimation.restrictions import parse_restrictions
-from streamreg.estimation.solve import solve
 from streamreg.presentation.fit import row_notes, summarise_fit
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
@@ -50,10 +49,7 @@ if TYPE_CHECKING:
     from streamreg.presentation.charts import Record
 
 _SMALL_COVARIANCE = 100
-_MEASURES = (
-    *("nobs", "df_model", "df_resid", "scale", "ssr", "ess", "centered_tss", "uncentered_tss"),
-    *("rsquared", "rsquared_adj", "llf", "aic", "bic", "fvalue", "f_pvalue"),
-)
+_OF_EVERY_FIT = "nobs", "df_model", "df_resid", "not_estimable"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,7 +62,7 @@ class Result(Shown, Versioned):
     """
 
     _statistics: Statistics
-    _estimate: LeastSquares
+    _estimate: Estimate
     _covariance: Covariance
 
     nobs = Forwarded[int]("The rows in the fit, each as often as its frequency says.")
@@ -100,14 +96,17 @@ class Result(Shown, Versioned):
 
     @property
     def bse(self) -> pd.Series:
+        """The standard errors."""
         return self._named(self._tests.errors)
 
     @property
     def tvalues(self) -> pd.Series:
+        """The t statistics, with NaN where the data supports no test."""
         return self._named(self._tests.tvalues)
 
     @property
     def pvalues(self) -> pd.Series:
+        """The two-sided p-values, with NaN where the data supports no test."""
         return self._named(self._tests.pvalues)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -115,6 +114,7 @@ class Result(Shown, Versioned):
         return self._named(self._tests.intervals(alpha))
 
     def cov_params(self) -> pd.DataFrame:
+        """The covariance matrix of the coefficients."""
         return self._named(self._estimate.covariance_matrix(self._covariance), self._estimate.names)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -131,11 +131,13 @@ class Result(Shown, Versioned):
 
     @property
     def f_pvalue(self) -> float:
+        """The p-value of `fvalue`."""
         warn(self._overall_caveats)
         return self._overall_test.pvalue
 
     @property
     def cov_type(self) -> str:
+        """The kind of covariance, such as ``"nonrobust"`` or ``"cluster"``."""
         return self._covariance.method.cov_type
 
     @property
@@ -199,10 +201,11 @@ class Result(Shown, Versioned):
             "tvalues": named(tests.tvalues),
             "pvalues": named(tests.pvalues),
             "conf_int": named(tests.intervals()),
-            **{name: getattr(self, name) for name in _MEASURES},
+            **{name: getattr(self, name) for name in _OF_EVERY_FIT},
+            **estimate.goodness_of_fit,
             **{
                 name: getattr(self, name)
-                for name in ("cov_type", "not_estimable", "n_missing", "missing")
+                for name in ("fvalue", "f_pvalue", "cov_type", "n_missing", "missing")
             },
             **matrix,
             **({"n_clusters": clusters} if clusters else {}),
@@ -221,15 +224,12 @@ class Result(Shown, Versioned):
         kind = kind or named or (None if options.get("cluster") else "HC1")
         method = choose_method(**only(options, CovarianceOptions) | {"cov_type": kind})
         statistics = self._statistics.running(options)
-        return Result(statistics, self._estimate, statistics.covariance(self._estimate, method))
+        return _result(statistics, self._estimate, method)
 
     def submodel(self, formula: str) -> Result:
         """The fit of some of this model's terms, to the same rows, from the same statistics."""
-        estimate = _only(_estimates(self._statistics, formula))
-        return Result(
-            self._statistics,
-            estimate,
-            self._statistics.covariance(estimate, self._covariance.method),
+        return _result(
+            self._statistics, self._statistics.estimate(formula), self._covariance.method
         )
 
     def t_test(self, hypothesis: str | Sequence[str]) -> TTestResult:
@@ -244,7 +244,7 @@ class Result(Shown, Versioned):
 
     def anova(self, typ: int = 1) -> Anova:
         """Test each term after those before it (1), or after all that do not contain it (2)."""
-        return Anova.of(self._estimate, self._covariance, self._gram, typ)
+        return Anova.of(self._least_squares, self._covariance, self._gram, typ)
 
     def diagnostics(self) -> Diagnostics:
         """Check the five assumptions and find the most influential rows, in one more pass."""
@@ -331,7 +331,7 @@ class Result(Shown, Versioned):
     def _inspection(self) -> Inspection:
         from streamreg.api.inspection import Inspection
 
-        return Inspection(self._statistics, self._estimate, self._covariance, self._gram)
+        return Inspection(self._statistics, self._least_squares, self._covariance, self._gram)
 
     @property
     def _predictor(self) -> Predictor:
@@ -346,11 +346,16 @@ class Result(Shown, Versioned):
             return None
         return Uncertainty.of(self._estimate, self._covariance, given(options).get("alpha", 0.05))
 
+    @property
+    def _least_squares(self) -> LeastSquares:
+        if not isinstance(self._estimate, LeastSquares):
+            raise StreamregError(f"This needs least squares, not {self._estimate.estimator}.")
+        return self._estimate
+
     def _attribute(self, name: str) -> Any:
-        value = getattr(
-            self._estimate if hasattr(self._estimate, name) else self._estimate.measures, name
-        )
-        return float(value) if isinstance(value, np.floating) else value
+        if name in _OF_EVERY_FIT:
+            return getattr(self._estimate, name)
+        return self._estimate.goodness_of_fit.get(name, np.nan)
 
     def _named(self, values: np.ndarray, columns: Sequence[str] | None = None) -> Any:
         import pandas as pd
@@ -364,35 +369,13 @@ def results_of(
     statistics: Statistics, formula: str | None, options: Mapping[str, Any]
 ) -> dict[str, Result]:
     """The result for each response of a model, or of its sub-model `formula`."""
-    method = _method(statistics, options)
-    return {
-        estimate.response_name: Result(
-            statistics, estimate, statistics.covariance(estimate, method)
-        )
-        for estimate in _estimates(statistics, formula)
-    }
+    method, estimates = statistics.method_for(options), statistics.estimates(formula)
+    return {estimate.response_name: _result(statistics, estimate, method) for estimate in estimates}
 
 
 def result_of(statistics: Statistics, formula: str | None, options: Mapping[str, Any]) -> Result:
-    estimate = _only(_estimates(statistics, formula))
-    return Result(
-        statistics, estimate, statistics.covariance(estimate, _method(statistics, options))
-    )
+    return _result(statistics, statistics.estimate(formula), statistics.method_for(options))
 
 
-def _method(statistics: Statistics, options: Mapping[str, Any]) -> Method:
-    chosen = only(given(options), CovarianceOptions)
-    return choose_method(**chosen) if chosen else statistics.method
-
-
-def _estimates(statistics: Statistics, formula: str | None) -> list[LeastSquares]:
-    if formula is None:
-        return solve(statistics.design, statistics.state)
-    from streamreg.design.submodel import submodel_blocks
-
-    return solve(statistics.design, statistics.state, submodel_blocks(statistics.design, formula))
-
-
-def _only(estimates: list[LeastSquares]) -> LeastSquares:
-    require_compatible(several([e.response_name for e in estimates]), Feature.ONE_RESULT)
-    return estimates[0]
+def _result(statistics: Statistics, estimate: Estimate, method: Method) -> Result:
+    return Result(statistics, estimate, statistics.covariance(estimate, method))

@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from streamreg.api.options import drops_singletons, given, open_runner, specify
-from streamreg.design.compatibility import Feature, model_features, require_compatible
+from streamreg.api.options import drops_singletons, given, only, open_runner, specify
+from streamreg.design.compatibility import Feature, model_features, require_compatible, several
 from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
 from streamreg.design.singletons import dropping
+from streamreg.design.submodel import submodel_blocks
 from streamreg.errors import StreamregError
-from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
+from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.solve import solve
 from streamreg.passes import Runner
 from streamreg.statistics.state import State
 
@@ -32,15 +35,25 @@ class Statistics:
         features = model_features(self.design.definition, self.design.formula)
         require_compatible(features | self.method.features, *uses)
 
-    def reread(self, purpose: str) -> Runner:
-        if isinstance(self.rows, str):
-            raise StreamregError(
-                f"{purpose} needs a second pass over the rows, but {self.rows}. "
-                "Write the rows to Parquet files and fit those."
-            )
-        return self.rows
+    def estimates(self, formula: str | None = None) -> list[LeastSquares]:
+        """The fit of each response of the model, or of its sub-model `formula`."""
+        blocks = None if formula is None else submodel_blocks(self.design, formula)
+        return solve(self.design, self.state, blocks)
 
-    def covariance(self, estimate: LeastSquares, method: Method) -> Covariance:
+    def estimate(self, formula: str | None = None) -> LeastSquares:
+        estimates = self.estimates(formula)
+        require_compatible(several([e.response_name for e in estimates]), Feature.ONE_RESULT)
+        return estimates[0]
+
+    def method_for(self, options: Mapping[str, Any]) -> Method:
+        """The covariance that `options` ask for, or else the model's."""
+        chosen = only(given(options), CovarianceOptions)
+        return choose_method(**chosen) if chosen else self.method
+
+    def reread(self, purpose: str) -> Runner:
+        return _required(self.rows, purpose)
+
+    def covariance(self, estimate: Estimate, method: Method) -> Covariance:
         if not method.is_robust:
             return estimate.plain_covariance()
         require_compatible(estimate.features | method.features)
@@ -66,17 +79,27 @@ class Statistics:
         return replace(self, rows=replace(self.rows, **changes))
 
 
+def _required(rows: Runner | str, purpose: str) -> Runner:
+    if isinstance(rows, str):
+        raise StreamregError(
+            f"{purpose} needs a second pass over the rows, but {rows}. "
+            "Write the rows to Parquet files and fit those."
+        )
+    return rows
+
+
 def first_pass(
     formula: str | None, data: Any, options: Mapping[str, Any], *uses: Feature
 ) -> Statistics:
     """Read the data, once nothing that can be known without it stands in the way of `uses`."""
     definition, method = specify(formula, options, *uses)
     runner = open_runner(data, options)
+    rows = runner if runner.source.repeatable else ONE_SHOT
+    if method.is_robust:  # Even a stream's first rows are not to be taken in vain.
+        _required(rows, f"The covariance ({method})")
     design = bind(definition, runner.source)
-    empty = Statistics(design, State(), method, runner if runner.source.repeatable else ONE_SHOT)
+    empty = Statistics(design, State(), method, rows)
     empty.require(*uses)
-    if method.is_robust:
-        empty.reread(f"The covariance ({method})")
     if drops_singletons(options) and design.formula.absorbed:
         from streamreg.estimation.absorption.singletons import find_singletons
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from streamreg.cli import arguments
-from streamreg.cli.output import add_output, show
+from streamreg.cli.output import add_output, check_output, show
 from streamreg.errors import StreamregError
 
 
@@ -27,12 +27,13 @@ def register(commands: arguments.Commands) -> None:
 
 def _fit(args: Namespace) -> None:
     from streamreg.api.fitting import single_call
-    from streamreg.api.options import FitOptions
+    from streamreg.api.options import FitOptions, specify
     from streamreg.design.compatibility import Feature
 
     formula, data = arguments.formula_and_data(args)
     if args.overwrite and args.save is None and args.fixef is None:
         raise StreamregError("--overwrite applies to --save and --fixef. Add one, or drop it.")
+    check_output(specify(formula, arguments.given(args, FitOptions))[0], args)
     if args.save is not None:
         from streamreg.cli.saved import fit_and_save
 

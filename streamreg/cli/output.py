@@ -4,6 +4,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from streamreg.cli.arguments import add_json, given
@@ -13,6 +14,7 @@ from streamreg.presentation.strict_json import to_json
 if TYPE_CHECKING:
     from streamreg.api.result import Result
     from streamreg.api.statistics import Statistics
+    from streamreg.design.definition import Definition
 
 
 class Showable(Protocol):
@@ -47,6 +49,23 @@ def _without_warnings() -> Iterator[None]:
         yield
 
 
+def check_output(definition: "Definition", args: Namespace) -> None:
+    """Refuse flags that do not suit a model, before any pass is made for it."""
+    from streamreg.design.compatibility import Feature, model_features, require_compatible
+    from streamreg.estimation.covariance import CovarianceOptions
+
+    if args.cov_params and not args.json:
+        raise StreamregError("--cov-params applies to --json. Add that, or drop it.")
+    flags = "cov_params", "submodel", "test", "anova", "diagnostics", "fixef"
+    further = [flag for flag in flags if getattr(args, flag) is not None]
+    further += given(args, CovarianceOptions)
+    features = model_features(replace(definition, formula=args.submodel or definition.formula))
+    if further:
+        features[Feature.FURTHER] = f"--{further[0].replace('_', '-')}"
+    uses = {Feature.ANOVA: args.anova, Feature.FIXEF: args.fixef}
+    require_compatible(features, *filter(uses.get, uses))
+
+
 @_without_warnings()
 def show(
     statistics: "Statistics", args: Namespace, extras: Mapping[str, Showable] | None = None
@@ -56,24 +75,18 @@ def show(
     from streamreg.estimation.covariance import CovarianceOptions
 
     options = given(args, CovarianceOptions)
-    if args.cov_params and not args.json:
-        raise StreamregError("--cov-params applies to --json. Add that, or drop it.")
+    check_output(statistics.design.definition, args)
     whole_matrix = {"cov_params": True} if args.cov_params else {}
     if statistics.design.definition.by:
         from streamreg.api.grouped import grouped_result
 
-        for flag in ("cov_params", "submodel", "test", "anova", "diagnostics", "fixef", *options):
-            if getattr(args, flag) is not None:
-                raise StreamregError(f"--{flag.replace('_', '-')} does not go with a fit by group.")
         fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {
             "": (grouped_result(statistics), {})
         }
     else:
         results = results_of(statistics, args.submodel, options)
         if args.fixef is not None:
-            result, *others = results.values()
-            if others:
-                raise StreamregError("--fixef takes one response. Choose it with --submodel.")
+            (result,) = results.values()
             result.write_fixef(args.fixef, args.overwrite)
         fits = {name: (result, _further(result, args)) for name, result in results.items()}
     extras = extras or {}

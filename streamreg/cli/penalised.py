@@ -1,14 +1,10 @@
 """``streamreg ridge``, ``lasso`` and ``elastic-net``, on data or on a saved model."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import TYPE_CHECKING
 
 from streamreg.cli import arguments
 from streamreg.cli.data_or_model import add_command, saved_statistics
 from streamreg.cli.output import show_one
-
-if TYPE_CHECKING:
-    pass
 
 
 def register(commands: arguments.Commands) -> None:

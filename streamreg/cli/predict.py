@@ -1,6 +1,7 @@
 """``streamreg predict`` and ``evaluate``"""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from streamreg.cli import arguments
@@ -54,12 +55,19 @@ def _add_model_and_data(parser: ArgumentParser, filtering: str) -> None:
 def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
     """Robust errors take a pass over the model's own files, so they are computed only if needed."""
     from streamreg.api.options import ResultOptions
+    from streamreg.api.result import result_of
+    from streamreg.design.compatibility import Feature, model_features, require_compatible
     from streamreg.model import Model
     from streamreg.passes import RunOptions
 
     plain: dict[str, Any] = arguments.given(args, RunOptions) | {"cov_type": "nonrobust"}
     options = arguments.given(args, ResultOptions) if needs_errors else plain
-    return Model.open(args.model).result(args.submodel, **options)
+    statistics = Model.open(args.model)._statistics(options)
+    if needs_errors:
+        definition = statistics.design.definition
+        features = model_features(replace(definition, formula=args.submodel or definition.formula))
+        require_compatible(features, Feature.INTERVALS)
+    return result_of(statistics, args.submodel, options)
 
 
 def _predict(args: Namespace) -> None:

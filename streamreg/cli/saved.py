@@ -102,13 +102,13 @@ def _show(args: Namespace) -> None:
 
     model = Model.open(args.model)
     try:
-        held = model._statistics(arguments.given(args, RunOptions))
-        show(held, args, _records(held.ledger, args))
+        statistics = model._statistics(arguments.given(args, RunOptions))
+        show(statistics, args, _records(statistics.ledger, args))
     except StreamregError:
         if args.files or args.history:  # They help most when there is no result.
             records = _records(Ledger.load(model.path), args)
             whole = {name: record.to_dict() for name, record in records.items()}
-            texts = [to_json(whole)] if args.json else [own.summary() for own in records.values()]
+            texts = [to_json(whole)] if args.json else [part.summary() for part in records.values()]
             print(*texts, sep="\n\n")
         raise
 

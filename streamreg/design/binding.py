@@ -99,7 +99,9 @@ def common_design(
     models: Sequence[tuple[BoundDesign, bool]], origins: Sequence[Origin]
 ) -> BoundDesign:
     """The design under which some models add up. Each comes with whether it has usable rows."""
-    common, *others = [bound for bound, has_rows in models if has_rows] or [models[0][0]]
+    fitted = [bound for bound, has_rows in models if has_rows] or [models[0][0]]
+    # A model whose levels are in sorted order keeps its reference, wherever it stands.
+    common, *others = sorted(fitted, key=lambda b: any(k.levels for k in b.design.kinds.values()))
     for bound in others:
         common = common.completed_by(bound)
     common = common.for_origins(origins)

@@ -26,6 +26,9 @@ class Feature(StrEnum):
     #: A call that gives least squares and keeps no statistics for other solves.
     SINGLE_CALL = "a single call"
     UPDATES = "accumulators and saved models"
+    #: What the command line adds to a fit, such as a test.
+    FURTHER = "further results"
+    FIXEF = "--fixef"
     ONE_RESULT = "one result"
     INTERVALS = "intervals of predictions"
     ANOVA = "ANOVA"
@@ -52,6 +55,12 @@ _TIED = "{other} tie together the residuals within each of their levels"
 
 #: The first rule that applies gives the reason.
 RULES = (
+    Rule(Feature.FURTHER, (Feature.GROUPS,), "{feature} does not go with a fit by group."),
+    Rule(
+        Feature.FIXEF,
+        (Feature.RESPONSES,),
+        "{feature} takes one response. Choose it with --submodel.",
+    ),
     Rule(
         Feature.PENALTY,
         (Feature.GROUPS, *_BEYOND_PLAIN),

@@ -32,7 +32,10 @@ class Sections(NamedTuple):
 
     @property
     def response_names(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, map(str.strip, _split(self.responses, "+")))))
+        text = self.responses.strip()
+        while re.fullmatch(r"\(_*\)", _outline(text)):
+            text = text[1:-1].strip()
+        return list(dict.fromkeys(filter(None, map(str.strip, _split(text, "+")))))
 
 
 def parse_formula(text: str, names: Names) -> Formula:

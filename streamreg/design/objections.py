@@ -16,6 +16,7 @@ def formula_objections(formula: Formula, kind: Callable[[Variable], Kind]) -> It
     yield from formula.misreadings
     yield from _response_among_terms(formula)
     yield from _endogenous_among_terms(formula)
+    yield from _instruments_as_effects(formula)
     for term in formula.absorbed:
         if powers := [variable.name for variable in term if variable.degree]:
             yield f"An effect is a category, so {powers[0]!r} belongs among the terms, before |."
@@ -59,6 +60,18 @@ def _slope_or_effect(term: Term, number: Variable) -> str:
 
 def _columns(terms: Iterable[Term]) -> set[str]:
     return {name for term in terms for variable in term for name in variable.expression.columns}
+
+
+def _instruments_as_effects(formula: Formula) -> Iterator[str]:
+    """R's ivreg writes ``y ~ x + p | x + z`` for the instrument z of p."""
+    terms, effects = ({term for term in part if term} for part in (formula.terms, formula.absorbed))
+    shared = [term for term in formula.absorbed if term in terms and not term[0].marked]
+    if shared and terms - effects and effects - terms and not formula.endogenous:
+        yield (
+            f"{term_name(shared[0])!r} is a term, and after | it is also an effect, which absorbs "
+            "it. Instruments are written 'y ~ x | endogenous ~ instruments'. If the effect is "
+            "meant, leave out the term: the fit is the same."
+        )
 
 
 def _response_among_terms(formula: Formula) -> Iterator[str]:

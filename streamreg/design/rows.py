@@ -43,7 +43,14 @@ class Rows:
 
     def labels(self, expression: Expression) -> Labels:
         if expression.operation == "column":
-            return arrays.labels(self.columns[expression.operands[0]])
+            name = expression.operands[0]
+            try:
+                return arrays.labels(self.columns[name])
+            except pa.ArrowInvalid:
+                raise StreamregError(
+                    f"Column {name!r} of {self.batch.spans[0].source} has times finer than a "
+                    "microsecond, or too far off, to be labels. Store them as whole numbers."
+                ) from None
         if expression.operation == "fold":
             return Labels(self.batch.row_numbers() % expression.operands[0])
         value = _evaluate(expression, self.columns, self.design)

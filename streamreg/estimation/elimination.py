@@ -55,6 +55,19 @@ class Elimination:
         flat = np.array([intercept for columns in intercepts for intercept in columns], np.int64)
         return unshift(self.rows, self.independent, gram.shift, flat, bounds)
 
+    def is_exact(self, response: int) -> np.ndarray:
+        """By group, whether no more is left of a response than its own rounding.
+
+        Terms count as exact in their stored values. Their rounding would hide true residuals where
+        large coefficients cancel, as those of a polynomial in float32 years do.
+        """
+        gram = self.gram
+        stored = FLOAT64_ROUNDING * gram.magnitudes
+        stored[:, response] = gram.noise[:, response]
+        errors = ROUNDING_MULTIPLE * stored + ARITHMETIC_ERROR * np.sqrt(np.abs(gram.squares))
+        terms = np.abs(self.rows[:, 0, response, :response]) * errors[:, :response]
+        return self.remainders[:, 0, response] <= (errors[:, response] + terms.sum(axis=1)) ** 2
+
     @property
     def scales(self) -> np.ndarray:
         """What makes each pivot's remainder a unit vector, or 0 if it is collinear."""

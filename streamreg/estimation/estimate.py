@@ -1,7 +1,8 @@
 """What every estimator gives. Predictions need `Coefficients`, and tests an `Estimate`.
 
 An estimator is a subclass of one of them, which says through the methods here what is particular
-to it. Results, covariances and summaries ask those methods, and never which estimator it is.
+to it. Summaries, tests, robust covariances and predictions ask only those. ANOVA and diagnostics
+are for least squares.
 """
 
 from abc import ABC, abstractmethod
@@ -86,6 +87,20 @@ class Estimate(Coefficients, ABC):
     @abstractmethod
     def estimator(self) -> str:
         """Its name in a summary."""
+
+    @property
+    @abstractmethod
+    def scale(self) -> float:
+        """The variance of the noise in a row of weight 1."""
+
+    @property
+    @abstractmethod
+    def goodness_of_fit(self) -> dict[str, float]:
+        """Its measures of fit, under the names of a result's attributes."""
+
+    @abstractmethod
+    def has_residual_squares(self, ssr: float) -> bool:
+        """Whether a pass that found this weighted sum of squared residuals saw the fit's rows."""
 
     @abstractmethod
     def plain_covariance(self) -> Covariance:

@@ -134,7 +134,7 @@ def _fit(coding: Coding, gram: Gram, nobs: np.ndarray, complete: np.ndarray) -> 
         rsquared=measures.rsquared,
         rsquared_adj=measures.rsquared_adj,
         status=np.select([~complete, ~fitted, ~known.all(axis=1)], [3, 2, 1]),
-        is_exact=fitted & ~solved.independent[:, response],
+        is_exact=fitted & solved.is_exact(response),
     )
 
 

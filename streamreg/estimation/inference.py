@@ -14,7 +14,7 @@ import scipy  # It imports `special`, which is slow, only once a p-value or inte
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.doubts import Doubt, caveat, caveats
-from streamreg.estimation.support import LEAST_SHARE, Reference
+from streamreg.estimation.support import Reference
 
 #: A multiway variance supports no test if it is less than this share of what was subtracted.
 _LEAST_LEFT = 0.1
@@ -58,7 +58,8 @@ class TTests:
 def critical_value(df: int | np.ndarray, alpha: float) -> np.ndarray:
     if not 0 < alpha < 1:
         raise StreamregError(f"alpha must be between 0 and 1, such as 0.05 for 95%, not {alpha}.")
-    return -scipy.special.stdtrit(df, alpha / 2)
+    distinct, places = np.unique(df, return_inverse=True)
+    return -scipy.special.stdtrit(distinct, alpha / 2)[places].reshape(np.shape(df))
 
 
 def t_tests(covariance: Covariance, directions: np.ndarray, values: np.ndarray) -> TTests:
@@ -138,13 +139,17 @@ def f_ratio(squares: float, count: int, covariance: Covariance) -> FTest:
     return FTest(float(squares / (count * covariance.core)), count, covariance.df)
 
 
-def untestable(covariance: Covariance) -> list[np.ndarray]:
-    """Symmetric matrices. A direction has no test if its quadratic form in one is negative."""
-    identity = np.eye(len(covariance.core))
-    return [
-        covariance.core - _LEAST_LEFT * covariance.subtracted - covariance.floor * identity,
-        *(support.seen(identity) - LEAST_SHARE * identity for support in covariance.support),
-    ]
+def is_beyond_doubt(covariance: Covariance) -> bool:
+    """Whether every direction has the usual t test, or at worst one that is called unreliable."""
+    if not (covariance.method.is_robust and len(covariance.core)):
+        return covariance.doubt == Doubt.NONE
+    left = covariance.core - _LEAST_LEFT * covariance.subtracted
+    axes = np.linalg.eigh(left)[1]
+    is_even = not any(len(way.vectors) or way.absorbed.any() for way in covariance.support)
+    return (
+        is_even
+        and (t_tests(covariance, axes, np.zeros(len(axes))).doubts < Doubt.CORRECTED).all().item()
+    )
 
 
 def _judge(

@@ -44,11 +44,15 @@ class TwoStage(LeastSquares):
     def notes(self, covariance: Covariance) -> list[str]:
         tests, notes = self._first_stage_tests(covariance), super().notes(covariance)
         given = " given the other endogenous terms" if len(tests) > 1 else ""
-        notes += [f"First stage of {name}{given}: {f}." for name, f in tests.items()]
-        # An exact first stage has no F either, and its instruments are as strong as can be.
-        weak = [
-            name for name, f in tests.items() if not f.fvalue >= WEAK and f.doubt != Doubt.EXACT
+        # Strength is judged by F itself, and its p-value would only mislead.
+        notes += [
+            f"First stage of {name}{given}: F({f.df_num:,}, {f.df_denom:,}) = {f.fvalue:.6g}."
+            for name, f in tests.items()
         ]
+        for name, f in tests.items():
+            if f.doubt != Doubt.EXACT:  # Its instruments are as strong as can be.
+                notes += f.caveats(f"the strength of the instruments of {name!r}", covariance)
+        weak = [name for name, f in tests.items() if f.fvalue < WEAK]
         if weak:
             notes.append(
                 Caveat(
@@ -83,8 +87,9 @@ def two_stage(effects: Effects, gram: Gram, state: State) -> list[LeastSquares]:
     projected = _projected(within, instruments, coding.having("endogenous", "response", "constant"))
     estimates = regress(effects, gram, state, terms, responses, projected)
 
-    independent = eliminate(within.take([*terms, *responses]), len(terms)).independent[0]
-    separable, inexact = np.split(independent, [len(terms)])
+    ordinary = eliminate(within.take([*terms, *responses]), len(terms))
+    separable = ordinary.independent[0, : len(terms)]
+    exact = [bool(ordinary.is_exact(len(terms) + k)[0]) for k in range(len(responses))]
     if len(lost := terms[separable & ~estimates[0].estimable]):
         raise StreamregError(
             f"The instruments do not identify {listed(coding.names(lost))}. Each endogenous term "
@@ -94,17 +99,17 @@ def two_stage(effects: Effects, gram: Gram, state: State) -> list[LeastSquares]:
 
     conditional = tuple(_conditional(stages, within))
 
-    def with_true_residuals(second: LeastSquares, is_inexact: bool) -> TwoStage:
+    def with_true_residuals(second: LeastSquares, is_exact: bool) -> TwoStage:
         ssr = _squares(second.residual, within)
         changed = replace(
             second,
             measures=replace(second.measures, ssr=ssr, ess=second.measures.tss - ssr),
             whitener=second.whitener - second.whitener[:, endogenous] @ unexplained,
-            is_exact=not is_inexact,
+            is_exact=is_exact,
         )
         return TwoStage(**vars(changed), first_stages=conditional)
 
-    return list(map(with_true_residuals, estimates, inexact))
+    return list(map(with_true_residuals, estimates, exact))
 
 
 def _instruments_in(stage: LeastSquares) -> tuple[np.ndarray, np.ndarray]:

@@ -16,13 +16,15 @@ from streamreg.estimation.inference import FTest, f_ratio
 from streamreg.estimation.measures import FitMeasures
 from streamreg.statistics.state import State
 
+_MEASURES = "scale", "ssr", "ess", "centered_tss", "uncentered_tss", "rsquared", "rsquared_adj"
+
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares(Estimate):
     measures: FitMeasures
     #: The summed norms of the terms that make up the residuals, which bounds their rounding.
     magnitude: float
-    #: Whether the response is collinear with the terms, so that the residuals are only rounding.
+    #: Whether the residuals are only rounding.
     is_exact: bool
     log_weights: float
 
@@ -33,8 +35,26 @@ class LeastSquares(Estimate):
         )
 
     @property
-    def auxiliary(self) -> tuple["LeastSquares", ...]:
-        return ()
+    def scale(self) -> float:
+        return self.measures.scale
+
+    @property
+    def goodness_of_fit(self) -> dict[str, float]:
+        measures, likelihood = self.measures, self._log_likelihood
+        within = self.effects.within_squares(self.response)
+        share = 1 - measures.ssr / within if within > 0 else np.nan
+        return {
+            **{name: float(getattr(measures, name)) for name in _MEASURES},
+            **({"rsquared_within": share} if self.effects else {}),
+            "llf": likelihood,
+            "aic": 2 * self.rank - 2 * likelihood,
+            "bic": float(np.log(self.nobs)) * self.rank - 2 * likelihood,
+        }
+
+    def has_residual_squares(self, ssr: float) -> bool:
+        # Residuals in float64 are off by the rounding of the terms that they are the sum of.
+        tolerance = 1e-7 * ssr**0.5 + 1e-13 * self.magnitude
+        return abs(ssr**0.5 - self.measures.ssr**0.5) <= tolerance
 
     def plain_covariance(self) -> Covariance:
         auxiliary = tuple(estimate.plain_covariance() for estimate in self.auxiliary)
@@ -56,29 +76,14 @@ class LeastSquares(Estimate):
         return f_ratio(self.measures.ess, self.df_model, covariance)
 
     def extras(self, covariance: Covariance) -> dict[str, Any]:
-        within = {"rsquared_within": self.rsquared_within} if self.effects else {}
-        return within | self.effects.extras
+        return self.effects.extras
 
     @property
-    def llf(self) -> float:
+    def _log_likelihood(self) -> float:
         if not self.measures.ssr:
             return np.inf
         variance = self.measures.ssr / self.nobs
         return float(self.log_weights - self.nobs * (np.log(2 * np.pi * variance) + 1)) / 2
-
-    @property
-    def aic(self) -> float:
-        return 2 * self.rank - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        return float(np.log(self.nobs)) * self.rank - 2 * self.llf
-
-    @property
-    def rsquared_within(self) -> float:
-        """The share explained of what the absorbed effects leave, or NaN without them."""
-        within = self.effects.within_squares(self.response)
-        return 1 - self.measures.ssr / within if within > 0 else np.nan
 
 
 def regress(
@@ -125,7 +130,7 @@ def regress(
             incomplete=state.incomplete,
             measures=FitMeasures.of(gram, response, remainder, has_constant, *counts).single(),
             magnitude=float(np.abs(combinations[row]) @ np.sqrt(gram.squares[0])),
-            is_exact=not solved.independent[0, row],
+            is_exact=bool(solved.is_exact(row)[0]),
             log_weights=state.log_weights,
         )
 

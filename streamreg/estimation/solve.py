@@ -1,4 +1,4 @@
-"""From a state to the estimates that its formula asks for. Only this chooses an estimator."""
+"""From a state to the estimates that its formula asks for."""
 
 from collections.abc import Sequence
 from dataclasses import replace

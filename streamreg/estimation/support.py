@@ -11,7 +11,7 @@ identity. Only their large eigenvalues are kept, and the rest counts as evenly s
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Accuracy(NamedTuple):
     #: The share of the variance that it sees: on average, and in the worst direction.
     share: np.ndarray
     least: np.ndarray
-    #: The summed variances of its entries.
+    #: A bound on the summed variances of its entries.
     variance: np.ndarray
 
 
@@ -45,41 +45,68 @@ class Support:
     #: That share for all the rest, and how many units it is spread over.
     rest_share: float
     count: float
+    #: The share of the variance that absorbed effects take with them: a matrix, or 0.
+    absorbed: np.ndarray = field(default_factory=lambda: np.array(0.0))
 
     def trimmed(self) -> "Support":
         most = _MOST_VALUES // max(self.vectors.shape[1], 1)
         kept = np.argsort(-np.square(self.vectors).sum(axis=1), kind="stable")[:most]
-        parts = self.vectors[kept], self.units[kept], self.shares[kept]
-        return Support(*parts, self.rest_share, self.count)
+        return replace(
+            self, vectors=self.vectors[kept], units=self.units[kept], shares=self.shares[kept]
+        )
 
     def seen(self, basis: np.ndarray) -> np.ndarray:
         """The expected covariance of some orthonormal directions, over the true one."""
         parts = self.vectors @ basis
         lost = parts.T * (self.rest_share - self.shares) @ parts
-        return self.rest_share * np.eye(basis.shape[1]) - lost
+        return (
+            self.rest_share * np.eye(basis.shape[1]) - lost - basis.T @ np.dot(self.absorbed, basis)
+        )
 
     def each(self, directions: np.ndarray) -> Accuracy:
         """For each of some directions of length 1, on its own."""
-        squares = np.square(self.vectors @ directions)
-        by_unit = np.zeros((self.units.max(initial=0) + 1, directions.shape[1]))
-        np.add.at(by_unit, self.units, self.shares[:, None] * squares)
+        order = np.argsort(self.units, kind="stable")
+        starts = np.unique(self.units[order], return_index=True)[1]
+        squares = np.square(self.vectors[order] @ directions)
+        seen, whole = (
+            np.add.reduceat(factors[order, None] * squares, starts)
+            for factors in (self.shares, self._inflation)
+        )
         rest = self.rest_share * (1 - squares.sum(axis=0)).clip(min=0)
-        share = by_unit.sum(axis=0) + rest
-        return Accuracy(share, share, 2 * (np.square(by_unit).sum(axis=0) + rest**2 / self.count))
+        alone = seen.sum(axis=0) + rest
+        share = alone - np.einsum("ij,ij->j", directions, np.dot(self.absorbed, directions))
+        variance = 2 * ((seen * whole).sum(axis=0) + rest**2 / self._rest_df)
+        return Accuracy(share, share, variance * share / np.where(alone > 0, alone, 1.0))
 
     def together(self, basis: np.ndarray) -> Accuracy:
         """For some orthonormal directions, as one joint test."""
-
-        def variance(expected: np.ndarray) -> float:
-            return np.trace(expected) ** 2 + np.square(expected).sum()
-
         parts, seen = self.vectors @ basis, np.linalg.eigvalsh(self.seen(basis))
-        total = variance(self.rest_share * (np.eye(len(seen)) - parts.T @ parts)) / self.count
-        parts *= np.sqrt(self.shares)[:, None]
+        rest = self.rest_share * (np.eye(len(seen)) - parts.T @ parts)
+        variance = (np.trace(rest) ** 2 + np.square(rest).sum()) / self._rest_df
+        inflation, lengths = self._inflation, np.square(parts).sum(axis=1)
         for unit in np.unique(self.units):
-            block = parts[self.units == unit]
-            total += variance(block @ block.T)
-        return Accuracy(*np.array([[seen.mean()], [seen[0]], [total]]))
+            mask = self.units == unit
+            products = np.outer(lengths[mask], lengths[mask]) + np.square(
+                parts[mask] @ parts[mask].T
+            )
+            variance += self.shares[mask] @ products @ inflation[mask]
+        alone = self.shares @ lengths + np.trace(rest)
+        variance *= seen.sum() / (alone or 1.0)
+        return Accuracy(*np.array([[seen.mean()], [seen[0]], [variance]]))
+
+    @property
+    def _inflation(self) -> np.ndarray:
+        """The share that would be seen if residuals were the noise itself.
+
+        The covariance P of the units' scores is at most what it would be then, the diagonal Γ. So
+        ``trace(P²)``, which has terms for every pair of units, is at most ``trace(P Γ)``.
+        """
+        return self.shares / (1 - np.square(self.vectors).sum(axis=1)).clip(min=1e-9)
+
+    @property
+    def _rest_df(self) -> float:
+        """The scores add up to zero, which takes one degree of freedom."""
+        return max(self.count - 1, 1)
 
 
 class Reference(NamedTuple):
@@ -96,8 +123,7 @@ class Reference(NamedTuple):
         """From each way of clustering. The factor is NaN where there can be no test."""
         q, share = restrictions, np.min([way.share for way in ways], axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            # The scores add up to zero, which takes one degree of freedom.
-            wishart = q * (q + 1) / sum(way.variance / way.share**2 for way in ways) - 1
+            wishart = q * (q + 1) / sum(way.variance / way.share**2 for way in ways)
         wishart = np.fmax(wishart, q)
         is_enough = np.min([way.least for way in ways], axis=0) >= LEAST_SHARE
         factor = np.where(is_enough, share * (wishart - q + 1) / wishart, np.nan)

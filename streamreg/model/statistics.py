@@ -11,7 +11,7 @@ from streamreg.api.options import open_runner
 from streamreg.api.statistics import Statistics
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
-from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.estimate import Estimate
 from streamreg.passes import Runner
 from streamreg.sources import FileSource
 from streamreg.sources.names import natural_key
@@ -60,7 +60,7 @@ class SavedStatistics(Statistics):
             )
         return self.rows
 
-    def covariance(self, estimate: LeastSquares, method: Method) -> Covariance:
+    def covariance(self, estimate: Estimate, method: Method) -> Covariance:
         if not method.is_robust:
             return super().covariance(estimate, method)
         path, total = self.ledger.path, self.ledger.head.total

@@ -3,8 +3,7 @@
 from streamreg.design.matrix import Matrix
 from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError
-from streamreg.estimation.estimate import Coefficients
-from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.estimate import Coefficients, Estimate
 
 
 def matrix_of(fit: Coefficients, rows: Rows) -> Matrix:
@@ -12,15 +11,13 @@ def matrix_of(fit: Coefficients, rows: Rows) -> Matrix:
     return fit.effects.remove(Matrix.of(fit.coding, rows))
 
 
-def require_same_rows(estimate: LeastSquares, nobs: int, ssr: float) -> None:
+def require_same_rows(estimate: Estimate, nobs: int, ssr: float) -> None:
     """Compare a pass's count of rows and weighted sum of squared residuals with the fit's.
 
     Files are checked by their stamps as they are read. This catches a table changed in place, or
     a query whose answer differs the second time.
     """
-    # Residuals in float64 are off by the rounding of the terms that they are the sum of.
-    tolerance = 1e-7 * ssr**0.5 + 1e-13 * estimate.magnitude
-    if nobs != estimate.nobs or not abs(ssr**0.5 - estimate.measures.ssr**0.5) <= tolerance:
+    if nobs != estimate.nobs or not estimate.has_residual_squares(ssr):
         seen = f"{nobs:,} rows, not {estimate.nobs:,}" if nobs != estimate.nobs else "other values"
         raise StreamregError(
             f"The data has changed since the fit: a second pass found {seen}. Fit it again."

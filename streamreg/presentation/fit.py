@@ -3,28 +3,31 @@
 import numpy as np
 
 from streamreg.design.definition import Definition
+from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.inference import FTest, TTests
-from streamreg.estimation.least_squares import LeastSquares
 from streamreg.presentation.summary import Summary, number, probability
 from streamreg.statistics.state import State
 
 
 def summarise_fit(
-    estimate: LeastSquares, tests: TTests, overall: FTest, notes: list[str], alpha: float
+    estimate: Estimate, tests: TTests, overall: FTest, notes: list[str], alpha: float
 ) -> Summary:
-    measures, centring = estimate.measures, "" if estimate.has_constant else " (uncentred)"
+    centring = "" if estimate.has_constant else " (uncentred)"
+    measures = estimate.goodness_of_fit | {"sigma": np.sqrt(estimate.scale)}
+
+    def shown(digits: int, **labels: str) -> list[tuple[str, str]]:
+        return [
+            (labels[name], number(measures[name], digits)) for name in labels if name in measures
+        ]
+
     facts = [
         ("Rows", f"{estimate.nobs:,}"),
         ("Residual df", f"{estimate.df_resid:,}"),
-        (f"R²{centring}", number(measures.rsquared)),
-        (f"Adjusted R²{centring}", number(measures.rsquared_adj)),
-        *([("Within R²", number(estimate.rsquared_within))] if estimate.effects else []),
-        ("Residual std. error", number(np.sqrt(measures.scale))),
+        *shown(6, rsquared=f"R²{centring}", rsquared_adj=f"Adjusted R²{centring}"),
+        *shown(6, rsquared_within="Within R²", sigma="Residual std. error"),
         (f"F({overall.df_num:,}, {overall.df_denom:,})", number(overall.fvalue)),
         ("p of F", probability(overall.pvalue)),
-        ("Log-likelihood", number(estimate.llf, 10)),
-        ("AIC", number(estimate.aic, 10)),
-        ("BIC", number(estimate.bic, 10)),
+        *shown(10, llf="Log-likelihood", aic="AIC", bic="BIC"),
     ]
     return Summary(_title(estimate), facts, coefficient_table(estimate.names, tests, alpha), notes)
 
@@ -53,7 +56,7 @@ def coefficient_table(names: list[str], tests: TTests, alpha: float = 0.05) -> l
     return table
 
 
-def _title(estimate: LeastSquares) -> str:
+def _title(estimate: Estimate) -> str:
     formula = _shortened(estimate.coding.design.definition.formula)
     if estimate.is_partial:
         return f"{estimate.estimator} for {estimate.response_name}, within {formula}"

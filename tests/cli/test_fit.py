@@ -133,3 +133,23 @@ def test_a_large_covariance_matrix_is_printed_on_request(tmp_path, capsys):
     assert len(matrix("y ~ C(k % 100)")) == 100
     assert matrix("y ~ C(k)") is None
     assert matrix("y ~ C(k)", "--cov-params") == sr.ols("y ~ C(k)", data).cov_params().to_dict()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("y~x --by g --anova 1", "--anova does not go with a fit by group"),
+        ("y~1|x~z --anova 1", "not valid with instruments"),
+        ("y~x --cov-params", "applies to --json"),
+        ("(y+z)~x --by g", "several responses"),
+    ],
+)
+def test_flags_that_do_not_combine_are_refused_before_the_data_is_sought(
+    words, message, tmp_path, capsys
+):
+    formula, *flags = words.split()
+    assert (
+        main(["fit", formula, str(tmp_path / "absent"), *flags, "--save", str(tmp_path / "m")]) == 1
+    )
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "m").exists()

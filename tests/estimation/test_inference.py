@@ -139,7 +139,7 @@ def test_the_first_stage_f_is_conditional_on_the_other_endogenous_terms():
 
 def test_a_warning_points_at_the_line_that_fitted():
     with pytest.warns(sr.StreamregWarning) as caught:
-        sr.ols("I(2 * x) ~ x", grid(8, 5, 5))
+        sr.ols("y ~ x", grid(8, 5, 5).eval("y = 2 * x"))
     assert [warning.filename for warning in caught] == [__file__]
 
 
@@ -171,3 +171,41 @@ def test_none_means_not_given():
 def test_a_pooled_fit_predicts_without_its_groups():
     fit = sr.Accumulator("y ~ x", by="a").update(grid(11, 5, 9)).result()
     assert_allclose(fit.predict({"x": [1]}), fit.params.sum())
+
+
+def test_true_residuals_are_not_taken_for_the_rounding_of_terms():
+    rows = noise(12, year=np.repeat(np.arange(1990, 2021, dtype="f4"), 5))
+    rows["y"] += ((rows.year - 2000) / 15) ** 3
+    formula = "y ~ year + I(year**2) + I(year**3)"
+    assert_allclose(
+        sr.ols(formula, rows).pvalues, sr.ols(formula, rows.astype(float)).pvalues, 1e-6
+    )
+
+
+@pytest.mark.parametrize("treated", [2, 3, 100])
+def test_the_interval_of_a_prediction_is_that_of_its_coefficient(treated):
+    fit = sr.ols("y ~ 0 + C(d)", grid(13, 200, 5).eval(f"d = (a < {treated}) * 1"), cluster="a")
+    found = fit.predict_frame({"d": [0, 1]}, interval="both")
+    assert_allclose(found[["ci_lower", "ci_upper"]], fit.conf_int(), rtol=1e-9)
+    assert (found.pi_upper > found.ci_upper).all()
+
+
+def test_rows_that_mirror_each_other_count_once():
+    """Two units switch, so the test is that of their two changes."""
+    rows = grid(63, 100, 2).eval("d = (a < 2) * b")
+    changes = rows.groupby("a").y.diff().dropna()[:2]
+    fit = sr.ols("y ~ d + C(a)", rows, cov_type="HC1")
+    assert_allclose(fit.pvalues["d"], stats.ttest_1samp(changes, 0).pvalue, rtol=0.01)
+
+
+def test_an_f_that_clusters_cannot_give_is_not_called_weak():
+    rows = grid(14, 20, 50).eval("p = a + x")
+    with pytest.warns(sr.StreamregWarning, match="no test of the strength of the instruments"):
+        fit = sr.ols("y ~ 1 | p ~ C(a)", rows, cluster="a")
+    assert "weak" not in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + a | a + b", "y ~ x + g | b + g"])
+def test_the_instruments_of_ivreg_are_not_taken_for_effects(formula):
+    with pytest.raises(sr.StreamregError, match="Instruments are written"):
+        sr.ols(formula, grid(15, 10, 10).assign(g=list("pq") * 50))

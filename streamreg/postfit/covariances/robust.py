@@ -12,7 +12,6 @@ from streamreg.design.rows import select_rows
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.least_squares import LeastSquares
 from streamreg.passes import Runner
 from streamreg.passes.blas import single_threaded
 from streamreg.postfit.covariances.clustered import ClusterSums
@@ -26,7 +25,7 @@ from streamreg.sources.base import Batch, Request
 _EmptySums = Callable[[Estimate, Method], ScoreSums]
 
 
-def robust_covariance(estimate: LeastSquares, method: Method, runner: Runner) -> Covariance:
+def robust_covariance(estimate: Estimate, method: Method, runner: Runner) -> Covariance:
     """The covariance of an estimate and of its auxiliary regressions."""
     fitted, estimates = estimate.coding.design, (estimate, *estimate.auxiliary)
     design = fitted.also_reading(method.columns(fitted), runner.source)

@@ -12,7 +12,7 @@ from streamreg.postfit.predictions.predictor import Predictor, usable_rows, valu
 from streamreg.sources.base import Batch, Request
 
 
-class Errors(NamedTuple):
+class ErrorSums(NamedTuple):
     """Weighted sums of a fit's errors in some rows."""
 
     nobs: int = 0
@@ -28,7 +28,7 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evaluate:
-    """The job that finds `Errors`."""
+    """The job that finds `ErrorSums`."""
 
     predictor: Predictor
     design: Design
@@ -37,23 +37,23 @@ class Evaluate:
     def request(self) -> Request:
         return self.design.request
 
-    def scan(self, batches: Iterable[Batch]) -> Errors:
-        total = Errors()
+    def scan(self, batches: Iterable[Batch]) -> ErrorSums:
+        total = ErrorSums()
         for batch in batches:
             total = self.merge([total, self._errors(usable_rows(self.design, batch))])
         return total
 
-    def merge(self, parts: Sequence[Errors]) -> Errors:
-        total = Errors(*map(sum, zip(*parts, strict=True)))
+    def merge(self, parts: Sequence[ErrorSums]) -> ErrorSums:
+        total = ErrorSums(*map(sum, zip(*parts, strict=True)))
         if not total.weight:
             return total
         mean = sum(part.weight * part.mean for part in parts) / total.weight
         between = sum(part.weight * (part.mean - mean) ** 2 for part in parts)
         return total._replace(mean=mean, centered_tss=total.centered_tss + between)
 
-    def _errors(self, rows: Rows) -> Errors:
+    def _errors(self, rows: Rows) -> ErrorSums:
         if not rows.kept.size:
-            return Errors(incomplete=rows.incomplete)
+            return ErrorSums(incomplete=rows.incomplete)
         fit, take = self.predictor.fit, rows.kept.take
         errors = take(self.predictor.matrix(rows) @ fit.residual)
         (y,) = rows.design.formula.responses
@@ -65,7 +65,7 @@ class Evaluate:
 
         weight = len(errors) if weights is None else float(weights.sum())
         mean = response[0] + total(response - response[0]) / weight
-        return Errors(
+        return ErrorSums(
             rows.count,
             rows.incomplete,
             weight,

@@ -138,13 +138,11 @@ class Predict:
             observed = usable_rows(self.response, rows.batch)
             values["residual"] = (_where_kept(observed, values_of(y, observed)) - stand_in) + gap
         if uncertainty := self.uncertainty:
-            variance = _where_kept(rows, uncertainty.variance(matrix))
-            values["mean_se"] = np.sqrt(variance)
-            errors = {"ci": values["mean_se"]}
+            values["mean_se"], mean = (_where_kept(rows, part) for part in uncertainty(matrix))
+            margins = {"ci": mean}
             if "pi_lower" in self.computed:
-                errors["pi"] = np.sqrt(variance + uncertainty.scale / self._weights(rows.batch))
-            for kind, error in errors.items():
-                margin = uncertainty.critical * error
+                margins["pi"] = uncertainty.of_new_rows(mean, self._weights(rows.batch))
+            for kind, margin in margins.items():
                 values[f"{kind}_lower"], values[f"{kind}_upper"] = fitted - margin, fitted + margin
         return values
 

@@ -7,57 +7,51 @@ import numpy as np
 from streamreg.design.compatibility import Feature, require_compatible
 from streamreg.design.matrix import Matrix
 from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.doubts import Doubt
-from streamreg.estimation.inference import critical_value, untestable
-from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.inference import critical_value, is_beyond_doubt, t_tests
+from streamreg.postfit.covariances.scores import scaled_rows
 from streamreg.postfit.quadratic import QuadraticForm
 
-
-@dataclass(frozen=True, eq=False)
-class _SignedForm:
-    """The quadratic form of a symmetric matrix in the orthonormal basis, as a difference."""
-
-    positive: QuadraticForm
-    negative: QuadraticForm | None = None
-
-    @classmethod
-    def of(cls, symmetric: np.ndarray, whitener: np.ndarray) -> "_SignedForm":
-        if symmetric.ndim == 0:
-            return cls(QuadraticForm(np.sqrt(symmetric) * whitener))
-        values, axes = np.linalg.eigh(symmetric)
-        root, is_negative = (axes * np.sqrt(np.abs(values))).T @ whitener, values < 0
-        negative = QuadraticForm(root[is_negative]) if is_negative.any() else None
-        return cls(QuadraticForm(root[~is_negative]), negative)
-
-    def __call__(self, matrix: Matrix) -> np.ndarray:
-        return self.positive(matrix) - (self.negative(matrix) if self.negative else 0.0)
+#: About how many values are kept for the rows that are judged together.
+_VALUES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    form: _SignedForm
-    #: A row that is negative in one of these has no interval, as it would have no test.
-    conditions: list[_SignedForm]
+    covariance: Covariance
+    whitener: np.ndarray
     #: The variance of a new row's noise, at weight 1.
     scale: float
-    critical: float
+    alpha: float
+    #: The quick way to a row's variance, unless each row's test must be judged.
+    form: QuadraticForm | None
 
     @classmethod
-    def of(cls, estimate: LeastSquares, covariance: Covariance, alpha: float) -> "Uncertainty":
+    def of(cls, estimate: Estimate, covariance: Covariance, alpha: float) -> "Uncertainty":
         require_compatible(estimate.features, Feature.INTERVALS)
-        matrices = untestable(covariance) if covariance.method.is_robust else []
-        conditions = [_SignedForm.of(matrix, estimate.whitener) for matrix in matrices]
-        critical = float(critical_value(covariance.df, alpha))
-        return cls(
-            _SignedForm.of(covariance.core, estimate.whitener),
-            [condition for condition in conditions if condition.negative],
-            estimate.measures.scale,
-            critical if covariance.doubt < Doubt.TOO_FEW else np.nan,
-        )
+        critical_value(covariance.df, alpha)  # Refuse a bad alpha before any row is read.
+        form, core = None, covariance.core
+        if is_beyond_doubt(covariance):
+            root = np.linalg.cholesky(core).T if core.ndim else np.sqrt(core)
+            form = QuadraticForm(np.dot(root, estimate.whitener))
+        return cls(covariance, estimate.whitener, estimate.scale, alpha, form)
 
-    def variance(self, matrix: Matrix) -> np.ndarray:
-        """That of each row's fitted value, or NaN where the covariance cannot tell."""
-        variance = self.form(matrix).clip(min=0)
-        for condition in self.conditions:
-            variance[condition(matrix) < 0] = np.nan
-        return variance
+    def __call__(self, matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's standard error of the mean, and half the width of its confidence interval."""
+        if self.form:
+            errors = np.sqrt(self.form(matrix).clip(min=0))
+            return errors, errors * critical_value(self.covariance.df, self.alpha)
+        rows, parts = scaled_rows(matrix, None), []
+        widest = max(len(self.whitener), *(len(way.units) for way in self.covariance.support), 1)
+        for start in range(0, matrix.length, step := max(_VALUES // widest, 1)):
+            with np.errstate(all="ignore"):  # Rows that are left out hold anything.
+                directions = (rows[start : start + step] @ self.whitener.T).T
+                tests = t_tests(self.covariance, directions, np.zeros(directions.shape[1]))
+                parts.append([tests.errors, tests.intervals(self.alpha)[:, 1]])
+        errors, margins = np.hstack(parts)
+        return errors, margins
+
+    def of_new_rows(self, margins: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
+        """Half the width of prediction intervals, from that of confidence intervals."""
+        noise = critical_value(self.covariance.df, self.alpha) * np.sqrt(self.scale / weights)
+        return np.hypot(margins, noise)
