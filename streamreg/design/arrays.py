@@ -4,7 +4,7 @@ These read Arrow's buffers directly, because ``Array.to_numpy`` imports pandas a
 there is a null. The value in a null's place is arbitrary unless a function says otherwise.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,11 @@ from pyarrow import types
 from streamreg.design.kinds import is_text
 from streamreg.design.text import are_composed, composed
 from streamreg.kernels.columns import Decimals
+from streamreg.kernels.dictionary import TextNumbering
+from streamreg.kernels.grouping import take_codes
 from streamreg.sources.base import PER_SECOND
-from streamreg.statistics.labels import Labels, encode
+from streamreg.statistics.labels import Codes, Labels
+from streamreg.statistics.texts import MANY_TEXTS, Texts
 
 _DTYPES = {
     pa.from_numpy_dtype(dtype).id: dtype
@@ -24,6 +27,7 @@ _DTYPES = {
 _MILLISECONDS_PER_DAY = 86_400_000
 #: In UTF-8, U+0300 starts with this. Text of earlier characters has only one form.
 _FIRST_COMBINING_BYTE = 0xCC
+_FIRST_BEYOND_ASCII = 0x80
 
 
 def is_plain_number(stored: pa.DataType) -> bool:
@@ -130,10 +134,45 @@ def number_labels(values: np.ndarray) -> Labels:
 
 def _text_labels(array: pa.Array) -> Labels:
     """Labels in one Unicode form."""
+    if len(array) >= MANY_TEXTS and (found := _many_labels(array)):
+        return found
     array, vocabulary = _distinct(array)
     if vocabulary and isinstance(vocabulary[0], bytes):
         vocabulary = [label.decode(errors="backslashreplace") for label in vocabulary]
     return composed_labels(Labels(numbers(array.indices), vocabulary))
+
+
+def _many_labels(array: pa.Array) -> Labels | None:
+    """Labels that never become Python strings, unless they are few or need to be respelled."""
+    keys = None
+    if types.is_dictionary(array.type):
+        if len(array.dictionary) < MANY_TEXTS:
+            return None
+        if len(array.dictionary) > len(array):
+            array = array.dictionary_decode()
+        else:
+            keys, array = numbers(array.indices), array.dictionary
+    _, offsets, data = (stored := array.cast(pa.large_binary())).buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(stored) + 1, 8 * stored.offset)
+    numbering = TextNumbering()
+    ids = numbering.number(bounds, np.frombuffer(data or b"", np.uint8))
+    texts = Texts(*numbering.texts)
+    if not _is_composed_utf8(texts):
+        return None
+    keys = ids if keys is None else take_codes(keys, 0, ids)
+    return Labels(keys, texts if len(texts) >= MANY_TEXTS else texts.tolist())
+
+
+def _is_composed_utf8(texts: Texts) -> bool:
+    """Any stretch of composed text is composed too (Unicode's annex 15), so one test will do."""
+    if texts.data.max(initial=0) < _FIRST_BEYOND_ASCII:
+        return True
+    buffers = [None, pa.py_buffer(texts.bounds), pa.py_buffer(texts.data)]
+    try:
+        pa.Array.from_buffers(pa.large_string(), len(texts), buffers).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return are_composed([texts.data.tobytes().decode()])
 
 
 def composed_labels(labels: Labels) -> Labels:
@@ -154,9 +193,9 @@ def _distinct(array: pa.Array) -> tuple[pa.DictionaryArray, list[Any]]:
 
 def _respelled(labels: Labels, change: Callable[[str], str]) -> Labels:
     """Text labels after a change, which may make several of them one."""
-    codes: dict[Hashable, int] = {}
+    codes = Codes()
     changed = [change(str(label)) for label in labels.vocabulary or ()]
-    return Labels(encode(Labels(labels.keys, changed), codes), list(codes))
+    return Labels(codes.encode(Labels(labels.keys, changed)), codes.vocabulary)
 
 
 def changed_text(array: pa.Array, change: Callable[[str], str]) -> pa.Array:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from streamreg.design.placement import Placement, Slots
 from streamreg.design.terms import Term, Variable, term_name
 from streamreg.design.text import lookalike_message, lookalikes
 from streamreg.errors import StreamregError, listed
+from streamreg.statistics.labels import LabelArray
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.state import State
 
@@ -58,7 +59,7 @@ class Coding:
     design: Design
     blocks: tuple[Block, ...]
     columns: tuple[Column, ...]
-    levels: Mapping[int, np.ndarray]
+    levels: Mapping[int, LabelArray]
     #: The origin about which the state sums each numeric column.
     stored_origin: np.ndarray
     #: The columns that a solve left out, and from which other levels of their terms are measured.
@@ -106,7 +107,9 @@ class Coding:
     def objections(self) -> list[str]:
         """Why the formula would not be fitted as it was meant, now that its levels are known."""
         design = self.design
-        absorbed = {v: self.levels[design.factor(v)] for t in design.formula.absorbed for v in t}
+        absorbed: dict[Variable, Any] = {
+            v: self.levels[design.factor(v)] for t in design.formula.absorbed for v in t
+        }
         coded = dict.fromkeys(v for block in self.blocks for v in design.categories(block.subterm))
         return [
             *(() if self.is_partial else design.objections),

@@ -12,6 +12,7 @@ from streamreg.design.terms import Variable
 from streamreg.design.text import composed
 from streamreg.errors import StreamregError, listed, suggestion
 from streamreg.sources.categories import is_sorted
+from streamreg.statistics.labels import LabelArray
 
 _KEEP_WHOLE = {"add", "subtract", "multiply", "floor_divide", "mod", "negative", "abs"}
 _KEEP_WHOLE |= {"absolute", "power", "square", "sign", "minimum", "maximum", "clip", "round"}
@@ -26,10 +27,10 @@ class Level(NamedTuple):
 
 
 def label_values(
-    design: Design, variable: Variable, labels: np.ndarray, rounding: Mapping[str, float]
+    design: Design, variable: Variable, labels: LabelArray, rounding: Mapping[str, float]
 ) -> list[Any]:
     """Labels as the values that pandas would hold, given which columns had fractional types."""
-    values = labels.tolist()
+    values: list[Any] = labels.tolist()
     if variable.expression.operation == "fold":
         return values
     kind = design.kind(variable)

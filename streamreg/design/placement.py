@@ -10,7 +10,7 @@ import numpy as np
 
 from streamreg.kernels.grouping import group
 from streamreg.kernels.merging import place_products
-from streamreg.statistics.labels import Index
+from streamreg.statistics.labels import Index, LabelArray
 from streamreg.statistics.moments import Key, Layout, Moments
 
 
@@ -34,7 +34,7 @@ class Placement:
     size: int
     slots: Mapping[Key, Slots]
     #: The labels of each factor, in ascending order.
-    levels: Mapping[int, np.ndarray]
+    levels: Mapping[int, LabelArray]
     #: What is subtracted from each numeric column.
     origin: np.ndarray
     #: The factors by which products are kept apart.

@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamreg.kernels.dictionary import TextNumbering
 from streamreg.kernels.grouping import group, take_codes
+from streamreg.statistics.texts import SortedTexts, Texts
 
 _SLOTS_PER_LABEL = 16
 
 #: The label of each key, or None where the keys are the labels. Python compares whole and
 #: fractional numbers exactly, so 1 and 1.0 are one label and int64 labels stay distinct.
 Vocabulary = Sequence[Hashable] | None
+#: A factor's distinct labels: int64, texts, or else Python objects.
+LabelArray = np.ndarray | Texts
 
 
 class Labels(NamedTuple):
@@ -21,10 +25,24 @@ class Labels(NamedTuple):
     vocabulary: Vocabulary = None
 
     def spelled(self) -> "Labels":
-        """The same labels, with a vocabulary that holds just those in use."""
-        ids, cells = group([self.keys])
-        used = cells[0].tolist()
-        return Labels(ids, used if self.vocabulary is None else [self.vocabulary[k] for k in used])
+        """The same labels, with a list that holds just those in use."""
+        ids, (used,) = group([self.keys])
+        return Labels(ids, self._at(used))
+
+    def levels(self) -> LabelArray:
+        """Those in use, in ascending order."""
+        (used,) = group([self.keys]).cells
+        if self.vocabulary is None:
+            return np.sort(used).astype(np.int64)
+        if isinstance(self.vocabulary, Texts):
+            return self.vocabulary.sorted(used)
+        return np.array(sorted(self._at(used)), object)
+
+    def _at(self, keys: np.ndarray) -> list[Any]:
+        if isinstance(self.vocabulary, Texts):
+            return self.vocabulary[keys].tolist()
+        used = keys.tolist()
+        return used if self.vocabulary is None else [self.vocabulary[key] for key in used]
 
 
 def unite(parts: Sequence[Labels]) -> Labels:
@@ -32,30 +50,68 @@ def unite(parts: Sequence[Labels]) -> Labels:
     first = parts[0].vocabulary
     if all(part.vocabulary == first for part in parts):
         return Labels(np.concatenate([part.keys for part in parts]), first)
-    codes: dict[Hashable, int] = {}
-    return Labels(np.concatenate([encode(part, codes) for part in parts]), list(codes))
+    codes = Codes()
+    return Labels(np.concatenate([codes.encode(part) for part in parts]), codes.vocabulary)
 
 
-def encode(labels: Labels, codes: dict[Hashable, int]) -> np.ndarray:
-    """The code of each label. New labels are added to `codes`."""
-    keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
-    recode = [codes.setdefault(label, len(codes)) for label in vocabulary or ()]
-    return take_codes(keys, 0, np.array(recode, np.int32))
+class Codes:
+    """Numbers labels from 0 as they appear."""
+
+    def __init__(self) -> None:
+        self._codes: dict[Hashable, int] | TextNumbering = {}
+
+    @classmethod
+    def of(cls, vocabulary: Sequence[Hashable]) -> "Codes":
+        codes = cls()
+        codes._add(vocabulary)
+        return codes
+
+    @property
+    def vocabulary(self) -> Sequence[Hashable]:
+        return list(self._codes) if isinstance(self._codes, dict) else Texts(*self._codes.texts)
+
+    def encode(self, labels: Labels) -> np.ndarray:
+        """The code of each label. New labels are added."""
+        keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
+        return take_codes(keys, 0, self._add(vocabulary or ()))
+
+    def find(self, labels: Labels) -> np.ndarray:
+        """The code of each label, or -1."""
+        keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
+        if isinstance(codes := self._codes, dict):
+            found = np.array([codes.get(label, -1) for label in vocabulary or ()], np.int32)
+        else:
+            texts = Texts.of(vocabulary or ())
+            found = codes.find(texts.bounds, texts.data)
+        return take_codes(keys, 0, found)
+
+    def _add(self, labels: Sequence[Hashable]) -> np.ndarray:
+        if isinstance(codes := self._codes, dict):
+            if not isinstance(labels, Texts):
+                return np.array([codes.setdefault(x, len(codes)) for x in labels], np.int32)
+            earlier, codes = Texts.of(list(codes)), TextNumbering()
+            codes.number(earlier.bounds, earlier.data)
+            self._codes = codes
+        texts = Texts.of(labels)
+        return codes.number(texts.bounds, texts.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Codes.of, (self.vocabulary,)
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
     """Finds labels among `known` ones, which if they are integers are in ascending order."""
 
-    known: np.ndarray
+    known: LabelArray
 
     def find(self, labels: Labels) -> np.ndarray:
         """The position of each label, or -1."""
         known = self.known
+        if isinstance(known, SortedTexts) and labels.vocabulary is known.source:
+            return take_codes(labels.keys, 0, known.positions)
         if labels.vocabulary is not None or known.dtype == object:
-            keys, vocabulary = labels.spelled() if labels.vocabulary is None else labels
-            recode = [self._positions.get(label, -1) for label in vocabulary or ()]
-            return take_codes(keys, 0, np.array(recode, np.int32))
+            return self._codes.find(labels)
         if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + 4096:
             return take_codes(labels.keys, int(known[0]), self._slots)
         ids, (distinct,) = group([labels.keys])
@@ -63,8 +119,8 @@ class Index:
         return take_codes(ids, 0, np.where(known[found] == distinct, found, -1))
 
     @cached_property
-    def _positions(self) -> dict[Hashable, int]:
-        return {label: position for position, label in enumerate(self.known.tolist())}
+    def _codes(self) -> Codes:
+        return Codes.of(self.known if isinstance(self.known, Texts) else self.known.tolist())
 
     @cached_property
     def _slots(self) -> np.ndarray:

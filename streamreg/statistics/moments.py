@@ -16,7 +16,7 @@ import numpy as np
 from streamreg.kernels.columns import Selection
 from streamreg.kernels.grouping import group
 from streamreg.kernels.merging import add_rows, add_shifted
-from streamreg.statistics.labels import Labels, unite
+from streamreg.statistics.labels import LabelArray, Labels, unite
 from streamreg.statistics.tables import Grid, Table, merge_on_grid
 
 #: A set of factors, by their numbers in ascending order.
@@ -91,12 +91,10 @@ class Moments:
     def nbytes(self) -> int:
         return sum(table.nbytes for table in self.tables.values())
 
-    def levels(self, factor: int) -> np.ndarray:
-        """A factor's labels in ascending order: int64, or objects if some are not integers."""
+    def levels(self, factor: int) -> LabelArray:
+        """A factor's labels in ascending order."""
         key = min((k for k in self.tables if factor in k), key=lambda k: len(self.tables[k]))
-        keys, vocabulary = self.tables[key].cells[key.index(factor)]
-        used = np.sort(group([keys]).cells[0]).astype(np.int64)
-        return used if vocabulary is None else np.array(sorted(vocabulary[k] for k in used), object)
+        return self.tables[key].cells[key.index(factor)].levels()
 
     def relabelled(self, change: Callable[[Labels], Labels]) -> "Moments":
         """The sums under other labels. Cells that now have the same labels are added."""

@@ -1,13 +1,13 @@
 """Sums by label, kept in place as labels arrive."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from streamreg.kernels.columns import Selection
 from streamreg.kernels.hashing import Numbering
 from streamreg.kernels.merging import add_rows
-from streamreg.statistics.labels import Labels, encode
+from streamreg.statistics.labels import Codes, Labels
 
 #: Spare rows take no memory until they are written, but they count towards a job's cap on it.
 _MOST_SPARE_VALUES = 1 << 25
@@ -19,7 +19,7 @@ class Totals:
     def __init__(self, keys: int, width: int) -> None:
         self._numbering = Numbering(keys)
         #: For each key, the codes of its labels, unless they have all been integers.
-        self._codes: list[dict[Hashable, int] | None] = [None] * keys
+        self._codes: list[Codes | None] = [None] * keys
         self._sums = np.zeros((0, width))
 
     def __len__(self) -> int:
@@ -31,7 +31,7 @@ class Totals:
 
     @property
     def cells(self) -> list[Labels]:
-        vocabularies = [None if codes is None else list(codes) for codes in self._codes]
+        vocabularies = [None if codes is None else codes.vocabulary for codes in self._codes]
         return list(map(Labels, self._numbering.cells, vocabularies))
 
     def place(self, labels: Sequence[Labels], rows: Selection) -> np.ndarray:
@@ -62,11 +62,11 @@ class Totals:
             if labels.vocabulary is None:
                 return labels.keys
             # From here on this key needs codes, and so do the integers that came before.
-            codes = self._codes[key] = {}
+            codes = self._codes[key] = Codes()
             cells = self._numbering.cells
-            cells[key] = encode(Labels(cells[key]), codes)
+            cells[key] = codes.encode(Labels(cells[key]))
             self._numbering = Numbering.of(cells)
-        return encode(labels, codes)
+        return codes.encode(labels)
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_sums": self.sums}
