@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamreg.kernels import extended
-from streamreg.kernels.columns import TILE, Columns, Selection
+from streamreg.kernels.columns import TILE, Columns, Decimals, Selection
 from streamreg.kernels.grouping import Packed, group
 from streamreg.kernels.hashing import Numbering
 from streamreg.kernels.merging import add_shifted
@@ -74,6 +74,23 @@ def test_sum_dense(rows, count, weighted, may_round, bound):
     origin = np.zeros(count + 1)
     sums = dense(arrays + [weights] * weighted, origin, may_round)
     assert error(sums[0], shifted(arrays, origin), weights) < bound
+
+
+@pytest.mark.parametrize("share", [1, 0.5])
+@pytest.mark.parametrize("cells", [1, 3])
+def test_decimals_give_the_bits_of_their_nearest_floats(share, cells):
+    rng = np.random.default_rng(0)
+    words = rng.integers(-(10**15), 10**15, (3, 2000, 2))
+    digits = [words[0, :, 0], words[1, :, 0], words[2, :, 0].copy()]
+    scales, origin = [0, 22, 2], np.array([0, 0, 1e-8, 0])
+    floats = [
+        np.array([float(Fraction(value, 10**scale)) for value in column.tolist()])
+        for column, scale in zip(digits, scales, strict=True)
+    ]
+    rows = Selection.where(rng.random(2000) < share)
+    ids = rng.integers(cells, size=rows.size)
+    found = dense(list(map(Decimals, digits, scales)), origin, True, ids, rows)
+    assert np.array_equal(found, dense(floats, origin, True, ids, rows))
 
 
 def test_sum_dense_of_more_columns_than_a_panel_in_several_cells():

@@ -39,6 +39,25 @@ def test_every_table_holds_the_sums_of_its_cells(levels):
                 assert abs(sum(map(Fraction, parts)) - exact[i, j]) < 1e-24
 
 
+@pytest.mark.parametrize("spread", [1, 10**6], ids=["keys as words", "keys numbered first"])
+def test_pooled_sums_have_the_cells_that_occur(spread):
+    rng = np.random.default_rng(0)
+    layout = Layout(2, (((), (0, 1)), ((0,), (0,)), ((1,), (0,))))
+    x, keep = rng.normal(size=5000), rng.random(5000) < 0.9
+    numbers, codes = spread * rng.choice([-7, -6, -2], 5000), rng.choice([0, 2], 5000).astype("i4")
+    numbers[~keep], codes[~keep] = 2**62, -99  # as in the place of a null
+    weights = rng.random(5000) * (numbers != -6 * spread)
+    factors = [Labels(numbers), Labels(codes, ["a", "unused", "c"])]
+    found = measure(Sample([x], factors, Selection.where(keep), weights), layout)
+    assert found.layout == layout.pooled
+    table = found.tables[0, 1]
+    cells = list(zip(*(labels.keys.tolist() for labels in table.cells), strict=True))
+    assert cells == sorted(set(zip(numbers[keep], codes[keep], strict=True)))
+    for (number, code), sums in zip(cells, table.sums.sum(axis=2), strict=True):
+        inside = weights * ((numbers == number) & (codes == code))
+        np.testing.assert_allclose(sums, [inside.sum(), inside @ x], rtol=1e-12)
+
+
 def test_counts_add_and_rounding_follows_the_rows():
     first = State(nobs=1, incomplete=2, missing={"x": 2}, rounding={"x": 2.0**-24})
     second = State(nobs=3, incomplete=1, missing={"x": 1, "y": 1}, rounding={"y": 2.0**-53})
