@@ -224,7 +224,8 @@ def from_numpy(values: np.ndarray) -> pa.Array:
 
 def _view(array: pa.Array, dtype: np.typing.DTypeLike, per_value: int = 1) -> np.ndarray:
     start = array.offset * per_value
-    return np.frombuffer(array.buffers()[1], dtype, start + len(array) * per_value)[start:]
+    values = np.frombuffer(array.buffers()[1], dtype, start + len(array) * per_value)
+    return values[start:] if start else values
 
 
 def _bits(array: pa.Array, buffer: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from streamreg.design.expression import Expression
 from streamreg.design.kinds import Kind, is_text, kind_of, value_type
 from streamreg.design.singletons import dropped
 from streamreg.errors import StreamregError
-from streamreg.kernels.columns import Selection
+from streamreg.kernels.columns import Decimals, Selection
 from streamreg.sources.base import Batch
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
@@ -40,6 +40,11 @@ class Rows:
         if expression.operation == "column":
             return arrays.numbers(self.columns[expression.operands[0]])
         return _evaluate(expression, self.columns, self.design).floats()
+
+    def _stored(self, expression: Expression) -> np.ndarray | Decimals:
+        if expression.operation == "column":
+            return arrays.for_kernels(self.columns[expression.operands[0]])
+        return self.numbers(expression)
 
     def labels(self, expression: Expression) -> Labels:
         if expression.operation == "column":
@@ -81,7 +86,7 @@ class Rows:
             with np.errstate(all="ignore"):
                 weights = weights * frequency
         return Sample(
-            [self.numbers(expression) for expression in list(self.design.numerics)[1:]],
+            [self._stored(expression) for expression in list(self.design.numerics)[1:]],
             [self.labels(factor.expression) for factor in self.design.factors],
             self.kept,
             frequency if weights is None else weights,
@@ -188,12 +193,26 @@ def _evaluate(expression: Expression, columns: Mapping[str, pa.Array], design: D
 
 def _conform(design: Design, batch: Batch) -> dict[str, pa.Array]:
     """The design's columns, each checked against its kind and freed of needless encodings."""
-    columns = dict(zip(batch.data.schema.names, batch.data.columns, strict=True))
+    stored = batch.data.to_struct_array().flatten()  # Twice as fast as asking for the columns.
+    columns = dict(zip(batch.data.schema.names, stored, strict=True))
     for name, kind in design.kinds.items():
-        if kind.sort != "number" or not arrays.is_plain_number(columns[name].type):
+        if not _is_plain(columns[name], kind):
             field, source = batch.data.schema.field(name), batch.spans[0].source
             columns[name] = _conform_column(design, columns[name], field, kind, source)
     return columns
+
+
+def _is_plain(array: pa.Array, kind: Kind) -> bool:
+    """The usual cases, in which a column needs no closer look."""
+    stored = array.type
+    if kind.sort == "number":
+        return arrays.is_plain_number(stored) or pa.types.is_decimal(stored)
+    return (
+        kind.sort == "text"
+        and isinstance(array, pa.DictionaryArray)
+        and is_text(stored.value_type)
+        and not (array.null_count or array.dictionary.null_count)
+    )
 
 
 def _has_infinity(times: pa.Array) -> bool:

@@ -7,11 +7,11 @@ Both are taken in float64, and kept if digits are safe once the cells' means are
 import numpy as np
 
 from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ids2D, Ints2D, Pointer
-from streamreg.kernels.columns import TILE, Columns, Selection
+from streamreg.kernels.columns import TILE, Columns, Selection, address_of
 from streamreg.kernels.compiled import inlined, kernel, subroutine
 from streamreg.kernels.extended import add
 from streamreg.kernels.grouping import Packed, pack
-from streamreg.kernels.machine import stack
+from streamreg.kernels.machine import prefetch, stack
 from streamreg.kernels.target import LANES
 from streamreg.kernels.tiles import (
     HIGH,
@@ -22,7 +22,7 @@ from streamreg.kernels.tiles import (
     weigh,
     workspace,
 )
-from streamreg.kernels.triangle import CARRY_EVERY, add_plain, carry, well_conditioned
+from streamreg.kernels.triangle import CARRY_EVERY, Ahead, add_plain, carry, well_conditioned
 from streamreg.kernels.vectors import pushed, read, transposed, write, zero_square
 
 #: The rows that a cell's sum takes in float64 before it is carried into double-double.
@@ -95,7 +95,7 @@ def _sum(
         pack(keys, key_positions, packing, start, count, slots)
         for row in range(length >> 3):  # The mask also gives a slot to the zeros after the rows.
             slots[row] = (slots[row] << doublings | row & turn) & last
-        _add_to_slots(summed, length, slots, recent)
+        _add_to_slots(summed, length, slots, recent, (keys, next_row(key_positions, start + count)))
         for row in range(count):
             slot = np.uint64(slots[row])
             counts[_RECENT, slot] += 1
@@ -116,14 +116,22 @@ def _sum(
 
 
 @subroutine
-def _add_to_slots(columns: np.ndarray, length: int, slots: Pointer, recent: np.ndarray) -> None:
-    """As `scatter.add_columns`, for sums that are in cache and fill whole vectors."""
+def _add_to_slots(
+    columns: np.ndarray, length: int, slots: Pointer, recent: np.ndarray, ahead: Ahead
+) -> None:
+    """As `scatter.add_columns`, for sums that are in cache and fill whole vectors.
+
+    Meanwhile it fetches the next tile of the keys.
+    """
+    keys, upcoming = ahead
     for column in range(0, recent.shape[1], LANES):
         first = np.int64(recent.ctypes.data) + 8 * column
         starts = stack(LANES, np.int64)
         for k in range(LANES):
             starts[k] = columns[np.uint64(min(column + k, len(columns) - 1))]
         for at in range(0, length, 8 * LANES):
+            for key in range(0 if column or at & 63 else len(keys)):
+                prefetch(address_of(keys, key, upcoming + (at >> 3)))
             rows = zero_square()
             for k in range(LANES):
                 rows = pushed(rows, read(starts[k] + at))
