@@ -23,7 +23,7 @@ class GridCounter:
         if min(sizes) > GRID_WIDTH:
             return False
         padding = [
-            (0, 0 if size <= room else size - room + size * (size > GRID_WIDTH))
+            (0, 0 if size <= room else size + size // 2 - room)
             for size, room in zip(sizes, self._counts.shape, strict=True)
         ]
         if np.any(padding):

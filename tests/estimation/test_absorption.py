@@ -50,8 +50,8 @@ def iterations(monkeypatch):
     """Those of each solve."""
     counts, solve = [], reduced.Reduced.solve
 
-    def counted(*args):
-        attempt = solve(*args)
+    def counted(*args, **options):
+        attempt = solve(*args, **options)
         counts.append(attempt.iterations)
         return attempt
 

@@ -31,12 +31,19 @@ _RANK_EFFORT = 1 << 26
 _FEWEST_DRAWS, _MOST_DRAWS = 8, 256
 #: With fewer pairs of levels than this, residuals in double-double cost too little to avoid.
 _FEW_PAIRS = 1 << 20
+#: Beyond this many bytes, a solve's freed memory is worth handing back.
+_LARGE_STATE = 1 << 25
 
 
 def absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     effects = _absorb(coding, gram, state)
-    release_free_memory()  # Any further pass runs on other threads, which would not reuse it.
+    _make_room(state)  # Any further pass runs on other threads, which would not reuse it.
     return effects
+
+
+def _make_room(state: State) -> None:
+    if state.nbytes > _LARGE_STATE:
+        release_free_memory()
 
 
 def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
@@ -44,6 +51,7 @@ def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     levels = Levels(coding.design, coding.placement, moments)
     sums = [levels.sums(effect) for effect in levels.effects]
     equations = LevelEquations([right[:, -1].copy() for right in sums], levels.crossings())
+    _make_room(state)
     with single_threaded():
         solution, within = _remove_effects(equations, sums, gram)
         overlap = _overlap(equations)

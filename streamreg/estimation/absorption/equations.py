@@ -12,7 +12,7 @@ import numpy as np
 from streamreg.errors import StreamregError
 from streamreg.estimation.absorption import preconditioners
 from streamreg.estimation.absorption.crossing import Crossing, in_strips
-from streamreg.estimation.absorption.reduced import Attempt, Reduced, dots
+from streamreg.estimation.absorption.reduced import Attempt, Operator, Reduced, dots
 from streamreg.kernels.effects import subtract_weighted
 
 #: A solve ends when its error is this share of the column's norm. Refinement gains further digits.
@@ -39,8 +39,8 @@ class LevelEquations:
         """`weights` is the diagonal of DᵀD for each effect, as (levels, 2) double-doubles."""
         self.weights, self.crossings = weights, crossings
         self._reduced = Reduced(dict(enumerate(w[:, 0].copy() for w in weights)), crossings)
-        self._precondition = preconditioners.diagonal(self._reduced)
-        self._is_factored = False
+        #: The factored preconditioner, once the diagonal has proved too slow.
+        self._precondition: Operator | None = None
         #: The most iterations that a solve has needed.
         self._iterations = 0
 
@@ -141,9 +141,9 @@ class LevelEquations:
 
     def _attempt(self, right: np.ndarray, goals: np.ndarray, most: int) -> Attempt:
         reduced = self._reduced
-        if not self._is_factored:
-            attempt = reduced.solve(right, goals, self._precondition, preconditioners.PATIENCE)
+        if self._precondition is None:
+            attempt = preconditioners.try_diagonal(reduced, right, goals)
             if attempt.converged:
                 return attempt
-            self._precondition, self._is_factored = preconditioners.factored(reduced), True
+            self._precondition = preconditioners.factored(reduced)
         return reduced.solve(right, goals, self._precondition, most)

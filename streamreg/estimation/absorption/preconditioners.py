@@ -13,17 +13,17 @@ import numpy as np
 from scipy import sparse
 
 from streamreg.estimation.absorption.crossing import FEW_LEVELS, Crossing
-from streamreg.estimation.absorption.reduced import Operator, Reduced, dots
+from streamreg.estimation.absorption.reduced import Attempt, Operator, Reduced, dots
 
-#: The iterations for which the diagonal is tried. They cost about as much as a factor does.
+#: The most iterations for which the diagonal is tried. They cost about as much as a factor does.
 PATIENCE = 40
 _TRIAL_TOLERANCE = 1e-10
 #: Eliminating a level links all its neighbours, so one with more than this stays in the graph.
 _MOST_NEIGHBOURS = 12
 
 
-def diagonal(reduced: Reduced) -> Operator:
-    return lambda residual: reduced.jacobi * residual
+def try_diagonal(reduced: Reduced, right: np.ndarray, goals: np.ndarray) -> Attempt:
+    return reduced.solve(right, goals, lambda r: reduced.jacobi * r, PATIENCE, is_trial=True)
 
 
 def factored(reduced: Reduced) -> Operator:
@@ -52,7 +52,7 @@ def _is_slow(reduced: Reduced, crossing: Crossing) -> bool:
     pair = Reduced({at: reduced.weights[at] for at in (crossing.a, crossing.b)}, [crossing])
     start = np.random.default_rng(0).standard_normal((crossing.weights.shape[1], 1))
     goals = _TRIAL_TOLERANCE**2 * dots(start, reduced.weights[crossing.b][:, None] * start)
-    return not pair.solve(pair.times(start), goals, diagonal(pair), PATIENCE).converged
+    return not try_diagonal(pair, pair.times(start), goals).converged
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ from scipy import sparse
 from streamreg.estimation.absorption.crossing import Crossing, in_strips
 from streamreg.kernels.effects import subtract_means
 
+#: The iterations over which the pace of a solve is measured.
+_PACE_SPAN = 5
+
 #: Takes a (levels, columns) array to another.
 Operator = Callable[[np.ndarray], np.ndarray]
 
@@ -108,16 +111,23 @@ class Reduced:
         return ((diagonal > noise) / np.maximum(diagonal, noise))[:, None]
 
     def solve(
-        self, right: np.ndarray, goals: np.ndarray, precondition: Operator, most: int
+        self,
+        right: np.ndarray,
+        goals: np.ndarray,
+        precondition: Operator,
+        most: int,
+        is_trial: bool = False,
     ) -> Attempt:
         """Conjugate gradients for each column, until its squared error is within its goal.
 
         SciPy's takes one column at a time and stops on the plain residual, whose meaning changes
         with the weights. This stops on the preconditioned one, which estimates the error in Dα.
+        A trial also ends once its pace shows that `most` iterations will not be nearly enough.
         """
         solution, active = np.zeros_like(right), np.arange(right.shape[1])
         values, direction, residual = solution.copy(), solution.copy(), right.copy()
         error, least = np.ones(len(active)), np.full(len(active), np.inf)
+        gaps = []
         for iteration in range(most + 1):
             descent = precondition(residual)
             previous, error = error, dots(residual, descent)
@@ -135,11 +145,23 @@ class Reduced:
                 )
             if not len(active) or iteration == most:
                 break
+            if is_trial:
+                gaps.append(np.log(least[active] / goals[active]).max())
+                if _is_hopeless(gaps, 2 * most):
+                    break
             image = self.times(direction)
             step = error / dots(direction, image)
             values += step * direction
             residual -= step * image
         return Attempt(solution, iteration, converged=bool((least <= goals).all()))
+
+
+def _is_hopeless(gaps: Sequence[float], most: int) -> bool:
+    """Whether `gaps` to a goal, closing at their latest pace, would outlast `most` iterations."""
+    if len(gaps) <= _PACE_SPAN:
+        return False
+    pace = (gaps[-1 - _PACE_SPAN] - gaps[-1]) / _PACE_SPAN
+    return gaps[-1] > pace * (most - len(gaps))
 
 
 def dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
