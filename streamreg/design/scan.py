@@ -16,6 +16,7 @@ from streamreg.design.rounding import measure_errors
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.errors import StreamregError
 from streamreg.kernels.grouping import group
+from streamreg.kernels.memory import release_free_memory
 from streamreg.kernels.products import sum_logs
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics import state
@@ -30,6 +31,8 @@ from streamreg.statistics.state import State
 _MODEST_SUMS = 1 << 22
 #: Once a batch's state takes more bytes than this, the task keeps its sums in place.
 _LARGE_STATE = 1 << 20
+#: Merging a task's state of more bytes than this needs the room that reading has freed.
+_HUGE_STATE = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,11 @@ class Summarise:
         return self.design.many_levels
 
     def scan(self, batches: Iterable[Batch]) -> State:
-        return self.fold(self._states(iter(batches)))
+        total = self.fold(self._states(iter(batches)))
+        if total.nbytes > _HUGE_STATE:
+            pa.default_memory_pool().release_unused()
+            release_free_memory()
+        return total
 
     def _states(self, batches: Iterator[Batch]) -> Iterator[State]:
         for batch in batches:
