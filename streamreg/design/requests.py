@@ -31,6 +31,7 @@ def request_for(
     return Request(
         columns=tuple(kinds),
         labels=frozenset({*labels, *identifiers, *text}),
+        numbered=frozenset(n for n in (*labels, *identifiers) if kinds[n].sort == "number"),
         dictionaries=frozenset(text.difference(identifiers)),
         types={name: kind.arrow_type for name, kind in kinds.items() if kind.sort in _TYPED},
         orders={name: kinds[name].levels for name in checked},

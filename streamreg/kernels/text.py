@@ -23,9 +23,17 @@ def _is_edge(byte: np.uint8, separator: np.uint8) -> Any:
     return (byte == separator) | (byte == _LINE_FEED) | (byte == _RETURN) | (byte == _QUOTE)
 
 
+@inlined
+def _ends_line(byte: np.uint8, following: np.uint8) -> Any:
+    return (byte == _LINE_FEED) | ((byte == _RETURN) & (following != _LINE_FEED))
+
+
 @kernel
 def scan_lines(text: Bytes, separator: int) -> tuple[Any, Any, Any]:
-    """How many whole lines, whether quotes are paired and at the edges of cells, and if ASCII."""
+    """How many lines, whether quotes are paired and at the edges of cells, and whether ASCII.
+
+    The text must end in a line feed.
+    """
     if not len(text):
         return 0, False, True
     before, inner, after, mark = text[:-2], text[1:-1], text[2:], np.uint8(separator)
@@ -35,10 +43,30 @@ def scan_lines(text: Bytes, separator: int) -> tuple[Any, Any, Any]:
         odd ^= inner[at] == _QUOTE
         stray |= (inner[at] == _QUOTE) & ~at_edge
         bits = np.uint8(bits | inner[at])
-    lines = np.int32(0)
-    for at in range(len(text)):
-        lines = np.int32(lines + (text[at] == _LINE_FEED))
+    lines, following = np.int32(1), text[1:]
+    for at in range(len(following)):
+        lines = np.int32(lines + _ends_line(text[at], following[at]))
     return lines, not (odd or stray), bits < 128
+
+
+@kernel
+def scan_quotes(text: Bytes, separator: int) -> tuple[int, int]:
+    """The bytes and lines up to the last line end outside quotes. Zero if a quote is misplaced.
+
+    The text must end in a line feed.
+    """
+    is_quoted, seen, size, lines = False, 0, 0, 0
+    for at in range(len(text)):
+        if text[at] == _QUOTE:
+            outside = text[at + 1] if is_quoted else text[max(at - 1, 0)]
+            if not _is_edge(outside, np.uint8(separator)):
+                return 0, 0
+            is_quoted = not is_quoted
+        elif text[at] == _LINE_FEED or (text[at] == _RETURN and text[at + 1] != _LINE_FEED):
+            seen += 1
+            if not is_quoted:
+                size, lines = at + 1, seen
+    return size, lines
 
 
 def number_labels(offsets: np.ndarray, text: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -32,6 +32,8 @@ class Request:
     columns: tuple[str, ...]
     #: Columns used as labels. A format without types must keep their values exact.
     labels: frozenset[str] = frozenset()
+    #: Those labels that are matched as numbers, so that 0110 would be one with 110.
+    numbered: frozenset[str] = frozenset()
     #: Text columns with few distinct values, which are best delivered dictionary-encoded.
     dictionaries: frozenset[str] = frozenset()
     #: The types in which the model first saw its columns of text and times. A partition key or a

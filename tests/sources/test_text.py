@@ -162,8 +162,7 @@ def test_total_may_be_a_label(save):
         ("x,g\n$5,a\n", "formatted numbers"),
         ("x,g\n1,é\n".encode("latin-1"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.encode("utf-16-le"), "UTF-8"),
-        (b"x,g\n" + b"1,a\n" * 50_000 + b"1,\xe9\n", "Line 50002 .* UTF-8"),
+        (b"x,g\n" + b"1,a\n" * 300_000 + b"1,Caf\xe9\n", "not UTF-8 text, at .*Caf"),
         ("x,g\n" + "1,a\n" * 1500 + "x,g,h\n" + "1,a,b\n" * 100, "Line 1502 .* more fields"),
         ("x,g\n1,a\n\nx,g,h\n" + "1,a,b\n" * 100, "Line 4 .* more fields"),
         ("x,g\na,b\nx,g,h\n" + "1,a,b\n" * 100, "Line 3 .* more fields"),
@@ -172,6 +171,10 @@ def test_total_may_be_a_label(save):
         ('x,g\n1,"a\n2,b\n3,c\n', "Line 2 .* quote that is not closed"),
         ('x,g\n1,a\n2,"b\n3,"c\n4,d\n', "Line 3 .* quote that is not closed"),
         ('x,g\n1,"a\nb"\n"1"2,c\n', "Line 4 .* quote that is not closed"),
+        ('x,g\n1,"a\n\nb"\n2,"b\n3,"c\n4,"d"\n', "Line 5 .* quote that is not closed"),
+        ("x,g\n1,a\n2," + "b" * (9 << 20), "Line 3 .* a row of over 8 MiB"),
+        ('x,g\n1,5"\n2,"b', "Line 3 .* quote that is not closed"),
+        ('x,g\n1,a\r2,"b\n3,"c\n4,d\n', "Line 3 .* quote that is not closed"),
         ('x,g\n1,a\n2,"b', "Line 3 .* quote that is not closed"),
         ("x,g\n" + "1,a\n" * 3000 + "2024_01,a\n", "'x' in row 3,001 .* has '2024_01'"),
         ("x,g\n" + "1,a\n" * 3000 + "0x10,a\n", "has '0x10'"),
@@ -319,10 +322,58 @@ def test_the_same_bits_on_any_number_of_workers(save):
     assert threaded.params.equals(sr.ols("y ~ x + g", files, scheduler="sync").params)
 
 
-def test_a_late_code_is_not_merged_with_its_twin(save):
+@pytest.mark.parametrize(("first", "last"), [("110", "0110"), ("0110", "110"), ("0110", "00110")])
+def test_a_code_is_not_merged_with_its_twin_in_a_later_block(save, first, last):
+    text = f"y,code,note\n1,{first},\n" + f"2,7000,{'a' * 3000}\n" * 3000
+    with pytest.raises(StreamregError, match=r"'code' in row .*a.csv has '0+110', and the same"):
+        sr.ols("y ~ C(code)", save(f"{text}3,{last},\n"))
+    assert len(sr.ols("y ~ C(code)", save(f"{text}3,{last[:-1]},\n")).params) == 3
+
+
+def test_twins_may_be_numbers_or_be_carried_along(save, tmp_path):
     path = save("y,code\n" + "1,110\n2,7\n" * 1500 + "3,0110\n")
-    with pytest.raises(StreamregError, match=r"'code' of .*a.csv has '0110'"):
-        sr.ols("y ~ C(code)", path)
+    assert sr.ols("y ~ code", path).nobs == 3001
+    sr.ols("y ~ 1", path).write_predictions(path, tmp_path / "out", keep=["code"])
+    assert values(tmp_path / "out", "code")[-1] == "0110"
+
+
+def test_twins_in_small_files(save):
+    files = [save("y,code\n1,110\n2,7\n"), save("y,code\n1,0110\n3,7\n", "b.csv")]
+    with pytest.raises(StreamregError, match="'0110', and the same"):
+        sr.ols("y ~ C(code)", files)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [("2024-01-30 08:00", "2024-01-31"), ("unknown", "2024-01-31"), ("maybe", "true")],
+)
+def test_a_later_file_is_read_as_later_rows_are(save, first, later):
+    head, tail = f"y,g\n1,{first}\n2,{first}\n3,{first}\n", f"5,{later}\n"
+    whole = sr.ols("y ~ C(g)", save(head + f"4,{first}\n" * 3000 + tail, "whole.csv"))
+    parts = [save(head + f"4,{first}\n" * 3000), save("y,g\n" + tail, "b.csv")]
+    assert sr.ols("y ~ C(g)", parts).params.to_dict() == pytest.approx(whole.params.to_dict())
+
+
+def test_a_word_in_a_later_file_of_numbered_levels(save):
+    with pytest.raises(StreamregError, match=r"row 2 of .*b.csv has '2A'"):
+        sr.ols("y ~ C(g)", [save("y,g\n1,1\n2,2\n"), save("y,g\n1,1\n2,2A\n", "b.csv")])
+
+
+def test_quotes_that_the_first_rows_do_not_show(save):
+    path = save("y,code\n" + "1,\n" * 50 + '1,"250.1"\n2,"250.10"\n' * 2)
+    assert len(sr.ols("y ~ C(code)", path).params) == 2
+    assert values(save('"x","g"\n' + "1,NA\n" * 50 + "2,EU\n"), "g") == ["NA"] * 50 + ["EU"]
+
+
+def test_another_separator_in_every_row(save):
+    assert values(save("x,g,a;b\n1,2,c;d\n3,4,e;f\n"), "x") == [1, 3]
+    assert values(save("x;a, b\n1;2,5\n3;4,5\n"), "x") == [1, 3]
+
+
+def test_line_breaks_in_quotes_and_blank_lines_need_no_second_parse(save, monkeypatch):
+    monkeypatch.delattr(blocks.TextFile, "_checked")
+    path = save("x,g\n" + '1,"a\n""b"",\r\nc"\n\n' * 30_000)
+    assert values(path, "g") == ['a\n"b",\r\nc'] * 30_000
 
 
 @pytest.mark.parametrize("quote", ["", '"'])

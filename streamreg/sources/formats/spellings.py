@@ -63,9 +63,11 @@ _DAYS = "Y-m-d|Y/m/d|Y.m.d|d.m.Y|d/m/Y|m/d/Y|d-m-Y|m-d-Y|d-b-Y|d b Y|dbY|b d, Y"
 _ISO_DAY, _MINUTES = r"\d{4}-\d\d-\d\d", r":\d\d(:\d\d(\.\d+)?)?"
 _ISO_TIME, _CLOCK = rf"[ T]\d\d{_MINUTES}", rf"( \d\d?{_MINUTES}( [ap]m)?)?"
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)"
+_THOUSANDS = r"[+-]?[1-9]\d{0,2}([,.]\d{3})?|0"
 
 
 def _pattern(day: str) -> str:
+    """The pattern of a layout such as d/m/Y, with a group for each field."""
     return re.sub("[Ymdb]", lambda field: f"({_FIELDS[field[0]]})", day.replace(".", r"\."))
 
 
@@ -85,10 +87,10 @@ def _times(day: str, values: pa.Array) -> pa.Array:
     for pattern, replacement in (
         (f"^{_pattern(day)}", "-".join(f"\\{fields.index(field) + 1}" for field in "Ymd")),
         *((name, str(month)) for month, name in enumerate(_MONTHS.split("|"), 1) if "b" in day),
-        (r"([- ])(\d)\b", r"\10\2"),
-        (" 12(:.* [ap]m)", r" 00\1"),
+        (r"([- ])(\d)\b", r"\10\2"),  # two digits for each field
+        (" 12(:.* [ap]m)", r" 00\1"),  # 12 AM and 12 PM start their halves of the day
         (r"( (0\d|1[01]):.*) pm", r"\1-12"),  # twelve hours later, as if in that zone
-        ("^.{10}$", r"\0 00:00"),
+        ("^.{10}$", r"\0 00:00"),  # a date alone
         (r"( [\d:.]+)( am)?$", r"\1Z"),
     ):
         values = pc.replace_substring_regex(values, f"(?i){pattern}", replacement)
@@ -123,6 +125,7 @@ _ANY_DATE = Spelling(
     flaw="dates, such as {}, whose spelling is mixed, unknown or without the century. "
     "Save them as 2024-01-31.",
 )
+#: A column has the first of these that fits all its values.
 _IN_ORDER = (
     *(EMPTY, NUMBER, DECIMAL_COMMA, _DRESSED, Spelling(pa.bool_(), "true|false")),
     Spelling(pa.date32(), _ISO_DAY),
@@ -140,12 +143,11 @@ def spelling_of(values: pa.Array, decimal_commas: bool = False) -> Spelling:
     first = values[0].as_py() if len(values) else ""  # Arrow would compile each pattern anew.
     likely = (s for s in _IN_ORDER if re.fullmatch(f"(?i){s.pattern}", first))
     spelling = next(spelling for spelling in likely if spelling.fits(values))
-    if spelling is not (NUMBER if decimal_commas else DECIMAL_COMMA):
-        return spelling
-    if decimal_commas and DECIMAL_COMMA.fits(values):
+    if decimal_commas and spelling is NUMBER and DECIMAL_COMMA.fits(values):  # whole numbers
         return DECIMAL_COMMA
-    # 1,234 is ambiguous unless other columns settle it, and then 1.234 is.
-    return spelling if len(without(values, r"[+-]?[1-9]\d{0,2}([,.]\d{3})?|0")) else _DRESSED
+    # A mark that is not the file's decimal one may group thousands, as in 1,234 or 1.234.
+    has_other_mark = spelling is (NUMBER if decimal_commas else DECIMAL_COMMA)
+    return _DRESSED if has_other_mark and not len(without(values, _THOUSANDS)) else spelling
 
 
 def are_plain_numbers(cells: pa.Array) -> bool:
@@ -155,16 +157,22 @@ def are_plain_numbers(cells: pa.Array) -> bool:
     return False
 
 
+def padded(values: pa.Array) -> pa.Array:
+    """Those numbers that have leading zeros."""
+    values = values.filter(pc.starts_with(values, "0"))  # which is quicker than any pattern
+    return values.filter(matches(values, r"0\d.*")) if len(values) else values
+
+
 def padded_twin(values: pa.Array) -> str | None:
     """A number that only its leading zeros tell from another, as they do 0110 from 110."""
-    if not len(padded := values.filter(matches(values, r"0\d.*")).unique()):
+    if not len(codes := padded(values).unique()):
         return None
-    unpadded = pc.replace_substring_regex(padded, r"^0+(\d)", r"\1")
-    if len(twins := padded.filter(pc.is_in(unpadded, values))):
+    unpadded = pc.replace_substring_regex(codes, r"^0+(\d)", r"\1")
+    if len(twins := codes.filter(pc.is_in(unpadded, values))):
         return twins[0].as_py()
-    codes = unpadded.dictionary_encode().indices  # They count up from 0 until one repeats.
-    repeats = np.flatnonzero(np.from_dlpack(codes) != np.arange(len(codes)))
-    return padded[repeats[0]].as_py() if len(repeats) else None
+    numbers = unpadded.dictionary_encode().indices  # They count up from 0 until one repeats.
+    repeats = np.flatnonzero(np.from_dlpack(numbers) != np.arange(len(numbers)))
+    return codes[repeats[0]].as_py() if len(repeats) else None
 
 
 def flaw(values: pa.Array, spelling: Spelling) -> tuple[str, str] | None:

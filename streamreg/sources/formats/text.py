@@ -1,7 +1,7 @@
 """CSV and its kin, plain or gzipped: columns of cells as columns of values."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,10 @@ from streamreg.sources.dictionaries import encoded
 from streamreg.sources.formats import spellings
 from streamreg.sources.formats.blocks import BLOCK_BYTES, TextFile
 from streamreg.sources.formats.spellings import (
+    DECIMAL_COMMA,
     EMPTY,
     LABEL,
+    NUMBER,
     TEXT,
     Spelling,
     matches,
@@ -32,6 +34,12 @@ _LABEL_OR_MISSING = (
     "{}, which may be a label, or missing as it is among the file's numbers. "
     "Save the file with missing cells empty, or with all text in quotes."
 )
+_TWINS = (
+    "{}, and the same number with other leading zeros. If they are one level, spell them alike. "
+    "If not, put the column's values in quotes, leave other numbers bare, and create any saved "
+    "model anew."
+)
+Batches = Iterator[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -46,16 +54,26 @@ class TextReader:
             keys = [key for key, _ in file.partition if key not in sheet.names]
             found = positions(self.request.columns, sheet.names + keys, file.path)
             chosen = {at: self._spelling(sheet, at) for at in found if at < len(sheet.names)}
-            yield from sliced(sheet.batches(chosen), file.path, 0, self.request)
+            batches = sheet.batches(chosen)
+            for at in chosen:
+                if chosen[at] is LABEL and sheet.names[at] in self.request.numbered:
+                    batches = sheet.refusing_twins(batches, at)
+            yield from sliced(batches, file.path, 0, self.request)
 
     def _spelling(self, sheet: "_Sheet", at: int) -> Spelling:
+        """A file's spelling of a column, unless the model's first data shows it to be another."""
         name, request = sheet.names[at], self.request
-        is_text = name in request.dictionaries or request.types.get(name) == pa.string()
+        wanted = request.types.get(name)
+        is_text = name in request.dictionaries or wanted == pa.string()
         spelling = sheet.spelling(at, needed=True, is_text=is_text)
-        if spelling.type != pa.float64() or not (is_text or name in request.labels):
-            return spelling
-        is_plain = spelling is spellings.NUMBER or LABEL.fits(without(sheet.sample[at]))
-        return LABEL if is_plain else spelling
+        if spelling.type == pa.float64() and (is_text or name in request.labels):
+            is_plain = spelling is NUMBER or LABEL.fits(without(sheet.sample[at]))
+            return LABEL if is_plain else spelling
+        if is_text:
+            return sheet.text
+        if spelling.type == pa.date32() and wanted == pa.timestamp("us"):
+            return replace(spelling, type=wanted)  # as pandas writes times that are all midnights
+        return LABEL if spelling is sheet.text and name in request.numbered else spelling
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
@@ -82,15 +100,20 @@ class _Sheet(TextFile):
         names = [name or f"column{at}" for at, name in enumerate(self.dialect.header)]
         self.names = respelled(names, wanted)
         self.text = spellings.QUOTED_TEXT if self.dialect.quotes_text else TEXT
+        self.sample = self._first_rows()
+        self._commas = any(
+            b"," in cells.buffers()[2].to_pybytes() and spelling_of(without(cells)) is DECIMAL_COMMA
+            for cells in self.sample
+        )
+        self._number = DECIMAL_COMMA if self._commas else NUMBER
+
+    def _first_rows(self) -> list[pa.Array]:
         tables = [[pa.nulls(0, pa.string())] * len(self.names)]
         for table in self._cells(*range(len(self.names))):
             tables.append(table)
             if sum(len(table[0]) for table in tables) >= _SAMPLE_ROWS:
                 break
-        self.sample = [pa.concat_arrays(c)[:_SAMPLE_ROWS] for c in zip(*tables, strict=True)]
-        commas = (cells for cells in self.sample if b"," in cells.buffers()[2].to_pybytes())
-        self._commas = any(spelling_of(without(c)) is spellings.DECIMAL_COMMA for c in commas)
-        self._number = spellings.DECIMAL_COMMA if self._commas else spellings.NUMBER
+        return [pa.concat_arrays(cells)[:_SAMPLE_ROWS] for cells in zip(*tables, strict=True)]
 
     def _cells(self, *columns: int) -> Iterator[list[pa.Array]]:
         """Some columns as text, in blocks of about as many rows as the sample."""
@@ -109,26 +132,52 @@ class _Sheet(TextFile):
         return pa.field(self.names[at], spelling.type, metadata=marks)
 
     def spelling(self, at: int, needed: bool, is_text: bool = False) -> Spelling:
+        """That of a column's first values. If it is `needed`, one that is in doubt is refused."""
         if not self._commas and spellings.are_plain_numbers(self.sample[at]):
-            return spellings.NUMBER
-        spelling = spelling_of(values := without(self.sample[at]), self._commas)
-        for undecided in (EMPTY, spellings.EITHER_ORDER) if needed else ():
-            if spelling is undecided:
+            return NUMBER
+        values = without(self.sample[at])
+        spelling = spelling_of(values, self._commas)
+        if not needed:
+            return self.text if spelling is TEXT else spelling
+        for undecided in (EMPTY, spellings.EITHER_ORDER):
+            if spelling is undecided:  # Read on to the first values that tell more.
                 later = (without(cells) for (cells,) in self._cells(at))
-                unlike = next((found for found in later if not undecided.fits(found)), values)
-                spelling = spelling_of(values := pa.concat_arrays([values, unlike]), self._commas)
-        if needed and (flaw := spellings.flaw(values, spelling)):
+                telling = next((found for found in later if not undecided.fits(found)), values)
+                values = pa.concat_arrays([values, telling])
+                spelling = spelling_of(values, self._commas)
+        if flaw := spellings.flaw(values, spelling):
             raise self._refusal(at, *flaw)
-        if spelling is not TEXT and not (spelling is EMPTY and is_text):  # the one region NA
+        # A column that is text in other files may hold only the region NA in this one.
+        if not (spelling is TEXT or (spelling is EMPTY and is_text)):
             return spelling
-        if needed and self.text is TEXT and (word := self._doubtful_word(at)):
+        if self.text is TEXT and (word := self._doubtful_word(at)):
             raise self._refusal(at, word, _LABEL_OR_MISSING)
         return self.text
 
     def has_codes(self, at: int) -> bool:
+        """Whether the first rows show that a column's numbers are to be told apart as text."""
         values = without(self.sample[at])
         is_marked = at in self.dialect.quoted or spellings.padded_twin(values) is not None
         return is_marked and LABEL.fits(values)
+
+    def refusing_twins(self, batches: Batches, at: int) -> Batches:
+        """Pass batches on, and then refuse a column that had both 0110 and 110.
+
+        Only a number that is shorter than a padded one can be its twin. Few files have such,
+        so those are read again, and the others need no record of their values.
+        """
+        lengths, padded_lengths = set[int](), {0}
+        for batch in batches:
+            values = batch[self.names[at]].dictionary
+            lengths |= _lengths(values)
+            padded_lengths |= _lengths(spellings.padded(values))
+            yield batch
+        if lengths and min(lengths) < max(padded_lengths):
+            values = pa.nulls(0, pa.string())
+            for (cells,) in self.tables({at: pa.string()}):
+                values = pa.concat_arrays([values, without(cells)]).unique()
+            if twin := spellings.padded_twin(values):
+                raise self._refusal(at, twin, _TWINS)
 
     def _doubtful_word(self, at: int) -> str | None:
         """A word such as NA that a column of text shares with one of numbers."""
@@ -136,7 +185,7 @@ class _Sheet(TextFile):
         numbers = (c for c in self.sample if words and spelling_of(without(c)).type == "double")
         return next((word for c in numbers for word in c.to_pylist() if word in words), None)
 
-    def batches(self, chosen: dict[int, Spelling]) -> Iterator[pa.RecordBatch]:
+    def batches(self, chosen: dict[int, Spelling]) -> Batches:
         """Some columns' values in every row. The first column is searched for a row of totals."""
         types = {at: pa.string() for at in (0, *chosen)}
         types |= {at: pa.float64() for at in chosen if chosen[at] is self._number}
@@ -190,3 +239,7 @@ class _Sheet(TextFile):
         """A refusal of a value, which `problem` has as {}."""
         where = f"Column {self.names[at]!r} in {self._place(at, value)}"
         return StreamregError(f"{where} has {problem.format(repr(value[:60]))}")
+
+
+def _lengths(values: pa.Array) -> set[int]:
+    return set(pc.binary_length(values).unique().drop_null().to_pylist())
