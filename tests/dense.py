@@ -51,7 +51,7 @@ def least_squares(rows, response, terms, absorbed=(), instruments=None, **covari
     variances = np.diag(_covariance(rows, a, solver, residuals, rank, effects, **covariance))
     return {
         "params": dict(zip(design, params, strict=True)),
-        "bse": dict(zip(design, np.sqrt(variances), strict=True)),
+        "bse": dict(zip(design, np.sqrt(np.where(variances < 0, np.nan, variances)), strict=True)),
         "nobs": len(rows),
         "df_resid": len(rows) - rank,
         "ssr": residuals @ residuals,

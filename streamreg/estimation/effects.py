@@ -70,6 +70,8 @@ class Effects:
     #: The number of cells in each of the state's tables, and its `rounding`.
     cells: Mapping[Key, int] = field(default_factory=dict)
     rounding: Mapping[str, float] = field(default_factory=dict)
+    #: For each term, the weight of the rows in each level.
+    weights: Sequence[np.ndarray] = ()
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -203,7 +205,7 @@ class Effects:
                 self._add_to_cell(values, dict(self.coding.columns[number].cell), shifts[number])
         self.overlap.normalise(values, root=0)
         return {
-            name: pd.Series(effects, self._index(effect), name="effect")
+            name: pd.Series(effects, self._index(effect))
             for name, effect, effects in zip(self.names, self.terms, values, strict=True)
         }
 

@@ -45,7 +45,7 @@ def recall(
         facts, arrays = unpack(tuple[_Facts, ...], data)
         require(
             len(facts) == len(estimates)
-            and len(arrays) == sum(2 + (rules > 1) + 3 * len(entry.support) for entry in facts)
+            and len(arrays) == sum(2 + (rules > 1) + 4 * len(entry.support) for entry in facts)
             and all(entry.df and len(entry.clusters) == len(method.cluster) for entry in facts),
             "a covariance does not fit its model",
         )
@@ -57,7 +57,9 @@ def recall(
         if rules == RULES:
             subtracted = next(stored)
             support = tuple(
-                Support(next(stored), next(stored).astype(np.intp), next(stored), *rest)
+                Support(
+                    next(stored), next(stored).astype(np.intp), next(stored), *rest, next(stored)
+                )
                 for rest in entry.support
             )
             covariance = replace(covariance, subtracted=subtracted, support=support)
@@ -78,7 +80,8 @@ def keep(path: Path, total: str, estimate: Estimate, covariance: Covariance) -> 
         rests = tuple((float(way.rest_share), float(way.count)) for way in entry.support)
         facts.append(_Facts(int(entry.df), tuple(map(int, entry.clusters)), support=rests))
         arrays += [entry.core, _variances(fit, entry), entry.subtracted]
-        arrays += [array for way in entry.support for array in (way.vectors, way.units, way.shares)]
+        for way in entry.support:
+            arrays += [way.vectors, way.units, way.shares, way.absorbed]
     if not all(np.isfinite(array).all() for array in arrays):
         return
     with suppress(StreamregError), transaction(path, write=True) as database:

@@ -209,6 +209,7 @@ def from_commands(c, files, path):
 
 def assert_matches(found, expected, place=""):
     if not isinstance(expected, dict):
+        found = np.nan if found is None else found  # JSON's null, for a negative variance
         np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9, err_msg=place)
         return
     if place.endswith("params"):

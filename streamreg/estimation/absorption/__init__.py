@@ -58,7 +58,15 @@ def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     cells = {key: len(table) for key, table in moments.tables.items()}
     singletons = None if coding.design.definition.weights else _singletons(equations)
     return Effects(
-        coding, levels.effects, solution, within, overlap, singletons, cells, state.rounding
+        coding,
+        levels.effects,
+        solution,
+        within,
+        overlap,
+        singletons,
+        cells,
+        state.rounding,
+        [right[:, -1, 0].copy() for right in sums],
     )
 
 
