@@ -27,13 +27,14 @@ def register(commands: arguments.Commands) -> None:
 
 def _fit(args: Namespace) -> None:
     from streamreg.api.fitting import single_call
-    from streamreg.api.options import FitOptions, specify
+    from streamreg.api.options import FitOptions
     from streamreg.design.compatibility import Feature
+    from streamreg.design.definition import ModelOptions, define
 
     formula, data = arguments.formula_and_data(args)
     if args.overwrite and args.save is None and args.fixef is None:
         raise StreamregError("--overwrite applies to --save and --fixef. Add one, or drop it.")
-    check_output(specify(formula, arguments.given(args, FitOptions))[0], args)
+    check_output(define(formula, **arguments.given(args, ModelOptions)), args)
     if args.save is not None:
         from streamreg.cli.saved import fit_and_save
 
