@@ -25,8 +25,9 @@ def ols(formula: str | None = None, data: Any = None, **options: Unpack[FitOptio
         frequency: A column that says how often each row is repeated.
         filter: A condition for rows, such as ``"fare > 0 and vendor != 'DDS'"``.
         singletons: ``"drop"`` leaves out rows that are alone in a level of an absorbed effect.
-        cov_type: ``"nonrobust"``, ``"HC0"`` to ``"HC3"``, or ``"HAC"`` with `time` and `maxlags`.
-        cluster: One or two columns by which to cluster the errors.
+        cov_type: ``"nonrobust"``, ``"HC0"`` to ``"HC3"``, ``"CRV3"`` with `cluster`, or
+            ``"HAC"`` or ``"DK"`` with `time` and `maxlags`. In a panel, HAC also takes `unit`.
+        cluster: Up to three ways to cluster the errors, each a column or such as ``"a^b"``.
         scheduler: ``"threads"``, ``"processes"``, ``"sync"``, a Dask client or its address.
         progress: Whether long runs show a bar. By default they do in a terminal or notebook.
         storage_options: Settings for the fsspec file system of a URL.

@@ -18,6 +18,7 @@ from streamreg.estimation.least_squares import LeastSquares
 from streamreg.postfit.diagnostics.residuals import Examine, Residuals
 from streamreg.presentation import charts
 from streamreg.presentation.charts import Chart, Record
+from streamreg.presentation.event import event_chart, is_event_study
 from streamreg.presentation.figures import to_figure
 from streamreg.presentation.report import is_report, report_page
 from streamreg.presentation.summary import Summary
@@ -53,28 +54,36 @@ class Inspection:
                 drawn = {kind: self._chart(kind) for kind in _FROM_STATE}
             else:
                 checks, drawn = self.diagnostics(), {kind: self._chart(kind) for kind in _PLOTS}
+            if is_event_study(self.estimate):
+                drawn["event"] = self._chart("event")
             fit = self.estimate, self.covariance, self.statistics.state
             path.write_text(report_page(summary, *fit, drawn, checks, history), "utf-8")
 
-    def plot(self, kind: str, ax: "Axes | None", history: Sequence[Record]) -> "Figure":
+    def plot(
+        self, kind: str, ax: "Axes | None", history: Sequence[Record], term: str | None
+    ) -> "Figure":
+        if term is not None and kind != "event":
+            raise StreamregError("term applies only to the plot 'event'.")
         if kind == "history":
             if not (history and (panels := charts.history_charts(self.estimate.names, history))):
                 raise StreamregError("This plot needs a saved model: give history=model.history().")
             count = len(self.estimate.names)
             some = f"The {len(panels)} of {count:,} coefficients that moved most for their size"
             return to_figure(panels, ax, some if len(panels) < count else "")
-        if kind not in _PLOTS:
-            hint = suggestion(str(kind), [*_PLOTS, "history"])
+        if kind not in (*_PLOTS, "event"):
+            hint = suggestion(str(kind), [*_PLOTS, "event", "history"])
             raise StreamregError(f"There is no plot {kind!r}. {hint}")
-        if isinstance(chart := self._chart(kind), str):
+        if isinstance(chart := self._chart(kind, term), str):
             raise StreamregError(chart)
         return to_figure([chart], ax)
 
-    def _chart(self, kind: str) -> Chart | str:
+    def _chart(self, kind: str, term: str | None = None) -> Chart | str:
         """A plot, or the reason why there is none."""
         estimate, covariance = self.estimate, self.covariance
         if kind == "coefficients":
             return charts.coefficient_chart(estimate, estimate.t_tests(covariance), self.gram)
+        if kind == "event":
+            return event_chart(estimate, estimate.t_tests(covariance), term)
         if kind == "variance":
             return conflict(estimate.features, Feature.ANOVA) or charts.variance_chart(
                 estimate, analyse(estimate, covariance, self.gram, 1)

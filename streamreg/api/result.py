@@ -31,7 +31,7 @@ from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.inference import FTest, TTests
 from streamreg.estimation.least_squares import LeastSquares
-from streamreg.estimation.restrictions import parse_restrictions
+from streamreg.estimation.restrictions import matching, parse_restrictions
 from streamreg.presentation.fit import row_notes, summarise_fit
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
@@ -44,6 +44,9 @@ if TYPE_CHECKING:
     from streamreg.api.diagnostics import Diagnostics
     from streamreg.api.evaluation import Evaluation
     from streamreg.api.inspection import Inspection
+    from streamreg.api.iv_tests import IVTests
+    from streamreg.api.wild_bootstrap import WildBootstrap
+    from streamreg.postfit.covariances.by_cluster import ByCluster
     from streamreg.postfit.predictions.predictor import Predictor
     from streamreg.postfit.predictions.uncertainty import Uncertainty
     from streamreg.presentation.charts import Record
@@ -237,10 +240,39 @@ class Result(Shown, Versioned):
         restrictions = parse_restrictions(hypothesis, self._estimate)
         return TTestResult.of(restrictions, self._estimate, self._covariance)
 
-    def f_test(self, hypothesis: str | Sequence[str]) -> FTestResult:
-        """Test that some linear restrictions, such as ``"a = b, 2 * c = 1"``, all hold."""
-        restrictions = parse_restrictions(hypothesis, self._estimate)
+    def f_test(
+        self, hypothesis: str | Sequence[str] | None = None, *, regex: str | None = None
+    ) -> FTestResult:
+        """Test that some linear restrictions, such as ``"a = b, 2 * c = 1"``, all hold.
+
+        Or that all coefficients are zero whose names match a `regex`, such as ``"::200[0-4]"``.
+        """
+        if hypothesis is not None and regex is None:
+            restrictions = parse_restrictions(hypothesis, self._estimate)
+        elif hypothesis is None and regex is not None:
+            restrictions = matching(regex, self._estimate)
+        else:
+            raise StreamregError("Give either a hypothesis or regex.")
         return FTestResult.of(restrictions, self._estimate, self._covariance)
+
+    def wild_bootstrap(
+        self, hypothesis: str, reps: int = 9999, seed: int = 0, distribution: str = "rademacher"
+    ) -> WildBootstrap:
+        """Test one restriction by the wild cluster bootstrap, which needs few clusters.
+
+        The first call reads the rows twice. `distribution` is ``"rademacher"`` or ``"webb"``.
+        """
+        from streamreg.api.wild_bootstrap import WildBootstrap
+        from streamreg.postfit.wild_bootstrap import Draws
+
+        draws, fit = Draws(reps, seed, distribution), self._least_squares
+        return WildBootstrap.of(hypothesis, draws, fit, self._covariance, lambda: self._by_cluster)
+
+    def iv_tests(self) -> IVTests:
+        """Whether the instruments agree, are needed and are strong, under the fit's covariance."""
+        from streamreg.api.iv_tests import IVTests
+
+        return IVTests.of(self._statistics, self._estimate, self._covariance, self._gram)
 
     def anova(self, typ: int = 1) -> Anova:
         """Test each term after those before it (1), or after all that do not contain it (2)."""
@@ -257,14 +289,19 @@ class Result(Shown, Versioned):
         self._inspection.report(self.summary(), out, overwrite, history)
 
     def plot(
-        self, kind: str = "coefficients", ax: Axes | None = None, history: Sequence[Record] = ()
+        self,
+        kind: str = "coefficients",
+        ax: Axes | None = None,
+        history: Sequence[Record] = (),
+        term: str | None = None,
     ) -> Figure:
         """One of the report's plots as a Matplotlib figure, drawn on `ax` if that is given.
 
-        `kind` is ``"coefficients"``, ``"variance"``, ``"residuals"``, ``"qq"``, or ``"history"``
-        with the `history` of a saved model.
+        `kind` is ``"coefficients"``, ``"variance"``, ``"residuals"``, ``"qq"``, ``"history"``
+        with the `history` of a saved model, or ``"event"`` for the coefficients of a term such as
+        ``i(year, treated, ref=2005)``, which `term` names if there are several.
         """
-        return self._inspection.plot(kind, ax, history)
+        return self._inspection.plot(kind, ax, history, term)
 
     def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
         """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
@@ -326,6 +363,13 @@ class Result(Shown, Versioned):
     @cached_property
     def _gram(self) -> Gram:
         return gram_of(self._estimate.coding, self._statistics.state).pooled()
+
+    @cached_property
+    def _by_cluster(self) -> ByCluster:
+        from streamreg.postfit.covariances.robust import by_cluster
+
+        runner = self._statistics.reread("The wild bootstrap")
+        return by_cluster(self._estimate, self._covariance.method, runner)
 
     @cached_property
     def _inspection(self) -> Inspection:

@@ -34,7 +34,7 @@ def add_model(parser: ArgumentParser) -> None:
 
 def add_covariance(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("standard errors")
-    group.add_argument("--cov-type", metavar="TYPE", help="nonrobust, HC0 to HC3, HAC or DK")
+    group.add_argument("--cov-type", metavar="TYPE", help="nonrobust, HC0 to HC3, CRV3, HAC or DK")
     add_columns(group, "--cluster", "up to three ways, each a column or A^B")
     group.add_argument("--time", metavar="COLUMN", help="what orders the rows, for HAC and DK")
     group.add_argument("--unit", metavar="COLUMN", help="the units of a panel, for HAC within each")

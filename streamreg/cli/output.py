@@ -2,10 +2,10 @@
 
 import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
 from streamreg.cli.arguments import add_json, given
 from streamreg.errors import StreamregError, StreamregWarning
@@ -14,6 +14,7 @@ from streamreg.presentation.strict_json import to_json
 if TYPE_CHECKING:
     from streamreg.api.result import Result
     from streamreg.api.statistics import Statistics
+    from streamreg.design.compatibility import Features
     from streamreg.design.definition import Definition
 
 
@@ -21,6 +22,12 @@ class Showable(Protocol):
     def summary(self) -> object: ...
 
     def to_dict(self) -> dict[str, Any]: ...
+
+
+class _BootstrapOptions(TypedDict, total=False):
+    reps: int
+    seed: int
+    distribution: str
 
 
 def add_output(parser: ArgumentParser) -> None:
@@ -34,6 +41,16 @@ def add_output(parser: ArgumentParser) -> None:
     )
     group.add_argument("--submodel", metavar="FORMULA", help="show the fit of some of the terms")
     group.add_argument("--test", metavar="HYPOTHESIS", help="an F test, such as 'a = b, c = 0'")
+    group.add_argument(
+        "--test-regex", metavar="REGEX", help="an F test of the coefficients whose names match"
+    )
+    group.add_argument(
+        "--wild-bootstrap", metavar="HYPOTHESIS", help="test one restriction with few clusters"
+    )
+    group.add_argument("--reps", metavar="N", type=int, help="the bootstrap's draws (9999)")
+    group.add_argument("--seed", metavar="N", type=int, help="the bootstrap's seed (0)")
+    group.add_argument("--distribution", metavar="NAME", help="its weights: rademacher or webb")
+    group.add_argument("--iv-tests", action="store_true", default=None, help="test the instruments")
     group.add_argument("--anova", type=int, choices=(1, 2), help="a table of this type, by term")
     group.add_argument(
         "--diagnostics", action="store_true", default=None, help="check the model's assumptions"
@@ -56,7 +73,15 @@ def check_output(definition: "Definition", args: Namespace) -> None:
 
     if args.cov_params and not args.json:
         raise StreamregError("--cov-params applies to --json. Add that, or drop it.")
-    flags = "cov_params", "submodel", "test", "anova", "diagnostics", "fixef"
+    flags: tuple[str, ...] = (
+        "cov_params",
+        "submodel",
+        "test",
+        "test_regex",
+        "wild_bootstrap",
+        "iv_tests",
+    )
+    flags += "anova", "diagnostics", "fixef"
     further = [flag for flag in flags if getattr(args, flag) is not None]
     further += given(args, CovarianceOptions)
     features = model_features(replace(definition, formula=args.submodel or definition.formula))
@@ -64,6 +89,22 @@ def check_output(definition: "Definition", args: Namespace) -> None:
         features[Feature.FURTHER] = f"--{further[0].replace('_', '-')}"
     uses = {Feature.ANOVA: args.anova, Feature.FIXEF: args.fixef}
     require_compatible(features, *filter(uses.get, uses))
+    if args.test is not None and args.test_regex is not None:
+        raise StreamregError("Give either --test or --test-regex.")
+    if args.iv_tests and Feature.INSTRUMENTS not in features:
+        from streamreg.api.iv_tests import NO_INSTRUMENTS
+
+        raise StreamregError(NO_INSTRUMENTS)
+    _check_bootstrap(features, args.cluster or definition.cluster, args)
+
+
+def _check_bootstrap(features: "Features", cluster: Sequence[str], args: Namespace) -> None:
+    if args.wild_bootstrap is not None:
+        from streamreg.api.wild_bootstrap import require_bootstrap
+
+        require_bootstrap(features, cluster)
+    elif options := given(args, _BootstrapOptions):
+        raise StreamregError(f"--{min(options)} applies to --wild-bootstrap. Add that, or drop it.")
 
 
 @_without_warnings()
@@ -113,8 +154,13 @@ def _as_dicts(parts: Mapping[str, Showable]) -> dict[str, Any]:
 
 def _further(result: "Result", args: Namespace) -> dict[str, Showable]:
     further: dict[str, Showable] = {}
-    if args.test is not None:
-        further["f_test"] = result.f_test(args.test)
+    if args.test is not None or args.test_regex is not None:
+        further["f_test"] = result.f_test(args.test, regex=args.test_regex)
+    if args.wild_bootstrap is not None:
+        options = given(args, _BootstrapOptions)
+        further["wild_bootstrap"] = result.wild_bootstrap(args.wild_bootstrap, **options)
+    if args.iv_tests:
+        further["iv_tests"] = result.iv_tests()
     if args.anova:
         further["anova"] = result.anova(args.anova)
     if args.diagnostics:

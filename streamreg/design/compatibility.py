@@ -20,6 +20,7 @@ class Feature(StrEnum):
     FOLDS = "folds"
     ROBUST = "robust errors"
     LEVERAGE_ERRORS = "HC2 or HC3"
+    JACKKNIFE = "CRV3"
     DROPPING = "singletons='drop'"
 
     PENALTY = "a penalty"
@@ -31,6 +32,7 @@ class Feature(StrEnum):
     FIXEF = "--fixef"
     ONE_RESULT = "one result"
     INTERVALS = "intervals of predictions"
+    WILD_BOOTSTRAP = "The wild bootstrap"
     ANOVA = "ANOVA"
     INFLUENCE = "leverage and Cook's distance"
     AUXILIARY_REGRESSION = "RESET and Breusch–Pagan"
@@ -99,6 +101,14 @@ RULES = (
         _PROJECTIONS,
         "{feature} needs each row's leverage, which is not available with {other}. "
         "Use HC1, or cluster.",
+    ),
+    *(
+        Rule(
+            feature,
+            (Feature.INSTRUMENTS,),
+            "{feature} is not available with {other}. Use the usual clustered errors.",
+        )
+        for feature in (Feature.JACKKNIFE, Feature.WILD_BOOTSTRAP)
     ),
     Rule(
         Feature.INTERVALS,

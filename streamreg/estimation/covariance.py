@@ -14,9 +14,13 @@ from streamreg.errors import Caveat, StreamregError, suggestion
 from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.support import Support
 
-COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster")
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster", "CRV3")
 MAX_LAGS = 10_000
 MAX_WAYS = 3
+
+
+class UnorderedTimes(StreamregError):
+    """The rows are no single series, so no HAC errors of theirs are right, whenever found."""
 
 
 class CovarianceOptions(TypedDict, total=False):
@@ -71,11 +75,14 @@ class Method:
         features = {Feature.ROBUST: f"{Feature.ROBUST} ({self})"} if self.is_robust else {}
         if self.cov_type in ("HC2", "HC3"):
             features[Feature.LEVERAGE_ERRORS] = self.cov_type
+        if self.cov_type == "CRV3":
+            features[Feature.JACKKNIFE] = self.cov_type
         return features
 
     def __str__(self) -> str:
         if self.cluster:
-            return f"clustered by {' and '.join(self.cluster)}"
+            kind = "CRV3, " if self.cov_type == "CRV3" else ""
+            return f"{kind}clustered by {' and '.join(self.cluster)}"
         if not self.time:
             return self.cov_type
         name = "Driscoll–Kraay" if self.cov_type == "DK" else "HAC"
@@ -96,11 +103,16 @@ def choose_method(
     chosen = {name.casefold(): name for name in COV_TYPES}.get(wanted.casefold())
     if chosen is None:
         raise StreamregError(f"There is no cov_type {wanted!r}. {suggestion(wanted, COV_TYPES)}")
-    if (chosen == "cluster") != bool(clusters):
+    if (chosen in ("cluster", "CRV3")) != bool(clusters):
         raise StreamregError(
             f"cluster does not go with cov_type {chosen!r}. Give only one of them."
             if clusters
             else "Name the column of clusters with cluster."
+        )
+    if chosen == "CRV3" and len(clusters) > 1:
+        raise StreamregError(
+            "CRV3 leaves out one cluster at a time, so it takes one way of clustering. Name one, "
+            "or drop cov_type."
         )
     if len(clusters) > MAX_WAYS:
         raise StreamregError(
@@ -145,6 +157,8 @@ class Covariance:
     clusters: tuple[int, ...] = ()
     #: With several ways, the part of `core` that was subtracted for their intersections.
     subtracted: np.ndarray = field(default_factory=lambda: np.array(0.0))
+    #: The small-sample factor that `core` includes.
+    correction: float = 1.0
     #: The rows of high leverage, or the clusters in each way.
     support: tuple[Support, ...] = ()
     #: The variance of a direction of length 1 that is only rounding.

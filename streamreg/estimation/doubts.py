@@ -65,3 +65,9 @@ def caveats(names: Sequence[str], doubts: np.ndarray, units: str) -> list[str]:
 
 def caveat(doubt: Doubt, what: str, units: str) -> str:
     return Caveat(_WORDING[doubt].format(what=what, units=units))
+
+
+#: What helps where the usual clustered test is unreliable, though not where it is worse than that.
+FOR_FEW_CLUSTERS = (
+    "With few clusters, cov_type 'CRV3' and the wild bootstrap hold their level better."
+)

@@ -13,13 +13,13 @@ import scipy  # It imports `special`, which is slow, only once a p-value or inte
 
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.doubts import Doubt, caveat, caveats
+from streamreg.estimation.doubts import FOR_FEW_CLUSTERS, Doubt, caveat, caveats
 from streamreg.estimation.support import Reference
 
 #: A multiway variance supports no test if it is less than this share of what was subtracted.
 _LEAST_LEFT = 0.1
 #: A test is unreliable, or else corrected, if noise passes its level more often than the limit.
-_UNRELIABLE, _CORRECTED = (0.05, 0.10), (1e-10, 1e-4)
+UNRELIABLE, _CORRECTED = (0.05, 0.10), (1e-10, 1e-4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +48,24 @@ class TTests:
 
     def caveats(self, names: Sequence[str], covariance: Covariance) -> list[str]:
         doubts = np.where(np.isnan(self.values), Doubt.NONE, self.doubts)
-        return caveats(names, doubts, covariance.method.units)
+        method = covariance.method
+        # Instruments, which bring auxiliary regressions, rule out both remedies.
+        is_usual = method.cov_type == "cluster" and not (method.cluster[1:] or covariance.auxiliary)
+        remedies = [FOR_FEW_CLUSTERS] if is_usual and (doubts == Doubt.UNRELIABLE).any() else []
+        return caveats(names, doubts, method.units) + remedies
 
     @property
     def _tested_errors(self) -> np.ndarray:
         return np.where(self.doubts < Doubt.TOO_FEW, self.errors, np.nan)
 
 
-def critical_value(df: int | np.ndarray, alpha: float) -> np.ndarray:
+def require_level(alpha: float) -> None:
     if not 0 < alpha < 1:
         raise StreamregError(f"alpha must be between 0 and 1, such as 0.05 for 95%, not {alpha}.")
+
+
+def critical_value(df: int | np.ndarray, alpha: float) -> np.ndarray:
+    require_level(alpha)
     distinct, places = np.unique(df, return_inverse=True)
     return -scipy.special.stdtrit(distinct, alpha / 2)[places].reshape(np.shape(df))
 
@@ -163,6 +171,6 @@ def _judge(
     found = {Doubt.VANISHED: vanished, Doubt.CANCELLED: cancelled}
     if actual:
         found[Doubt.TOO_FEW] = np.isnan(actual.factor).any(axis=0)
-        for doubt, (level, limit) in (Doubt.CORRECTED, _CORRECTED), (Doubt.UNRELIABLE, _UNRELIABLE):
+        for doubt, (level, limit) in (Doubt.CORRECTED, _CORRECTED), (Doubt.UNRELIABLE, UNRELIABLE):
             found[doubt] = actual.false_alarms(restrictions, covariance.df, level) > limit
     return np.maximum(np.select(list(found.values()), list(found), Doubt.NONE), covariance.doubt)

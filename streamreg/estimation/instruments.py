@@ -42,7 +42,7 @@ class TwoStage(LeastSquares):
         return self.first_stages
 
     def notes(self, covariance: Covariance) -> list[str]:
-        tests, notes = self._first_stage_tests(covariance), super().notes(covariance)
+        tests, notes = self.first_stage_tests(covariance), super().notes(covariance)
         given = " given the other endogenous terms" if len(tests) > 1 else ""
         # Strength is judged by F itself, and its p-value would only mislead.
         notes += [
@@ -52,22 +52,39 @@ class TwoStage(LeastSquares):
         for name, f in tests.items():
             if f.doubt != Doubt.EXACT:  # Its instruments are as strong as can be.
                 notes += f.caveats(f"the strength of the instruments of {name!r}", covariance)
+        return notes + self.weakness(covariance)
+
+    def weakness(self, covariance: Covariance) -> list[str]:
+        """A caveat if the instruments may be weak."""
+        tests = self.first_stage_tests(covariance)
+        measure = "first-stage F" + " given the other endogenous terms" * (len(tests) > 1)
         weak = [name for name, f in tests.items() if f.fvalue < WEAK]
-        if weak:
-            notes.append(
-                Caveat(
-                    f"The instruments of {listed(weak)} may be weak, as the first-stage F{given} "
-                    f"does not reach {WEAK}. The coefficients may then be biased, and their "
-                    "tests are unreliable."
-                )
-            )
-        return notes
+        if not weak and (effective := self.effective_f(covariance)) < WEAK:
+            weak, measure = list(tests), f"effective F ({effective:.3g})"
+        message = (
+            f"The instruments of {listed(weak)} may be weak, as the {measure} does not reach "
+            f"{WEAK}. The coefficients may then be biased, and their tests are unreliable."
+        )
+        return [Caveat(message)] if weak else []
+
+    def effective_f(self, covariance: Covariance) -> float:
+        """That of Montiel Olea and Pflueger (2013), which is for one endogenous term.
+
+        It weighs the instruments as two stages do, and a robust F weighs them by their precision.
+        """
+        test, *others = self.first_stage_tests(covariance).values()
+        if others or np.isnan(test.fvalue):
+            return np.nan
+        directions, values = _instruments_in(self.first_stages[0])
+        basis, triangle = np.linalg.qr(directions)
+        explained = np.square(np.linalg.solve(triangle.T, values)).sum()
+        return float(explained / np.trace(covariance.auxiliary[0].between(basis)))
 
     def extras(self, covariance: Covariance) -> dict[str, Any]:
-        strength = {name: f.fvalue for name, f in self._first_stage_tests(covariance).items()}
+        strength = {name: f.fvalue for name, f in self.first_stage_tests(covariance).items()}
         return super().extras(covariance) | {"first_stage_f": strength}
 
-    def _first_stage_tests(self, covariance: Covariance) -> dict[str, FTest]:
+    def first_stage_tests(self, covariance: Covariance) -> dict[str, FTest]:
         """The conditional F of Sanderson and Windmeijer (2016), the usual one for a single term."""
         tests = {}
         for stage, errors in zip(self.first_stages, covariance.auxiliary, strict=True):

@@ -90,6 +90,23 @@ def parse_restrictions(text: str | Sequence[str], estimate: Estimate) -> Restric
     return Restrictions(names, forms[:, :-1], 0.0 - forms[:, -1])
 
 
+def matching(regex: str, estimate: Estimate) -> Restrictions:
+    """That each estimable coefficient is zero whose name has a match of a regular expression."""
+    try:
+        pattern, names = re.compile(regex), estimate.names
+    except (re.error, TypeError) as error:
+        raise StreamregError(
+            f"{regex!r} is not a regular expression: {error}. Write \\( and \\[ for the brackets "
+            "of a name."
+        ) from None
+    chosen = np.flatnonzero([bool(pattern.search(name)) for name in names] & estimate.estimable)
+    if not len(chosen):
+        raise StreamregError(
+            f"No estimable coefficient matches {regex!r}. The coefficients are {listed(names)}."
+        )
+    return Restrictions(names, 1.0 * (chosen[:, None] == range(len(names))), np.zeros(len(chosen)))
+
+
 class _Parser:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._text, self._names = text, names

@@ -10,7 +10,7 @@ from typing import Any
 from streamreg.api.options import open_runner
 from streamreg.api.statistics import Statistics
 from streamreg.errors import StreamregError
-from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.covariance import Covariance, Method, UnorderedTimes
 from streamreg.estimation.estimate import Estimate
 from streamreg.passes import Runner
 from streamreg.sources import FileSource
@@ -68,6 +68,8 @@ class SavedStatistics(Statistics):
             return covariance
         try:
             covariance = super().covariance(estimate, method)
+        except UnorderedTimes:
+            raise
         except StreamregError:
             if outdated := covariances.recall(path, total, estimate, method, rules=1):
                 return outdated

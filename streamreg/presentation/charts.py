@@ -38,6 +38,8 @@ class Axis(NamedTuple):
     names: Sequence[str] = ()
     #: Whether only whole numbers are marked.
     whole: bool = False
+    #: The distance between the places whose names are shown.
+    step: int = 1
 
     @classmethod
     def around(cls, label: str, values: np.ndarray) -> "Axis":
@@ -96,7 +98,7 @@ def shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _segment(x: Sequence[float], y: Sequence[float]) -> Marks:
+def segment(x: Sequence[float], y: Sequence[float]) -> Marks:
     return Marks("line", np.array(x), np.array(y), "muted")
 
 
@@ -130,7 +132,7 @@ def coefficient_chart(estimate: LeastSquares, tests: TTests, gram: Gram) -> Char
         ),
         y,
         [
-            _segment([0, 0], [y.low, y.high]),
+            segment([0, 0], [y.low, y.high]),
             Marks("line", bars, places.repeat(3)),
             Marks("dots", values[chosen], places),
         ],
@@ -174,7 +176,7 @@ def residual_chart(job: Examine, sums: Residuals) -> Chart:
         Axis.around(f"Fitted {shortened(job.estimate.response_name)}", x),
         Axis.around("Weighted residual" if is_weighted else "Residual", np.append(y, 0.0)),
     )
-    title, zero = "Residuals against fitted values", _segment([axes[0].low, axes[0].high], [0, 0])
+    title, zero = "Residuals against fitted values", segment([axes[0].low, axes[0].high], [0, 0])
     if sums.nobs <= _MOST_DOTS:
         i, j = counts.nonzero()
         caption = f"All {sums.nobs:,} rows. They should form an even band around 0."
@@ -219,7 +221,7 @@ def qq_chart(sums: Residuals) -> Chart:
         Axis.around("Normal quantile", normal),
         Axis.around("Residual, in standard deviations", np.append(observed, normal)),
         [
-            _segment(normal[[0, -1]].tolist(), normal[[0, -1]].tolist()),
+            segment(normal[[0, -1]].tolist(), normal[[0, -1]].tolist()),
             Marks("dots", normal, observed),
         ],
     )

@@ -58,7 +58,10 @@ def _draw(chart: Chart, ax: "Axes") -> None:
     ax.set_ylabel(chart.y.label, **_AS_TEXT)
     if chart.y.names:
         ax.set_yticks(range(len(chart.y.names)), chart.y.names, **_AS_TEXT)
-    if chart.x.whole:
+    if chart.x.names:
+        step = chart.x.step
+        ax.set_xticks(range(0, len(chart.x.names), step), chart.x.names[::step], **_AS_TEXT)
+    elif chart.x.whole:
         ax.locator_params("x", integer=True)
     ax.set(xlim=(chart.x.low, chart.x.high), ylim=(chart.y.low, chart.y.high))
     ax.spines[["top", "right"]].set_visible(False)

@@ -49,6 +49,7 @@ def report_page(
         f"<h1>{_text(formula or summary.title)}</h1>",
         _facts(headline, "facts"),
         _pair(charts["coefficients"], charts["variance"]),
+        *([_figure(charts["event"], 860, 320)] if "event" in charts else []),
         "<h2>Coefficients</h2>",
         _table(summary.table),
         _facts(rest, "measures"),

@@ -56,14 +56,14 @@ def to_svg(chart: Chart, width: int = 420, height: int = 300) -> str:
     )
 
 
-def _text(text: str, x: float, y: float, intercept: str) -> str:
-    return f'<text x="{x:g}" y="{y:g}" text-intercept="{intercept}">{escape(text)}</text>'
+def _text(text: str, x: float, y: float, anchor: str) -> str:
+    return f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
 def _ticks(axis: Axis) -> dict[float, str]:
     """Round places along an axis, with as many digits as tell them apart."""
     if axis.names:
-        return dict(enumerate(axis.names))
+        return dict(list(enumerate(axis.names))[:: axis.step])
     least = (axis.high - axis.low) / _MOST_TICKS
     unit = 10.0 ** floor(log10(least))
     step = max(next(unit * k for k in (1, 2, 5, 10) if unit * k >= least), axis.whole)

@@ -32,6 +32,7 @@ class _Facts:
     repaired: bool = False
     #: The `rest_share` and `count` of each `Support`. The subtracted part precedes their arrays.
     support: tuple[tuple[float, float], ...] = ()
+    correction: float = 1.0
 
 
 def recall(
@@ -62,7 +63,9 @@ def recall(
                 )
                 for rest in entry.support
             )
-            covariance = replace(covariance, subtracted=subtracted, support=support)
+            covariance = replace(
+                covariance, subtracted=subtracted, correction=entry.correction, support=support
+            )
         else:
             # The first stages of several endogenous terms were not conditional on one another.
             is_void = entry.repaired or (fit is not estimate and len(estimate.auxiliary) > 1)
@@ -78,7 +81,8 @@ def keep(path: Path, total: str, estimate: Estimate, covariance: Covariance) -> 
     pairs = (estimate, *estimate.auxiliary), (covariance, *covariance.auxiliary)
     for fit, entry in zip(*pairs, strict=True):
         rests = tuple((float(way.rest_share), float(way.count)) for way in entry.support)
-        facts.append(_Facts(int(entry.df), tuple(map(int, entry.clusters)), support=rests))
+        counts = int(entry.df), tuple(map(int, entry.clusters))
+        facts.append(_Facts(*counts, support=rests, correction=float(entry.correction)))
         arrays += [entry.core, _variances(fit, entry), entry.subtracted]
         for way in entry.support:
             arrays += [way.vectors, way.units, way.shares, way.absorbed]

@@ -16,6 +16,7 @@ COVARIANCES = [
     {"cov_type": "HAC", "time": "year", "unit": "firm", "maxlags": 3},
     {"cov_type": "DK", "time": "week", "maxlags": 1},
     {"cluster": "firm"},
+    {"cov_type": "CRV3", "cluster": "firm"},
     {"cluster": ["firm", "year"]},
     {"cluster": ["firm", "year", "firm^shop"]},
 ]

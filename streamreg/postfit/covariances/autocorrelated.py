@@ -18,7 +18,7 @@ from scipy import sparse
 
 from streamreg.design import arrays
 from streamreg.errors import StreamregError
-from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.covariance import Covariance, Method, UnorderedTimes
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
 from streamreg.kernels.windows import moving_sums
@@ -128,10 +128,9 @@ class WindowSums:
         nothing = np.zeros((self.method.lags, len(self.meat[0])))
         edge = Ends(nothing, nothing)
         total._join_ends(total._join_ends(edge, whole.ends), edge)
-        correction = estimate.nobs / estimate.df_resid / (self.method.lags + 1)
-        return Covariance(
-            self.method, correction * whitened(estimate, total.meat), estimate.df_resid
-        )
+        correction = estimate.nobs / estimate.df_resid
+        core = correction / (self.method.lags + 1) * whitened(estimate, total.meat)
+        return Covariance(self.method, core, estimate.df_resid, correction=correction)
 
     def support(self, estimate: Estimate, reread: Reread) -> list[Support]:
         stretches, count = self._in_order(), estimate.nobs
@@ -188,7 +187,7 @@ class WindowSums:
             if is_tie
             else f"goes backwards in {place}. For HAC on one series, sort each file by it."
         )
-        return StreamregError(f"{self.method.time!r} {fault} {_FOR_PANELS}")
+        return UnorderedTimes(f"{self.method.time!r} {fault} {_FOR_PANELS}")
 
 
 def _times(array: pa.Array) -> tuple[np.ndarray, Fraction]:

@@ -83,24 +83,20 @@ class ClusterSums:
 
     def covariance(self, estimate: Estimate) -> Covariance:
         counts = tuple(way.count for way in self.by_way)
-        if (fewest := min(counts)) < 2:
-            raise StreamregError(
-                f"{self.method.cluster[counts.index(fewest)]!r} has one value in the fit's rows, "
-                "and clustering needs at least two. Cluster by another column, or use HC1."
-            )
+        fewest = min(counts)
         rank = len(estimate.root) + estimate.effects.rank_beyond(self.nested(estimate))
         correction = (estimate.nobs - 1) / (estimate.nobs - rank) * fewest / (fewest - 1)
         added = [way.meat() for way in self.by_way]
         if len(added) == 1:
             core = correction * whitened(estimate, added[0])
-            return Covariance(self.method, core, fewest - 1, counts)
+            return Covariance(self.method, core, fewest - 1, counts, correction=correction)
         added += [self._by(*ways).meat() for ways in combinations(self.ways, 3)]
         shared = reduce(add_meat, (self._by(*ways).meat() for ways in combinations(self.ways, 2)))
         core, subtracted = (
             correction * whitened(estimate, meat)
             for meat in (reduce(add_meat, [*added, -shared]), shared)
         )
-        return Covariance(self.method, core, fewest - 1, counts, subtracted)
+        return Covariance(self.method, core, fewest - 1, counts, subtracted, correction)
 
     def support(self, estimate: Estimate, reread: Reread) -> list[Support]:
         placement, fewest = estimate.effects.placement, min(way.count for way in self.by_way)
@@ -121,7 +117,13 @@ class ClusterSums:
     @cached_property
     def by_way(self) -> list[Summed]:
         """The sums in each way's clusters, once all rows are added."""
-        return list(map(self._by, self.ways))
+        summed = list(map(self._by, self.ways))
+        if 1 in (counts := [way.count for way in summed]):
+            raise StreamregError(
+                f"{self.method.cluster[counts.index(1)]!r} has one value in the fit's rows, and "
+                "clustering needs at least two. Cluster by another column, or use HC1."
+            )
+        return summed
 
     def _by(self, *ways: tuple[str, ...]) -> Summed:
         return self.scores.by(sorted(map(self._columns.index, set(chain(*ways)))))

@@ -1,13 +1,17 @@
 """Find the rows of some chosen clusters, whose labels may come from several columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from fractions import Fraction
+from typing import Any, Self
 
 import numpy as np
 
+from streamreg.design.design import Design
 from streamreg.design.expression import column
+from streamreg.design.levels import label_values
 from streamreg.design.rows import Rows
+from streamreg.design.terms import Variable
 from streamreg.statistics.labels import Index, Labels
 
 
@@ -38,6 +42,14 @@ class Clusters:
     def count(self) -> int:
         return len((self.pairs or self.labels)[-1].known)
 
+    def name(self, cluster: int, design: Design) -> str:
+        """Its labels, as in "state = 6 and year = 2001"."""
+        places = [cluster]
+        for index, pairs in zip(self.labels[:0:-1], self.pairs[::-1], strict=True):
+            places[:1] = divmod(int(pairs.known[places[0]]), len(index.known))
+        labels = [index.known[at] for index, at in zip(self.labels, places, strict=True)]
+        return spelled(design, dict(zip(self.columns, labels, strict=True)))
+
     def find(self, rows: Rows) -> np.ndarray:
         found, *places = (
             index.find(rows.labels(column(name)))
@@ -50,8 +62,19 @@ class Clusters:
 
 
 def index_of(labels: Labels) -> tuple[Index, np.ndarray]:
-    """An index of the distinct labels, and each one's place in it."""
+    """An index of the distinct labels in ascending order, and each one's place in it."""
     keys, places = np.unique(labels.keys, return_inverse=True)
     if labels.vocabulary is None:
         return Index(keys.astype(np.int64)), places
-    return Index(np.array([labels.vocabulary[key] for key in keys], object)), places
+    known, ranks = np.unique(np.array(labels.vocabulary, object)[keys], return_inverse=True)
+    return Index(known), ranks[places]
+
+
+def spelled(design: Design, labels: Mapping[str, Any]) -> str:
+    """A label of each of some columns, for a message."""
+
+    def value(name: str, label: Any) -> Any:
+        whole = np.array([round(label) if isinstance(label, Fraction) else label])
+        return label_values(design, Variable(name, column(name)), whole, {})[0]
+
+    return " and ".join(f"{name} = {value(name, label)}" for name, label in labels.items())

@@ -68,7 +68,8 @@ class RowSums:
     def covariance(self, estimate: Estimate) -> Covariance:
         meat = estimate.effects.placement.products(self.moments.total())[0][0]
         correction = estimate.nobs / estimate.df_resid if self.method.cov_type == "HC1" else 1.0
-        return Covariance(self.method, correction * whitened(estimate, meat), estimate.df_resid)
+        core = correction * whitened(estimate, meat)
+        return Covariance(self.method, core, estimate.df_resid, correction=correction)
 
     def support(self, estimate: Estimate, reread: Reread) -> list[Support]:
         heavy = np.vstack([np.empty((0, len(estimate.root))), *self.heavy])

@@ -61,7 +61,9 @@ def period_correction(method: Method, periods: int, nobs: int, rank: int) -> flo
 
 def panel_covariance(estimate: Estimate, method: Method, meat: Meat, periods: int) -> Covariance:
     correction = period_correction(method, periods, estimate.nobs, estimate.rank)
-    return Covariance(method, correction * whitened(estimate, meat), periods - 1)
+    return Covariance(
+        method, correction * whitened(estimate, meat), periods - 1, correction=correction
+    )
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,10 @@ from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.passes import Runner
 from streamreg.passes.blas import single_threaded
+from streamreg.postfit.covariances.by_cluster import ByCluster
 from streamreg.postfit.covariances.clustered import ClusterSums
 from streamreg.postfit.covariances.heteroskedastic import RowSums
+from streamreg.postfit.covariances.jackknife import jackknife
 from streamreg.postfit.covariances.leverage import principal_rows
 from streamreg.postfit.covariances.scores import Scores, ScoreSums
 from streamreg.postfit.quadratic import QuadraticForm
@@ -27,6 +29,29 @@ _EmptySums = Callable[[Estimate, Method], ScoreSums]
 
 def robust_covariance(estimate: Estimate, method: Method, runner: Runner) -> Covariance:
     """The covariance of an estimate and of its auxiliary regressions."""
+    if method.cov_type == "CRV3":
+        return estimate.vetted(jackknife(estimate, method, by_cluster(estimate, method, runner)))
+    design, sums = _sum_scores(estimate, method, runner)
+    main, *auxiliary = (
+        e.vetted(total.covariance(e))
+        for e, total in zip((estimate, *estimate.auxiliary), sums, strict=True)
+    )
+    with single_threaded():  # Its matrices are many and small.
+        support = sums[0].support(estimate, partial(principal_rows, runner, design, estimate))
+    return replace(main, support=tuple(support), auxiliary=tuple(auxiliary))
+
+
+def by_cluster(estimate: Estimate, method: Method, runner: Runner) -> ByCluster:
+    """The sums of every cluster. A first pass finds the clusters, and which effects they hold."""
+    design, (sums,) = _sum_scores(estimate, method, runner)
+    assert isinstance(sums, ClusterSums)
+    return ByCluster.of(runner, design, estimate, sums)
+
+
+def _sum_scores(
+    estimate: Estimate, method: Method, runner: Runner
+) -> tuple[Design, list[ScoreSums]]:
+    """The design that reads the method's columns too, and the sums of each regression."""
     fitted, estimates = estimate.coding.design, (estimate, *estimate.auxiliary)
     design = fitted.also_reading(method.columns(fitted), runner.source)
     if method.time and design.kinds[method.time].sort == "text":
@@ -38,12 +63,7 @@ def robust_covariance(estimate: Estimate, method: Method, runner: Runner) -> Cov
             "this covariance given, which leaves them out."
         )
     require_same_rows(estimate, found.nobs, found.ssr)
-    main, *auxiliary = (
-        e.vetted(sums.covariance(e)) for e, sums in zip(estimates, found.sums, strict=True)
-    )
-    with single_threaded():  # Its matrices are many and small.
-        support = found.sums[0].support(estimate, partial(principal_rows, runner, design, estimate))
-    return replace(main, support=tuple(support), auxiliary=tuple(auxiliary))
+    return design, found.sums
 
 
 def _kind_of_sums(design: Design, method: Method, runner: Runner) -> _EmptySums:

@@ -7,7 +7,6 @@ and holds few rows if they come in order of unit or of time.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import reduce
 from typing import Any, Self
 
@@ -15,15 +14,13 @@ import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.expression import column
-from streamreg.design.levels import label_values
 from streamreg.design.rows import select_rows
-from streamreg.design.terms import Variable
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
 from streamreg.passes import Runner
-from streamreg.postfit.covariances.clusters import index_of
+from streamreg.postfit.covariances.clusters import index_of, spelled
 from streamreg.postfit.covariances.heavy_windows import HeavyRows, window_step, window_support
 from streamreg.postfit.covariances.periods import (
     in_time_order,
@@ -190,17 +187,11 @@ class UnitSums:
 
     def _repeated(self, position: int) -> StreamregError:
         census, (unit, period) = self.census, divmod(position, self._stride)
-        names, labels = (self.method.unit, self.method.time), (census.units, census.periods)
-        values = [
-            f"{name} = {_shown(census.design, str(name), index.known[at])}"
-            for name, index, at in zip(names, labels, (unit, period), strict=True)
-        ]
+        labels = {
+            str(self.method.unit): census.units.known[unit],
+            str(self.method.time): census.periods.known[period],
+        }
         return StreamregError(
-            f"Several rows have {' and '.join(values)}. HAC within units needs one row for each "
-            "unit and time. Name a finer unit or time, or cluster by the unit."
+            f"Several rows have {spelled(census.design, labels)}. HAC within units needs one row "
+            "for each unit and time. Name a finer unit or time, or cluster by the unit."
         )
-
-
-def _shown(design: Design, name: str, label: Any) -> str:
-    labels = np.array([round(label) if isinstance(label, Fraction) else label])
-    return str(label_values(design, Variable(name, column(name)), labels, {})[0])
