@@ -36,7 +36,7 @@ def request_for(
         types={name: kind.arrow_type for name, kind in kinds.items() if kind.sort in _TYPED},
         orders={name: kinds[name].levels for name in checked},
         # Short enough that a pass may build a few matrices of a batch.
-        batch_rows=min(max((1 << 20) // len(kinds), 1 << 14), 1 << 17),
+        batch_rows=_batch_rows(3 << 19, len(kinds), most=1 << 17),
         bounded=tuple(name for name in filtered if not kinds[name].is_ranked),
         may_match=partial(may_match, condition) if condition else None,
     )
@@ -44,5 +44,9 @@ def request_for(
 
 def in_long_batches(request: Request) -> Request:
     """Each batch costs about half a millisecond in Python, so fewer are faster if they fit."""
-    rows = min(max((5 << 19) // len(request.columns), 1 << 14), 1 << 19)
-    return replace(request, batch_rows=rows)
+    return replace(request, batch_rows=_batch_rows(7 << 19, len(request.columns), most=1 << 19))
+
+
+def _batch_rows(values: int, columns: int, most: int) -> int:
+    """A power of two. pyarrow decodes into a buffer of such a length, and copies to shorten it."""
+    return min(max(1 << (values // columns).bit_length() >> 1, 1 << 14), most)

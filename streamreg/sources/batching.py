@@ -24,12 +24,6 @@ def sliced(
         first_row += rows
 
 
-def even_length(rows: int, most: int) -> int:
-    """The length that cuts some rows into the fewest batches, with no short one at the end."""
-    length = -(-rows // -(-rows // most))
-    return min(-(-length // 64) * 64, most)  # Slices then start on whole words of their bitmaps.
-
-
 def joined(batches: Iterable[Batch], request: Request) -> Iterator[Batch]:
     """Join short batches whose types agree, since every batch has a fixed cost downstream."""
     waiting: list[Batch] = []
@@ -64,5 +58,9 @@ def _concatenated(batches: list[Batch]) -> list[Batch]:
 
 
 def fragment_size(total: int, least: int, most: int) -> int:
-    """Enough fragments to keep a machine's cores even, each well worth the cost of a task."""
-    return min(max(total // 16, least), most)
+    """Enough fragments to keep a machine's cores even, each well worth the cost of a task.
+
+    That cost is mostly Python's, which no other core can share. So little data gets fewer tasks.
+    """
+    count = 16 if total >= 48 * least else 8
+    return min(max(total // count, least), most)

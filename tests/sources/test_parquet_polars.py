@@ -101,6 +101,7 @@ def test_polars_holds_no_more_than_its_share(tmp_path, table, decoded, monkeypat
 
 
 def test_pyarrow_decodes_when_memory_is_short(tmp_path, table, decoded, monkeypatch):
+    monkeypatch.setattr(parquet_polars, "_MODEST_BYTES", ROWS)
     monkeypatch.setattr(parquet_polars, "available_memory", lambda: 16 * ROWS)
     assert values(write(tmp_path / "a", table), "price") == table["price"].to_pylist()
     assert decoded == [None]

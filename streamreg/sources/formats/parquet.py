@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from streamreg.errors import StreamregError
 from streamreg.sources.base import Batch, Bounds, Request
-from streamreg.sources.batching import even_length, sliced
+from streamreg.sources.batching import sliced
 from streamreg.sources.categories import Categories, declaring, require_order
 from streamreg.sources.columns import without_index
 from streamreg.sources.formats.parquet_bounds import is_trusted, stored_bounds
@@ -25,7 +25,7 @@ from streamreg.sources.formats.parquet_layout import (
     layout_of,
     signature_of,
 )
-from streamreg.sources.formats.parquet_polars import slow_columns, with_polars
+from streamreg.sources.formats.parquet_polars import may_be_slow, slow_columns, with_polars
 from streamreg.sources.names import unread_format
 from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
 
@@ -37,8 +37,6 @@ _LOCAL_BUFFER, _REMOTE_BUFFER = 1 << 14, 1 << 21
 _PREFETCH_BYTES = 1 << 27
 #: Polars decodes as many row groups at a time as make this.
 _DECODED_BYTES = 1 << 25
-#: A small file of fewer values than this is decoded in one call.
-_FEW_VALUES = 1 << 17
 _DOMINANT_PARTS = 10
 
 #: The footers of the last files read in parts, which their other parts need not parse again.
@@ -60,7 +58,8 @@ class ParquetReader:
             footer = reader.metadata
             for name, found in _categories(reader, handle, file, layout.ordered).items():
                 require_order(name, found, request.orders[name], file.path)
-            if parts == 1 and not layout.bounded and _is_small(file, footer, layout):
+            small = file.size <= _WHOLE_BYTES and not may_be_slow(layout, footer.num_rows)
+            if small and parts == 1 and not layout.bounded:
                 table = reader.read_all(layout.leaves, use_threads=False)
                 yield from sliced(layout.named(table.to_batches()), file.path, 0, request)
             else:
@@ -98,11 +97,10 @@ class ParquetReader:
                 fitting = (groups[at] for at in run if sizes[at] <= _PREFETCH_BYTES)
                 handle.prefetch([extent for group in fitting for extent in _extents(group, layout)])
             rows = range(starts[run[0]], starts[run[-1] + 1])
-            length = even_length(len(rows), request.batch_rows)
-            read = partial(reader.iter_batches, length, run, use_threads=dominant)
+            read = partial(reader.iter_batches, request.batch_rows, run, use_threads=dominant)
             if slow:
-                source = file.path if file.size > _WHOLE_BYTES else handle.read_at(file.size, 0)
-                batches = with_polars(source, rows, layout, slow, read, length)
+                source = handle.read_at(file.size, 0) if is_url(file.path) else file.path
+                batches = with_polars(source, rows, layout, slow, read, request.batch_rows)
             else:
                 batches = read(layout.leaves)
             yield from sliced(layout.named(batches), file.path, rows.start, request)
@@ -149,13 +147,10 @@ class ParquetReader:
         if not (layout and layout.signature == signature_of(footer, file)):
             layout = self._layout = layout_of(reader, file, self._request)
         dictionaries = [leaf for leaf in layout.dictionaries if not _has_deltas(footer, leaf)]
-        if dictionaries != assumed:
-            reader = _reader(handle, file, footer, dictionaries)
+        is_fine_grained = not is_url(file.path) and _has_small_groups(footer, file)
+        if dictionaries != assumed or is_fine_grained:
+            reader = _reader(handle, file, footer, dictionaries, buffered=not is_fine_grained)
         return reader, layout
-
-
-def _is_small(file: DataFile, footer: pq.FileMetaData, layout: Layout) -> bool:
-    return file.size <= _WHOLE_BYTES and footer.num_rows * len(layout.leaves) <= _FEW_VALUES
 
 
 def _chunks(footer: pq.FileMetaData, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
@@ -170,6 +165,14 @@ def _is_empty(footer: pq.FileMetaData, leaf: int) -> bool:
     )
 
 
+def _has_small_groups(footer: pq.FileMetaData, file: DataFile) -> bool:
+    """Their column chunks are best read whole, with no buffer to allocate and copy from."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return _WHOLE_BYTES < file.size <= _WHOLE_BYTES * footer.num_row_groups and all(
+        group.total_byte_size <= 4 * _WHOLE_BYTES for group in groups
+    )
+
+
 def _has_deltas(footer: pq.FileMetaData, leaf: int) -> bool:
     """Arrow cannot read text in Parquet's delta encodings as a dictionary."""
     return any("DELTA" in name for chunk in _chunks(footer, leaf) for name in chunk.encodings)
@@ -180,6 +183,7 @@ def _reader(
     file: DataFile,
     footer: pq.FileMetaData | None = None,
     dictionaries: Sequence[int] = (),
+    buffered: bool = True,
 ) -> Any:
     # ParquetFile wraps this class, at a cost in Python that would dominate on small files.
     reader = pq.ParquetReader()
@@ -188,7 +192,7 @@ def _reader(
         handle,
         metadata=footer,
         read_dictionary=dictionaries,
-        buffer_size=buffer if file.size > _WHOLE_BYTES else 0,
+        buffer_size=buffer if buffered and file.size > _WHOLE_BYTES else 0,
         pre_buffer=False,
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",  # nanoseconds wrap outside 1677 to 2262
@@ -244,12 +248,13 @@ def _opened(file: DataFile, storage: Storage) -> Iterator[Any]:
     """Open a file, and turn whatever goes wrong in reading it into a refusal that names it."""
     with unchanged(file, storage):
         try:
-            with (
-                storage.open(file)
-                if file.size > _WHOLE_BYTES
-                else nullcontext(pa.BufferReader(storage.read(file.path, 0, file.size)))
-            ) as handle:
-                yield handle
+            if file.size <= _WHOLE_BYTES and is_url(file.path):
+                yield pa.BufferReader(storage.read(file.path, 0, file.size))
+            else:
+                with storage.open(file) as handle:
+                    # Arrow's pool reuses memory, where fresh bytes would fault on every page.
+                    is_small = file.size <= _WHOLE_BYTES
+                    yield pa.BufferReader(handle.read_buffer(file.size)) if is_small else handle
         except MemoryError:
             raise
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

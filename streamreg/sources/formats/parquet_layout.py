@@ -49,6 +49,10 @@ class Layout:
     def leaves(self) -> list[int]:
         return leaves_of(self.columns)
 
+    @cached_property
+    def decimals(self) -> int:
+        return sum(pa.types.is_decimal(column.field.type) for column in self.columns)
+
     def named(self, batches: Iterable[pa.RecordBatch]) -> Iterable[pa.RecordBatch]:
         return (
             (batch.rename_columns(self.renamed) for batch in batches) if self.renamed else batches

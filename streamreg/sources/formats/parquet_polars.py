@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,16 @@ from streamreg.sources.formats.parquet_layout import Column, Layout, leaves_of
 
 #: Polars decodes whole row groups, so it gets no more columns than fit in this.
 _MOST_BYTES = 1 << 27
+#: No more than a batch takes, which is allowed for when tasks are started.
+_MODEST_BYTES = 1 << 24
 #: What Polars saves on each value, in nanoseconds.
 _DECIMAL_SAVING, _NULLS_SAVING = 35, 2
 #: What it must save on a file to be worth a call, and on each byte of the footer that it parses.
 _LEAST_SAVING, _FOOTER_COST = 4_000_000, 10
 #: In shorter row groups, the time goes to each column chunk and not to its values.
 _LEAST_ROWS = 2048
-_NULL_SHARES = 0.03, 0.97
-_PLAIN_TYPES = pa.float32(), pa.float64(), pa.int32(), pa.int64()
+_NULL_SHARES = 0.08, 0.92
+_PLAIN_TYPES = pa.float32(), pa.float64(), pa.int8(), pa.int16(), pa.int32(), pa.int64()
 
 #: A page header in Thrift's compact protocol, in which the type and two sizes are followed by
 #: the header of a data or dictionary page. A checksum would come between them.
@@ -40,12 +43,18 @@ _IMPORTING_PROCESS = os.getpid()
 _PF_FORKNOEXEC = 0x40
 
 
+def may_be_slow(layout: Layout, rows: int) -> bool:
+    """Whether a file has enough values for `slow_columns` to be worth asking."""
+    saving = _DECIMAL_SAVING * layout.decimals + _NULLS_SAVING * len(layout.columns)
+    return rows * saving >= _LEAST_SAVING
+
+
 def slow_columns(
     reader: Any, handle: Any, layout: Layout, groups: Sequence[pq.RowGroupMetaData]
 ) -> list[Column]:
     """The columns of some row groups that Polars should decode."""
     columns, lengths = layout.columns, [group.num_rows for group in groups]
-    if not groups or sum(lengths) < _LEAST_ROWS * len(groups):
+    if not may_be_slow(layout, sum(lengths)) or sum(lengths) < _LEAST_ROWS * len(groups):
         return []
     needed = (_LEAST_SAVING + _FOOTER_COST * reader.metadata.serialized_size) / sum(lengths)
     savings = {at: _saving(column, groups[0]) for at, column in enumerate(columns)}
@@ -113,13 +122,13 @@ def with_polars(
 
 
 def _decode(source: str | bytes, columns: Sequence[Column], rows: range) -> pa.Table | None:
-    if _is_forked():
+    if _is_forked(os.getpid()):
         return None
     import polars as pl
 
     # Every task may be doing the same, and holds the pages beside their values.
     size = len(rows) * sum(column.field.type.byte_width for column in columns)
-    if 2 * size * pl.thread_pool_size() > available_memory():
+    if size > _MODEST_BYTES and 2 * size * pl.thread_pool_size() > available_memory():
         return None
     try:
         frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
@@ -132,9 +141,10 @@ def _decode(source: str | bytes, columns: Sequence[Column], rows: range) -> pa.T
     return table if is_whole and [(f.name, f.type) for f in table.schema] == expected else None
 
 
-def _is_forked() -> bool:
+@cache
+def _is_forked(process: int) -> bool:
     """A fork has none of its parent's threads, and Polars would wait for them for ever."""
     with suppress(OSError):  # Linux also knows of a fork before this module was imported.
         flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
         return bool(int(flags) & _PF_FORKNOEXEC)
-    return os.getpid() != _IMPORTING_PROCESS
+    return process != _IMPORTING_PROCESS
