@@ -65,9 +65,9 @@ def test_only_used_columns_are_converted():
 
 
 def test_a_large_table_is_cut_into_fragments_that_pickle_alone():
-    fragments = list(open_source({"x": np.arange(2e6)}).fragments(Request(("x",))))
+    fragments = list(open_source({"x": np.arange(4e6)}).fragments(Request(("x",))))
     assert len(fragments) == 16
-    assert len(pickle.dumps(fragments[3])) < 1.1e6
+    assert len(pickle.dumps(fragments[3])) < 1.1 * 8 * 4e6 / 16
 
 
 def test_a_producer_may_refill_its_arrays():
