@@ -14,7 +14,13 @@ from streamreg.design.coding import Coding
 from streamreg.design.placement import Placement
 from streamreg.design.rows import Rows
 from streamreg.kernels.columns import Columns
-from streamreg.kernels.matrix import NO_CELLS, add_slot_products, add_slots, scatter_slots
+from streamreg.kernels.matrix import (
+    NO_CELLS,
+    NO_VALUES,
+    add_slot_products,
+    add_slots,
+    scatter_slots,
+)
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.measure import Sample
 from streamreg.statistics.moments import Key
@@ -85,15 +91,18 @@ class Matrix:
                 add_slots(columns, origin, slots.numerics, coefficients, cells, result)
         return result
 
-    def add_rows(self, sums: np.ndarray, ids: np.ndarray, factors: np.ndarray) -> None:
-        """``np.add.at(sums, ids, (matrix * factors[:, None])[kept rows])``"""
+    def add_rows(
+        self, sums: np.ndarray, ids: np.ndarray, factors: np.ndarray, last: np.ndarray
+    ) -> None:
+        """``np.add.at(sums, ids, np.c_[matrix * factors[:, None], last][kept rows])``"""
         kept = self.sample.rows
         for key, slots in self.placement.slots.items():
             cells = kept.take(self.cells(key)) if key else NO_CELLS
             used = np.union1d(0, slots.numerics)
             columns = Columns([*(self.sample.numbers[number - 1] for number in used[1:]), factors])
             origin, numerics = self.placement.origin[used], used.searchsorted(slots.numerics)
-            scatter_slots(columns, origin, kept, numerics, slots.grid, cells, ids, sums)
+            extra = NO_VALUES if key else kept.take(last)
+            scatter_slots(columns, origin, kept, numerics, slots.grid, cells, ids, sums, extra)
 
     def add_crossed(self, extras: np.ndarray, crossed: np.ndarray) -> None:
         """``crossed[:-1] += matrix[kept rows].T @ extras.T``, for four extra columns.

@@ -9,12 +9,12 @@ import numpy as np
 from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D
 from streamreg.kernels.columns import EVERY_ROW, TILE, Columns, Selection, load_shifted
 from streamreg.kernels.compiled import kernel
-from streamreg.kernels.extended import add, multiply
-from streamreg.kernels.machine import dot, pointer, row_of, stack, start_of
+from streamreg.kernels.extended import add
+from streamreg.kernels.machine import dot, fma, pointer, row_of, stack, start_of
 from streamreg.kernels.scatter import PLACES, add_columns, locate
 from streamreg.kernels.tiles import HIGH, complete, load_tile, weigh, workspace
 
-NO_CELLS = np.empty(0, np.int32)
+NO_CELLS, NO_VALUES = np.empty(0, np.int32), np.empty(0)
 #: Rows of one column that are read together: enough for the processor to fetch ahead unasked.
 _STRETCH = 16 * TILE
 
@@ -67,14 +67,15 @@ def scatter_slots(
     cells: np.ndarray,
     ids: np.ndarray,
     sums: np.ndarray,
+    last: np.ndarray = NO_VALUES,
 ) -> None:
     """``np.add.at(sums, (ids[:, None], grid[cells]), (w * z[numerics])[:, rows].T)``
 
-    The last of `columns` is w.
+    The last of `columns` is w. Any values in `last`, one for each id, go to ``sums[ids, -1]``.
     """
     scratch = *workspace(1, len(origin), TILE), np.empty(len(numerics), np.int64)
     _scatter_slots(
-        columns.table, origin, rows.positions, numerics, grid, cells, ids, *scratch, sums
+        columns.table, origin, rows.positions, numerics, grid, cells, ids, last, *scratch, sums
     )
 
 
@@ -87,6 +88,7 @@ def _scatter_slots(
     grid: Ints2D,
     cells: Ids,
     ids: Ids,
+    last: Floats,
     space: Floats3D,
     tile: Ints2D,
     addresses: Ints,
@@ -114,6 +116,9 @@ def _scatter_slots(
                 locate(corner, sums.strides[0], ids, start, places)
                 add_columns(addresses[first : slot + 1], length, places, slot + 1 - first, sums)
                 first = slot + 1
+        for row in range(count if len(last) else 0):  # Its sums are still in cache.
+            at = np.uint64(start + row)
+            sums[np.uint32(ids[at]), np.uint64(sums.shape[1] - 1)] += last[at]
 
 
 def add_slot_products(
@@ -167,16 +172,20 @@ def sparse_products(
     bounds: np.ndarray, columns: np.ndarray, values: np.ndarray, size: int
 ) -> np.ndarray:
     """``a.T @ a`` for ``a = csr_array((values, columns, bounds))``, in double-double."""
-    meat = np.zeros((2, size, size))
-    _add_sparse_products(bounds, columns, values, meat)
-    return meat
+    half = np.zeros((2, size, size))
+    indices = np.ascontiguousarray(bounds, np.int64), np.ascontiguousarray(columns, np.int32)
+    _add_sparse_products(*indices, values, half)
+    return np.stack(add((half[0], half[1]), (half[0].T, half[1].T)))
 
 
 @kernel
-def _add_sparse_products(bounds: Ints, columns: Ints, values: Floats, meat: Floats3D) -> None:
+def _add_sparse_products(bounds: Ints, columns: Ids, values: Floats, half: Floats3D) -> None:
+    """Add each pair of a row's entries once, which with its transpose makes the whole."""
     for row in range(len(bounds) - 1):
         for a in range(bounds[row], bounds[row + 1]):
-            for b in range(bounds[row], bounds[row + 1]):
-                i, j = columns[a], columns[b]
-                product = multiply((values[a], 0.0), (values[b], 0.0))
-                meat[0, i, j], meat[1, i, j] = add((meat[0, i, j], meat[1, i, j]), product)
+            i, left = np.uint32(columns[np.uint64(a)]), values[np.uint64(a)]
+            for b in range(bounds[row], a + 1):
+                j, right = np.uint32(columns[np.uint64(b)]), values[np.uint64(b)]
+                right = right if b < a else 0.5 * right
+                product = left * right, fma(left, right, -(left * right))
+                half[0, i, j], half[1, i, j] = add((half[0, i, j], half[1, i, j]), product)

@@ -30,21 +30,19 @@ class QuadraticForm:
     root: np.ndarray
 
     def __call__(self, matrix: Matrix) -> np.ndarray:
-        placement, length = matrix.placement, matrix.length
-        shared, u, v, square = self._rotated(placement)
-        numerics, places = shared.tolist(), []
-        for key, slots in placement.slots.items():
-            if key:
-                cells, grid = matrix.cells(key), slots.grid
-                places += [(slot % len(square)).astype(np.int32).take(cells) for slot in grid.T]
-                numerics += slots.numerics.tolist()
-        stacked, wanted = (
-            np.array(places, np.int32).reshape(-1, length),
-            np.array(numerics, np.int64),
+        return _evaluate(matrix, self._rotated(matrix.placement), linear=0)[0]
+
+    def beside(self, vector: np.ndarray, matrix: Matrix) -> np.ndarray:
+        """``matrix @ vector`` and the form, as two rows, from one sweep over the matrix."""
+        shared, u, v, square = self._rotated(matrix.placement)
+        slots = matrix.placement.slots[()]
+        # The columns that U does not meet come first, where its zeros cost nothing.
+        order = np.argsort(self.root[:, slots.columns].any(axis=0), kind="stable")
+        u = np.vstack(
+            [vector[slots.columns[order]], np.pad(u, [(0, 0), (len(order) - len(shared), 0)])]
         )
-        return quadratic_forms(
-            matrix.sample.columns, placement.origin, wanted, stacked, u, v, square
-        )
+        v = np.vstack([np.append(vector, 0.0), v])
+        return _evaluate(matrix, _Rotated(slots.numerics[order], u, v, square), linear=1)
 
     @cached_property
     def _rotations(self) -> dict[bytes, _Rotated]:
@@ -61,3 +59,16 @@ class QuadraticForm:
                 slots.numerics[used], triangle[:count], rest[:count], rest[count:].T @ rest[count:]
             )
         return self._rotations[key]
+
+
+def _evaluate(matrix: Matrix, form: _Rotated, linear: int) -> np.ndarray:
+    placement, (shared, u, v, square) = matrix.placement, form
+    numerics, places = shared.tolist(), []
+    for key, slots in placement.slots.items():
+        if key:
+            cells, grid = matrix.cells(key), slots.grid
+            places += [(slot % len(square)).astype(np.int32).take(cells) for slot in grid.T]
+            numerics += slots.numerics.tolist()
+    stacked = np.array(places, np.int32).reshape(-1, matrix.length)
+    columns, wanted = matrix.sample.columns, np.array(numerics, np.int64)
+    return quadratic_forms(columns, placement.origin, wanted, stacked, u, v, square, linear)

@@ -54,6 +54,12 @@ def unite(parts: Sequence[Labels]) -> Labels:
     return Labels(np.concatenate([codes.encode(part) for part in parts]), codes.vocabulary)
 
 
+def distinct(labels: Sequence[Labels]) -> tuple[np.ndarray, list[Labels]]:
+    """The number of each combination of some labels, and the labels of each number."""
+    ids, cells = group([keys for keys, _ in labels])
+    return ids, [Labels(keys, x.vocabulary) for keys, x in zip(cells, labels, strict=True)]
+
+
 class Codes:
     """Numbers labels from 0 as they appear."""
 
@@ -114,9 +120,9 @@ class Index:
             return self._codes.find(labels)
         if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + 4096:
             return take_codes(labels.keys, int(known[0]), self._slots)
-        ids, (distinct,) = group([labels.keys])
-        found = np.searchsorted(known, distinct).clip(max=len(known) - 1).astype(np.int32)
-        return take_codes(ids, 0, np.where(known[found] == distinct, found, -1))
+        ids, (seen,) = group([labels.keys])
+        found = np.searchsorted(known, seen).clip(max=len(known) - 1).astype(np.int32)
+        return take_codes(ids, 0, np.where(known[found] == seen, found, -1))
 
     @cached_property
     def _codes(self) -> Codes:

@@ -42,6 +42,10 @@ class Merger(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._parts)
 
+    @property
+    def parts(self) -> Sequence[T]:
+        return self._parts
+
     def add(self, part: T) -> None:
         self._parts.append(part)
         self._bytes += part.nbytes

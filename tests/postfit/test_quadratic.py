@@ -21,6 +21,12 @@ def test_equals_the_dense_product(formula, rank):
     root = np.random.default_rng(0).normal(size=(rank, matrix.placement.size))
     expected = ((root @ matrix.dense()) ** 2).sum(axis=0)
     assert_allclose(rows.kept.take(QuadraticForm(root)(matrix)), rows.kept.take(expected), 1e-10)
+    root[:, 1::3] = 0
+    vector = np.random.default_rng(1).normal(size=matrix.placement.size)
+    products, forms = map(rows.kept.take, QuadraticForm(root).beside(vector, matrix))
+    dense = matrix.dense()[:, rows.kept.take(np.arange(matrix.length))]
+    assert_allclose(products, vector @ dense, atol=1e-10)
+    assert_allclose(forms, ((root @ dense) ** 2).sum(axis=0), 1e-10, 1e-12)
 
 
 def test_bins_agree_with_their_edges():

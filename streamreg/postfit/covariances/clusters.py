@@ -12,6 +12,7 @@ from streamreg.design.expression import column
 from streamreg.design.levels import label_values
 from streamreg.design.rows import Rows
 from streamreg.design.terms import Variable
+from streamreg.estimation.support import HIGH_LEVERAGE
 from streamreg.statistics.labels import Index, Labels
 
 
@@ -24,6 +25,7 @@ class Clusters:
     labels: Sequence[Index]
     #: For each column after the first, the pairs of a place among the columns before and a label.
     pairs: Sequence[Index]
+    least = HIGH_LEVERAGE
 
     @classmethod
     def of(cls, columns: Sequence[str], labels: Sequence[Labels], chosen: np.ndarray) -> Self:

@@ -121,6 +121,8 @@ class _Steps:
     #: The set of each period, or -1.
     sets: np.ndarray
     count: int
+    #: A window adds up the leverage of several.
+    least = 0.0
 
     def find(self, rows: Rows) -> np.ndarray:
         return self.sets[self.periods.find(time_labels(rows, self.time))]

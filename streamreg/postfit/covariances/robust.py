@@ -126,10 +126,12 @@ class _SumScores:
             matrix = matrix_of(main, rows)
             with np.errstate(all="ignore"):  # Rows that are left out hold anything.
                 for estimate, total in zip(self.estimates, sums, strict=True):
-                    residuals = matrix @ estimate.residual
+                    if estimate is main:
+                        residuals, forms = self._hat.beside(estimate.residual, matrix)
+                    else:
+                        residuals, forms = matrix @ estimate.residual, np.zeros(matrix.length)
                     factors = residuals if rows.weights is None else residuals * rows.weights
-                    hat = self._hat if estimate is main else None
-                    total.add(scores := Scores(estimate, hat, rows, matrix, factors))
+                    total.add(scores := Scores(estimate, forms, rows, matrix, factors))
                     if estimate is main:
                         squares.append(rows.kept.take(scores.totals * residuals).sum())
             nobs += rows.count

@@ -17,7 +17,6 @@ from streamreg.kernels.columns import Selection
 from streamreg.kernels.elimination import congruence
 from streamreg.kernels.extended import add
 from streamreg.kernels.matrix import sparse_products
-from streamreg.postfit.quadratic import QuadraticForm
 from streamreg.statistics.measure import Sample, measure
 
 #: The cross products of scores, as (2, columns, columns) double-doubles. Their rounding would be
@@ -30,8 +29,8 @@ class Scores:
     """The scores of a batch are ``matrix * factors[:, None]``, each `rows.frequency` times."""
 
     estimate: Estimate
-    #: What gives the leverage of rows. An auxiliary regression needs none.
-    hat: QuadraticForm | None
+    #: The leverage of each row at a weight of 1. An auxiliary regression needs none, and has zeros.
+    forms: np.ndarray
     rows: Rows
     matrix: Matrix
     factors: np.ndarray
@@ -39,8 +38,7 @@ class Scores:
     @cached_property
     def leverage(self) -> np.ndarray:
         """That of each row, or of one of its repeats."""
-        leverage = self.hat(self.matrix) if self.hat else np.zeros(self.matrix.length)
-        return leverage if self.rows.weights is None else leverage * self.rows.weights
+        return self.forms if self.rows.weights is None else self.forms * self.rows.weights
 
     @property
     def total_leverage(self) -> np.ndarray:
@@ -66,12 +64,16 @@ class Grouping(Protocol):
     @property
     def count(self) -> int: ...
 
+    @property
+    def least(self) -> float:
+        """A set is of no use unless it has more leverage than this in some direction."""
+
     def find(self, rows: Rows) -> np.ndarray:
         """The set of each row, or -1."""
 
 
 #: A pass that gives, for each set in each grouping, rows with the same cross products as its own
-#: have in the orthonormal basis. They are orthogonal.
+#: have in the orthonormal basis. They are orthogonal. A set of no use may get none.
 Reread = Callable[[Sequence[Grouping]], list[list[np.ndarray]]]
 
 
@@ -128,8 +130,7 @@ def meat_of(scores: Any) -> Meat:
     if not count:
         return np.zeros((2, size, size))
     if not isinstance(scores, np.ndarray):
-        bounds, columns = scores.indptr.astype(np.int64), scores.indices.astype(np.int64)
-        return sparse_products(bounds, columns, scores.data, size)
+        return sparse_products(scores.indptr, scores.indices, scores.data, size)
     placement = Placement.dense(size)
     # Row-major scores are read in place, as columns that start one value apart.
     if scores.flags.c_contiguous and scores.size < 2**31:

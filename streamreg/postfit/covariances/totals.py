@@ -1,17 +1,23 @@
 """Scores summed by the labels of some columns, so that memory follows those and not the rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from streamreg.design.placement import Placement
-from streamreg.kernels.grouping import group
 from streamreg.kernels.merging import add_rows
+from streamreg.kernels.sparse import SparseRows
 from streamreg.postfit.covariances.scores import Meat, Scores, meat_of
-from streamreg.statistics.labels import Labels
+from streamreg.statistics.labels import Labels, distinct
+from streamreg.statistics.merger import Merger
+from streamreg.statistics.sparse_sums import SparseSums
 from streamreg.statistics.totals import Totals
+
+#: With this many columns for each slot, the sums of an intersection take less room as a list.
+_SPARSE_INTERSECTIONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,53 +41,80 @@ class Summed:
         return meat_of(self.sums)[:, :-1, :-1].copy()
 
 
-@dataclass(frozen=True)
-class ScoreTotals:
-    #: The scores and then the leverage. A sparse design has the column as a last key.
-    totals: Totals
-    size: int
-    is_sparse: bool
+class ScoreTotals(ABC):
+    """The scores and then the leverage, summed for each combination of labels."""
 
-    @classmethod
-    def empty(cls, placement: Placement, keys: int) -> Self:
-        totals = Totals(keys + 1, 1) if placement.is_sparse else Totals(keys, placement.size + 1)
-        return cls(totals, placement.size, placement.is_sparse)
+    @staticmethod
+    def empty(placement: Placement, keys: int) -> "ScoreTotals":
+        # An intersection of clusters may have only a row or two, and so few of the columns.
+        slots = sum(len(slots.numerics) for slots in placement.slots.values())
+        if placement.is_sparse or (keys > 1 and placement.size > _SPARSE_INTERSECTIONS * slots):
+            return _SparseTotals(placement.size + 1)
+        return _DenseTotals(Totals(keys, placement.size + 1))
 
-    def add(self, labels: Sequence[Labels], scores: Scores) -> None:
-        matrix, kept, totals, size = scores.matrix, scores.rows.kept, self.totals, self.size
-        if self.is_sparse:
-            values, columns = matrix.entries()
-            slots = zip(
-                [*(values * scores.totals), scores.total_leverage],
-                [*columns, np.full(matrix.length, size)],
-                strict=True,
-            )
-            for entries, places in slots:
-                ids = totals.place([*labels, Labels(places)], kept)
-                totals.add(ids, kept.take(entries)[:, None])
-        else:
-            ids = totals.place(labels, kept)
-            matrix.add_rows(totals.sums, ids, scores.totals)
-            places = ids * np.intp(size + 1) + size
-            np.add.at(totals.sums.reshape(-1), places, kept.take(scores.total_leverage))
+    @staticmethod
+    def merged(parts: Sequence["ScoreTotals"]) -> "ScoreTotals":
+        return parts[0]._joined(parts)
 
-    @classmethod
-    def merged(cls, parts: Sequence[Self]) -> Self:
-        return cls(Totals.merged([p.totals for p in parts]), parts[0].size, parts[0].is_sparse)
+    @abstractmethod
+    def add(self, labels: Sequence[Labels], scores: Scores) -> None: ...
 
+    @abstractmethod
     def by(self, keys: Sequence[int]) -> Summed:
         """The sums by some of the keys, given in ascending order."""
-        cells, sums, width = self.totals.cells, self.totals.sums, self.size + 1
+
+    @abstractmethod
+    def _joined(self, parts: Sequence[Any]) -> "ScoreTotals":
+        """The sum of some totals of this kind, which are left as they are."""
+
+
+@dataclass(frozen=True)
+class _DenseTotals(ScoreTotals):
+    totals: Totals
+
+    def add(self, labels: Sequence[Labels], scores: Scores) -> None:
+        ids = self.totals.place(labels, scores.rows.kept)
+        scores.matrix.add_rows(self.totals.sums, ids, scores.totals, scores.total_leverage)
+
+    def by(self, keys: Sequence[int]) -> Summed:
+        cells, sums = self.totals.cells, self.totals.sums
         if len(keys) == len(cells):
             return Summed(cells, sums)
-        groups = group([cells[key].keys for key in keys])
-        labels = [Labels(k, cells[at].vocabulary) for at, k in zip(keys, groups.cells, strict=True)]
-        if self.is_sparse:
-            from scipy.sparse import csr_array
-
-            places = groups.ids, cells[-1].keys % (width + 1)  # References go to a spare.
-            table = csr_array((sums[:, 0], places), shape=(groups.size, width + 1))
-            return Summed(labels, table[:, :width])
-        coarser = np.zeros((groups.size, width))
-        add_rows(coarser, groups.ids, sums)
+        ids, labels = distinct([cells[key] for key in keys])
+        coarser = np.zeros((len(labels[0].keys), sums.shape[1]))
+        add_rows(coarser, ids, sums)
         return Summed(labels, coarser)
+
+    def _joined(self, parts: Sequence[Self]) -> ScoreTotals:
+        return _DenseTotals(Totals.merged([part.totals for part in parts]))
+
+
+class _SparseTotals(ScoreTotals):
+    """Only the sums that are not zero, in parts that are merged now and then."""
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        self._sums = Merger(SparseSums.merged)
+
+    def add(self, labels: Sequence[Labels], scores: Scores) -> None:
+        kept, (values, columns) = scores.rows.kept, scores.matrix.entries()
+        shape = kept.size, len(values) + 1
+        entries, places = np.empty(shape), np.full(shape, self._width - 1, np.int32)
+        for slot, (value, column) in enumerate(zip(values, columns, strict=True)):
+            entries[:, slot], places[:, slot] = kept.take(value * scores.totals), kept.take(column)
+        entries[:, -1] = kept.take(scores.total_leverage)
+        rows = SparseRows(entries.ravel(), places.ravel(), np.arange(kept.size + 1) * shape[1])
+        cells = [Labels(kept.take(keys), vocabulary) for keys, vocabulary in labels]
+        self._sums.add(SparseSums.merged([SparseSums(cells, rows, self._width)]))
+
+    def by(self, keys: Sequence[int]) -> Summed:
+        total = self._sums.total() if self._sums.parts[1:] else self._sums.parts[0]
+        if len(keys) < len(total.labels):
+            total = SparseSums.merged([replace(total, labels=[total.labels[key] for key in keys])])
+        return Summed(total.labels, total.matrix())
+
+    def _joined(self, parts: Sequence[Self]) -> ScoreTotals:
+        total = _SparseTotals(self._width)
+        if found := [sums for part in parts for sums in part._sums.parts]:
+            total._sums.add(SparseSums.merged(found))
+        return total
