@@ -80,6 +80,16 @@ CASES = {
     "hc1": Case(data.KEYED, replace(KEYED, cov_type="HC1"), beside="plain"),
     "clusters-1k": Case(data.KEYED, replace(KEYED, cluster="g1k"), ENGINES, beside="plain"),
     "clusters-1m": Case(data.KEYED, replace(KEYED, cluster="g1m"), ENGINES, beside="plain"),
+    "two-way": Case(
+        data.CROSSED, Job(x(2), factors=("industry",), cluster="firm", second_cluster="day"), ()
+    ),
+    # Identifiers as integers and as text
+    "id-clusters": Case(data.IDENTIFIED, Job(x(3), cluster="id"), ENGINES),
+    "uuid-clusters": Case(
+        data.IDENTIFIED, Job(x(3), cluster="uuid"), ENGINES, beside="id-clusters"
+    ),
+    "id-effects": Case(data.IDENTIFIED, Job(x(3), absorb=("id",)), ()),
+    "uuid-effects": Case(data.IDENTIFIED, Job(x(3), absorb=("uuid",)), (), beside="id-effects"),
     # Absorbed effects and groups
     "panel": absorbing(data.PANEL, Job(x(5), absorb=CAREERS, cluster="worker"), "pyfixest"),
     "local": absorbing(data.LOCAL, Job(x(3), absorb=CAREERS, cluster="worker")),

@@ -21,6 +21,7 @@ class Job:
     filter: str | None = None  # a comparison that reads the same in Python and SQL
     cov_type: str | None = None  # "HC1"
     cluster: str | None = None
+    second_cluster: str | None = None  # which no peer takes
     by: str | None = None
     response: str = "y"
     data: str = ""  # a folder
@@ -37,7 +38,10 @@ class Job:
     def options(self) -> dict[str, Any]:
         """Keyword arguments for streamreg."""
         names = ("weights", "filter", "cov_type", "cluster", "by")
-        return {name: getattr(self, name) for name in names if getattr(self, name)}
+        options = {name: getattr(self, name) for name in names if getattr(self, name)}
+        if self.second_cluster:
+            options["cluster"] = [self.cluster, self.second_cluster]
+        return options
 
     @property
     def expressions(self) -> list[str]:
@@ -54,9 +58,8 @@ class Job:
     @property
     def keys(self) -> list[str]:
         """The columns that are read as labels."""
-        return list(
-            dict.fromkeys(filter(None, [*self.factors, *self.absorb, self.cluster, self.by]))
-        )
+        keys = [*self.factors, *self.absorb, self.cluster, self.second_cluster, self.by]
+        return list(dict.fromkeys(filter(None, keys)))
 
     @property
     def files(self) -> list[str]:

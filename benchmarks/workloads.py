@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -196,6 +197,19 @@ def keyed(rng: Generator, rows: int) -> Columns:
     return normal(rng, rows, columns=10) | keys
 
 
+def identified(rng: Generator, rows: int) -> Columns:
+    """Three numeric terms, and one key both as `id` and as `uuid`, drawn from half as many."""
+    uuids = [str(UUID(bytes=rng.bytes(16), version=4)) for _ in range(rows // 2)]
+    ids = rng.integers(len(uuids), size=rows)
+    return normal(rng, rows, columns=4) | {"id": ids, "uuid": labels(ids, uuids)}
+
+
+def crossed(rng: Generator, rows: int) -> Columns:
+    """Two numeric terms, 61 industries, and firms and days that seldom meet twice."""
+    sizes = {"industry": 61, "firm": rows // 30, "day": 1_000}
+    return normal(rng, rows, columns=3) | {k: rng.integers(n, size=rows) for k, n in sizes.items()}
+
+
 def decimal_trips(rng: Generator, rows: int) -> Columns:
     columns = trips(rng, rows)
     money = pa.decimal128(12, 2)
@@ -231,6 +245,8 @@ ONE_GROUP = replace(ONE_FILE, name="one-row-group", writer={"row_group_size": ON
 TINY_GROUPS = replace(SHORT, name="tiny-row-groups", rows=1_000_000, writer={"row_group_size": 500})
 VERY_WIDE = Workload("very-wide", partial(normal, columns=1_001), rows=100_000, files=4)
 KEYED = Workload("keyed", keyed, rows=8_000_000, files=8)
+IDENTIFIED = Workload("identified", identified, rows=2_000_000, files=4)
+CROSSED = Workload("crossed", crossed, rows=3_000_000, files=4)
 DECIMALS = Workload("decimals", decimal_trips, rows=12_000_000, files=4)
 CSV = Workload("csv", trips, rows=4_000_000, files=4, suffix="csv")
 CSV_GZIP = replace(CSV, name="csv-gzip", suffix="csv.gz")
