@@ -1,5 +1,7 @@
 """Pure noise gives p-values near uniform, NaN or a caveat, on designs drawn to be awkward."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,3 +128,19 @@ def test_an_event_within_the_lags_has_no_test_wherever_it_falls(cov_type, units,
     fit = sr.ols("y ~ I(1 * event)", rows, cov_type=cov_type, time="t", maxlags=100)
     assert np.isnan(fit.pvalues.iloc[1])
     assert "time windows cannot support" in " ".join(fit.notes)
+
+
+def test_noise_is_not_significant_under_crv3_or_the_wild_bootstrap():
+    rng, pvalues = np.random.default_rng(0), []
+    for terms in ["by_cluster", "skewed | a", "x + did | a + b", "x + treated"] * 6:
+        formula = f"{' + '.join(RESPONSES)} ~ {terms}"
+        for fit in sr.ols_many(formula, draw_rows(rng), weights="w", cluster="a").values():
+            name = fit.params.index[-1]
+            pvalues.append([fit.wild_bootstrap(name, reps=99).pvalue, np.nan])
+            with suppress(sr.StreamregError):  # One cluster may decide a coefficient.
+                pvalues[-1][1] = fit.get_robustcov_results("CRV3", cluster="a").pvalues[name]
+    for found in np.transpose(pvalues):
+        tested = found[~np.isnan(found)]
+        assert len(tested) > 80
+        assert tested.min() > 1e-4
+        assert (tested <= 0.05).mean() < 0.1

@@ -202,3 +202,25 @@ def test_rows_are_let_go_if_they_are_in_order_and_refused_if_not(monkeypatch, tm
 def test_refusals(panel, options, message):
     with refused(message):
         sr.ols("y ~ x", panel.replace({"t": {panel.t.max(): 91}}), **options)
+
+
+def test_a_step_in_one_unit_is_judged_as_with_dummies_when_units_are_absorbed():
+    """The unit's effect hides a fifth of the variance, so a test at 5% rejects 13% of noise."""
+    firm, t = np.divmod(np.arange(300), 10)
+    rows = {
+        "firm": firm,
+        "t": t,
+        "d": (firm == 0) * (t >= 5) * 1.0,
+        "y": np.sin(np.arange(300) ** 2),
+    }
+    for terms in ("d | firm", "d + C(firm)"):
+        notes = sr.ols(f"y ~ {terms}", rows, **WITHIN, maxlags=2).notes
+        assert any("time windows decide" in note and "'d'" in note for note in notes), terms
+
+
+def test_many_units_of_two_periods_support_a_test():
+    rng, (firm, t) = np.random.default_rng(0), np.divmod(np.arange(4000), 2)
+    rows = {"firm": firm, "t": t, "x": rng.normal(size=4000), "y": rng.normal(size=4000)}
+    fit = sr.ols("y ~ x | firm", rows, **WITHIN, maxlags=1)
+    assert fit.pvalues["x"] > 0.05
+    assert not any("time windows" in note for note in fit.notes)

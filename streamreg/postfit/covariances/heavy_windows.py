@@ -55,7 +55,7 @@ class HeavyRows:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         rows = np.vstack([part.rows for part in parts])
-        kept = _highest(np.square(rows).sum(axis=1), rows.shape[1])
+        kept = _highest(np.square(rows).sum(axis=1), np.full(len(rows), rows.shape[1]))
         return cls(np.concatenate([part.positions for part in parts])[kept], rows[kept])
 
     def moved(self, distance: int) -> "HeavyRows":
@@ -65,11 +65,14 @@ class HeavyRows:
 def _places(scores: Scores, length: int, together: bool = False) -> np.ndarray:
     leverage = scores.total_leverage if together else scores.leverage
     places = heavy_places(scores.rows, leverage, HIGH_LEVERAGE / length)
-    return places[_highest(leverage[places], len(scores.estimate.root))]
+    counts = np.ones(len(places)) if together else repeats(scores.rows, places)
+    return places[_highest(leverage[places], counts * len(scores.estimate.root))]
 
 
-def _highest(leverage: np.ndarray, rank: int) -> np.ndarray:
-    return np.sort(np.argsort(-leverage, kind="stable")[: _MOST_VALUES // max(rank, 1)])
+def _highest(leverage: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The rows of highest leverage that there is room for, if each takes so many values."""
+    order = np.argsort(-leverage, kind="stable")
+    return np.sort(order[np.cumsum(values[order]) <= _MOST_VALUES])
 
 
 def window_step(length: int) -> int:

@@ -6,7 +6,7 @@ and holds few rows if they come in order of unit or of time.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -152,7 +152,31 @@ class UnitSums:
         # However short a unit is, it is independent of the others.
         length = self.method.lags + 1
         count = np.maximum(self.census.by_unit, length * 2 / 3).sum()
-        return [window_support(self.heavy, length, correction, count, self._stride)]
+        support = window_support(self.heavy, length, correction, count, self._stride)
+        effects, unit = estimate.effects, str(self.method.unit)
+        if not any(
+            effect.size == len(self.by_unit) and effects.is_nested(at, unit)
+            for at, effect in enumerate(effects.terms)
+        ):
+            return [support]
+        # What the units' effects hide is known, and so their part of the correction counts too.
+        more = (estimate.nobs - rank) / (estimate.nobs - rank - len(self.by_unit))
+        shares, rest_share = more * support.shares, more * correction * support.rest_share
+        absorbed = more * correction * self._hidden_by_unit_effects()
+        return [replace(support, shares=shares, rest_share=rest_share, absorbed=absorbed)]
+
+    def _hidden_by_unit_effects(self) -> np.ndarray:
+        """The share of the variance that is lost as a unit's n residuals add up to zero.
+
+        That takes 1 / n from each pair of them. Rows that are not heavy count as unrelated.
+        """
+        order, counts = np.argsort(self.heavy.positions), self.census.by_unit
+        positions, rows = self.heavy.positions[order], self.heavy.rows[order]
+        rest = (np.eye(rows.shape[1]) - rows.T @ rows) / counts.mean()
+        if not rows.size:
+            return rest
+        rows /= np.sqrt(counts[positions // self._stride])[:, None]
+        return rest + bartlett_meat(positions, rows, self.method.lags)[0]
 
     def _release(self) -> None:
         """Count the pairs of the rows that no row to come can be near, and let those go."""
