@@ -190,11 +190,12 @@ def test_the_interval_of_a_prediction_is_that_of_its_coefficient(treated):
     assert (found.pi_upper > found.ci_upper).all()
 
 
-def test_rows_that_mirror_each_other_count_once():
+@pytest.mark.parametrize("terms", ["d + C(a)", "d | a"])
+def test_rows_that_mirror_each_other_count_once(terms):
     """Two units switch, so the test is that of their two changes."""
     rows = grid(63, 100, 2).eval("d = (a < 2) * b")
     changes = rows.groupby("a").y.diff().dropna()[:2]
-    fit = sr.ols("y ~ d + C(a)", rows, cov_type="HC1")
+    fit = sr.ols(f"y ~ {terms}", rows, cov_type="HC1")
     assert_allclose(fit.pvalues["d"], stats.ttest_1samp(changes, 0).pvalue, rtol=0.01)
 
 
@@ -209,3 +210,23 @@ def test_an_f_that_clusters_cannot_give_is_not_called_weak():
 def test_the_instruments_of_ivreg_are_not_taken_for_effects(formula):
     with pytest.raises(sr.StreamregError, match="Instruments are written"):
         sr.ols(formula, grid(15, 10, 10).assign(g=list("pq") * 50))
+
+
+@pytest.mark.parametrize("effects", ["| pair", "+ C(pair)"])
+def test_matched_pairs_are_not_clustered_by_their_members_in_silence(effects):
+    rows = grid(16, 60, 20).eval("pair = a // 2").eval("d = a % 2")
+    notes = sr.ols(f"y ~ d {effects}", rows, cluster="a").notes
+    assert any("unreliable" in note and "'d'" in note for note in notes)
+    assert len(sr.ols("y ~ d | pair", rows, cluster="pair").notes) == 2
+
+
+def test_small_absorbed_levels_hide_as_much_as_their_dummies_do(tmp_path):
+    """Forty blocks of two by two, beside many rows that say nothing of d."""
+    number = np.arange(160)
+    blocks = noise(17, a=number // 2, b=number // 4 * 2 + number % 2, d=(number % 4 == 3) * 1.0)
+    rows = pd.concat([blocks, noise(18, a=np.full(1000, -1), b=-1, d=0.0)], ignore_index=True)
+    model = sr.Model.create(tmp_path / "model", "y ~ d | a + b", cov_type="HC1")
+    model.update(write(tmp_path / "rows.parquet", rows))
+    dummies = sr.ols("y ~ d + C(a) + C(b)", rows, cov_type="HC1")
+    for fit in (dummies, model.result(), model.result()):
+        assert np.isnan(fit.pvalues["d"])

@@ -14,6 +14,7 @@ from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.passes import Runner
 from streamreg.passes.blas import single_threaded
+from streamreg.postfit.covariances.absorbed import allowing_for_effects
 from streamreg.postfit.covariances.by_cluster import ByCluster
 from streamreg.postfit.covariances.clustered import ClusterSums
 from streamreg.postfit.covariances.heteroskedastic import RowSums
@@ -38,6 +39,11 @@ def robust_covariance(estimate: Estimate, method: Method, runner: Runner) -> Cov
     )
     with single_threaded():  # Its matrices are many and small.
         support = sums[0].support(estimate, partial(principal_rows, runner, design, estimate))
+    if isinstance(first := sums[0], RowSums):
+        support = [allowing_for_effects(support[0], estimate, runner, design)]
+    elif isinstance(first, ClusterSums) and len(first.ways) == 1:
+        way = first.ways[0], first.nested(estimate)
+        support = [allowing_for_effects(support[0], estimate, runner, design, *way)]
     return replace(main, support=tuple(support), auxiliary=tuple(auxiliary))
 
 
