@@ -47,6 +47,16 @@ class Rows:
         return self.numbers(expression)
 
     def labels(self, expression: Expression) -> Labels:
+        """They are kept, as one identifier may be both an effect and a cluster."""
+        if expression not in self._labels:
+            self._labels[expression] = self._find_labels(expression)
+        return self._labels[expression]
+
+    @cached_property
+    def _labels(self) -> dict[Expression, Labels]:
+        return {}
+
+    def _find_labels(self, expression: Expression) -> Labels:
         if expression.operation == "column":
             name = expression.operands[0]
             try:

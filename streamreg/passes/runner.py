@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, TypedDict
 
@@ -51,7 +52,9 @@ class Runner:
                     each = map if scheduler is in_turn else _overlapped
                     return merge_in_turn(job, each(compute, _waves(job, fragments)))
             runs = cut(job, list(fragments))
-            if len(runs) == 1 and scheduler is on_threads:
+            if len(runs) == 1 and scheduler in (on_threads, in_turn):
+                if not runs[0].partitions:  # Setting up workers would take longer than a small fit.
+                    return runs[0].scan(job, (), partial(progress.report, 0))
                 scheduler = in_turn
             with scheduler(job, progress, task_memory(job, runs)) as compute:
                 return compute(runs) if runs else job.scan([])

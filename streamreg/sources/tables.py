@@ -26,6 +26,7 @@ from streamreg.sources.columns import INDEX, index_columns, is_unnamed_index, po
 #: What messages call rows that come from no file.
 IN_MEMORY = "the data"
 _LEAST_ROWS, _MOST_ROWS = 1 << 16, 1 << 21
+_BLOCK_VALUES = 1 << 15
 #: How many Python objects are looked at for the type of a column that the model may not use.
 _SAMPLE_ROWS = 1000
 #: The types of pandas whose values, as the levels of a category, go by the names that it prints.
@@ -176,9 +177,13 @@ def pandas_table(frame: Any) -> TableSource:
     by_label = labels == columns and len(set(labels)) == len(labels)
     levels = [name for name in frame.index.names if name is not None and str(name) not in columns]
 
+    block = _as_block(frame)
+
     def column(at: int) -> Any:
         if at >= len(columns):
             return frame.index.get_level_values(levels[at - len(columns)])
+        if block is not None:
+            return block[:, at]
         series = frame[labels[at]] if by_label else frame.iloc[:, at]
         if isinstance(stored := series.dtype, np.dtype) and stored.kind in "fiub":
             return series.to_numpy()
@@ -188,10 +193,19 @@ def pandas_table(frame: Any) -> TableSource:
     return TableSource(columns + index, column, len(frame), index)
 
 
+def _as_block(frame: Any) -> np.ndarray | None:
+    """A small frame of float64 as one array. Taking its columns singly costs more than a fit."""
+    if 0 < frame.size <= _BLOCK_VALUES and set(frame.dtypes.tolist()) == {np.dtype(float)}:
+        return frame.to_numpy()
+    return None
+
+
 def _mapping(data: Mapping[Any, Any]) -> TableSource:
     names, columns = [str(name) for name in data], list(data.values())
     for name, column in zip(names, columns, strict=True):
-        is_sequence = hasattr(column, "__len__") and not isinstance(column, str | bytes | Mapping)
+        is_sequence = isinstance(column, np.ndarray) or (
+            hasattr(column, "__len__") and not isinstance(column, str | bytes | Mapping)
+        )
         if not is_sequence or getattr(column, "ndim", 1) != 1:
             raise StreamregError(
                 f"Column {name!r} is not one-dimensional. Give a list or array, one value a row."

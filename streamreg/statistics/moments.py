@@ -172,6 +172,8 @@ def _unite_cells(
     tables: Sequence[tuple[Table | Grid, Key]], key: Key
 ) -> tuple[np.ndarray, tuple[Labels, ...]]:
     """The distinct cells of `key` in some tables, and which of them each of their cells is in."""
+    if not key:
+        return np.zeros(sum(len(table.sums) for table, _ in tables), np.int32), ()
     labels = [
         unite([table.cells[source.index(factor)] for table, source in tables]) for factor in key
     ]
