@@ -181,7 +181,7 @@ def test_every_way_in_gives_the_same(rows, folder, tmp_path, capsys):
     expected = sr.ols(formula, rows, **options)
     test = expected.wild_bootstrap("d", reps=99, seed=3)
     sr.Model.create(tmp_path / "model", formula, **options).update(folder)
-    settings = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, protocol="tcp", **settings) as cluster, Client(cluster) as on:
         for fit in (
             sr.Accumulator(formula, **options).update(folder).result(),

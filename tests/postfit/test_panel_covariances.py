@@ -129,7 +129,7 @@ def test_every_way_in_gives_the_same_errors(panel, tmp_path, capsys, kind):
         sr.Accumulator("y ~ x | firm", **options).update(folder).result(),
         *(sr.Model.open(tmp_path / "model").result() for _ in range(2)),
     ]
-    settings = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, protocol="tcp", **settings) as cluster, Client(cluster) as on:
         fits.append(sr.ols("y ~ x | firm", folder, scheduler=on, **options))
     for fit in fits:
