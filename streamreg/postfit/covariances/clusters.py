@@ -68,7 +68,8 @@ def index_of(labels: Labels) -> tuple[Index, np.ndarray]:
     keys, places = np.unique(labels.keys, return_inverse=True)
     if labels.vocabulary is None:
         return Index(keys.astype(np.int64)), places
-    known, ranks = np.unique(np.array(labels.vocabulary, object)[keys], return_inverse=True)
+    used = Labels(keys, labels.vocabulary).spelled()  # The whole vocabulary may hold millions.
+    known, ranks = np.unique(np.array(used.vocabulary, object)[used.keys], return_inverse=True)
     return Index(known), ranks[places]
 
 
