@@ -1,5 +1,6 @@
 """The second decoder gives pyarrow's batches, and keeps pyarrow's promises."""
 
+import re
 import subprocess
 import sys
 
@@ -10,7 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamreg.errors import StreamregError
-from streamreg.sources import files
 from streamreg.sources.formats import parquet, parquet_polars
 from tests.sources.reading import batches, values, write
 
@@ -41,13 +41,13 @@ def table():
 @pytest.fixture
 def decoded(monkeypatch):
     """The tables that Polars gives."""
-    found, decode = [], parquet_polars._scan
+    found, decode = [], parquet_polars._decode
 
     def recording(*args):
         found.append(decode(*args))
         return found[-1]
 
-    monkeypatch.setattr(parquet_polars, "_scan", recording)
+    monkeypatch.setattr(parquet_polars, "_decode", recording)
     return found
 
 
@@ -73,35 +73,8 @@ def test_both_decoders_give_the_same_batches(
     for name, column in zip(stored, pa.Table.from_batches(b.data for b in found), strict=True):
         assert column.cast(table[name].type).equals(table[name])
 
-    monkeypatch.setattr(parquet_polars, "_scan", lambda *args: None)
+    monkeypatch.setattr(parquet_polars, "_decode", lambda *args: None)
     assert found == batches(tmp_path, *columns, **settings)
-
-
-@pytest.mark.parametrize("odd", [None, "checksums", "scale", "order", "empty", "short", "long"])
-def test_small_files_share_a_call_and_keep_their_own_rows(
-    tmp_path, table, decoded, monkeypatch, odd
-):
-    monkeypatch.setattr(parquet_polars, "_MODEST_BYTES", 16 * 100_000)
-    monkeypatch.setattr(files, "fragment_size", lambda *_: 1 << 30)
-    parts = [table.select(["price", "whole"]).slice(5000 * at, 25_000 + at) for at in range(14)]
-    cents = parts[5].schema.set(0, pa.field("price", pa.decimal128(12, 3)))
-    parts[5] = {
-        "scale": parts[5].cast(cents),
-        "order": parts[5].select(["whole", "price"]),
-        "empty": parts[5].slice(0, 0),
-        "short": parts[5].slice(0, 10),
-        "long": table.select(["price", "whole"]),
-    }.get(odd, parts[5])
-    for at, part in enumerate(parts):
-        checksums = odd == "checksums" and at == 5
-        write(tmp_path / f"{at}.parquet", part, options={"write_page_checksum": checksums})
-    found = batches(tmp_path, "price", "whole")
-    assert 0 < len(decoded) <= (10 if odd else 5)
-    prices = np.concatenate([batch.data["price"].cast("f8") for batch in found])
-    assert np.array_equal(prices, np.concatenate([part["price"].cast("f8") for part in parts]))
-
-    monkeypatch.setattr(parquet_polars, "_scan", lambda *args: None)
-    assert found == batches(tmp_path, "price", "whole")
 
 
 def test_row_groups_that_a_filter_skips_are_not_decoded(tmp_path, table, decoded):
@@ -152,11 +125,35 @@ def test_a_page_that_polars_cannot_read_is_refused_by_name(tmp_path, table, deco
     path = write(tmp_path / "a", table, options={"compression": "zstd"})
     chunk = pq.read_metadata(path).row_group(0).column(2)
     data = bytearray(path.read_bytes())
-    data[chunk.dictionary_page_offset + 12 : chunk.dictionary_page_offset + 200] = bytes(188)
+    magic = data.index(b"\x28\xb5\x2f\xfd", chunk.dictionary_page_offset)
+    data[magic] ^= 1
     path.write_bytes(data)
     with pytest.raises(StreamregError, match=f"{path} is truncated, corrupt"):
         batches(path, "price")
     assert decoded == [None]
+
+
+@pytest.mark.parametrize("page", [0, 3, -1])
+def test_a_negative_count_is_refused_where_polars_would_abort(tmp_path, table, page):
+    options = {"use_dictionary": False, "max_rows_per_page": 10_000}
+    path = write(tmp_path / "a", table.select(["price"]), options=options)
+    data = bytearray(path.read_bytes())
+    counts = [found.start() + 2 for found in re.finditer(rb"[\x2c\x5c]\x15\xa0\x9c\x01", data)]
+    assert len(counts) == ROWS // 10_000
+    data[counts[page]] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(StreamregError, match=f"{path} is truncated, corrupt"):
+        batches(path, "price")
+
+
+def test_a_row_group_with_a_damaged_count_is_not_skipped(tmp_path, table):
+    path = write(tmp_path / "a", table.select(["price"]))
+    data = bytearray(path.read_bytes())
+    data[data.rindex(b"\x16\xe0\xa7\x12") + 1] ^= 1  # ROWS, as Thrift writes it
+    path.write_bytes(data)
+    assert pq.read_metadata(path).row_group(0).num_rows < 0
+    with pytest.raises(StreamregError, match="do not add up"):
+        batches(path, "price")
 
 
 _FORK = """

@@ -25,15 +25,7 @@ from streamreg.sources.formats.parquet_layout import (
     layout_of,
     signature_of,
 )
-from streamreg.sources.formats.parquet_polars import (
-    FILES_PER_CALL,
-    ReadAhead,
-    completed,
-    decode,
-    may_be_slow,
-    row_bytes,
-    slow_columns,
-)
+from streamreg.sources.formats.parquet_polars import may_be_slow, slow_columns, with_polars
 from streamreg.sources.names import unread_format
 from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
 
@@ -54,12 +46,9 @@ _footers: dict[DataFile, pq.FileMetaData] = {}
 class ParquetReader:
     """Reads files in turn, finding the columns again only when the schema changes."""
 
-    def __init__(self, request: Request, files: Sequence[DataFile] = ()) -> None:
+    def __init__(self, request: Request) -> None:
         self._request = request
         self._layout: Layout | None = None
-        # A filter may skip row groups, which it would be a waste to decode ahead.
-        small = (f for f in files if f.size <= _WHOLE_BYTES and not is_url(f.path))
-        self._ahead = ReadAhead([] if request.bounded else [file.path for file in small])
 
     def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
         """The requested columns that a file stores, from one of its equal parts."""
@@ -69,17 +58,12 @@ class ParquetReader:
             footer = reader.metadata
             for name, found in _categories(reader, handle, file, layout.ordered).items():
                 require_order(name, found, request.orders[name], file.path)
-            is_whole = file.size <= _WHOLE_BYTES and parts == 1 and not layout.bounded
-            if is_whole and not may_be_slow(layout, footer.num_rows, self._sharing(file)):
+            small = file.size <= _WHOLE_BYTES and not may_be_slow(layout, footer.num_rows)
+            if small and parts == 1 and not layout.bounded:
                 table = reader.read_all(layout.leaves, use_threads=False)
                 yield from sliced(layout.named(table.to_batches()), file.path, 0, request)
             else:
                 yield from self._read_groups(reader, handle, file, layout, part, parts)
-
-    def _sharing(self, file: DataFile) -> int:
-        """How many files would share a call of Polars with this one."""
-        places = self._ahead.places
-        return min(len(places), FILES_PER_CALL) if file.path in places else 1
 
     def _read_groups(
         self, reader: Any, handle: Any, file: DataFile, layout: Layout, part: int, parts: int
@@ -87,6 +71,8 @@ class ParquetReader:
         request, footer = self._request, reader.metadata
         groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
         starts = [0, *accumulate(group.num_rows for group in groups)]
+        if starts[-1] < footer.num_rows or starts != sorted(starts):
+            raise _corrupt(file, "its row groups do not add up to its rows")
         # A row group belongs to the part that holds its middle row.
         chosen = [
             at
@@ -99,14 +85,13 @@ class ParquetReader:
         # A row group cannot be split, so one that is most of a pass is decoded by column.
         dominant = parts >= _DOMINANT_PARTS * len(groups)
         remote = is_url(file.path) and file.size > _WHOLE_BYTES
-        wanted = [groups[at] for at in chosen]
-        slow = [] if remote else slow_columns(reader, handle, layout, wanted, self._sharing(file))
+        slow = [] if remote else slow_columns(reader, handle, layout, [groups[at] for at in chosen])
         lengths = {at: starts[at + 1] - starts[at] for at in chosen}
         if remote:
             sizes = {at: sum(map(len, _extents(groups[at], layout))) for at in chosen}
             runs = _runs(sizes, _PREFETCH_BYTES)
         elif slow:
-            runs = _runs(lengths, _DECODED_BYTES // row_bytes(slow))
+            runs = _runs(lengths, _DECODED_BYTES // sum(c.field.type.byte_width for c in slow))
         else:  # pyarrow would cut a batch again at each new dictionary.
             runs = _runs(lengths, request.batch_rows // 2 if layout.dictionaries else starts[-1])
         for run in runs:
@@ -115,19 +100,12 @@ class ParquetReader:
                 handle.prefetch([extent for group in fitting for extent in _extents(group, layout)])
             rows = range(starts[run[0]], starts[run[-1] + 1])
             read = partial(reader.iter_batches, request.batch_rows, run, use_threads=dominant)
-            if slow and (decoded := self._decode(handle, file, slow, rows, starts[-1])) is not None:
-                batches = completed(decoded, layout, slow, read, request.batch_rows)
-                del decoded  # before the next run is decoded
+            if slow:
+                source = handle.read_at(file.size, 0) if is_url(file.path) else file.path
+                batches = with_polars(source, rows, layout, slow, read, request.batch_rows)
             else:
                 batches = read(layout.leaves)
             yield from sliced(layout.named(batches), file.path, rows.start, request)
-
-    def _decode(
-        self, handle: Any, file: DataFile, slow: Sequence[Column], rows: range, total: int
-    ) -> pa.Table | None:
-        if len(rows) == total and file.path in self._ahead.places:
-            return self._ahead.decode(file.path, slow, total)
-        return decode(handle.read_at(file.size, 0) if is_url(file.path) else file.path, slow, rows)
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:
