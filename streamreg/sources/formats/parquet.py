@@ -54,8 +54,11 @@ class ParquetReader:
         """The requested columns that a file stores, from one of its equal parts."""
         request = self._request
         with _opened(file, storage) as handle:
-            reader, layout = self._open(handle, file, parts)
+            reader = self._open(handle, file, parts)
             footer = reader.metadata
+            if parts > footer.num_row_groups > 0 and not _share(footer, file, part, parts)[2]:
+                return  # before the columns are looked for, which is slow in a wide file
+            reader, layout = self._with_layout(reader, handle, file)
             for name, found in _categories(reader, handle, file, layout.ordered).items():
                 require_order(name, found, request.orders[name], file.path)
             small = file.size <= _WHOLE_BYTES and not may_be_slow(layout, footer.num_rows)
@@ -69,16 +72,7 @@ class ParquetReader:
         self, reader: Any, handle: Any, file: DataFile, layout: Layout, part: int, parts: int
     ) -> Iterator[Batch]:
         request, footer = self._request, reader.metadata
-        groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
-        starts = [0, *accumulate(group.num_rows for group in groups)]
-        if starts[-1] < footer.num_rows or starts != sorted(starts):
-            raise _corrupt(file, "its row groups do not add up to its rows")
-        # A row group belongs to the part that holds its middle row.
-        chosen = [
-            at
-            for at, (start, stop) in enumerate(pairwise(starts))
-            if start < stop and (start + stop) * parts // (2 * starts[-1]) == part
-        ]
+        groups, starts, chosen = _share(footer, file, part, parts)
         if request.may_match and layout.bounded and is_trusted(footer):
             schema = reader.schema_arrow
             chosen = [at for at in chosen if request.may_match(_bounds(groups[at], layout, schema))]
@@ -137,15 +131,20 @@ class ParquetReader:
             return storage.read(file.path, file.size - length, file.size)
         return tail[-length:]
 
-    def _open(self, handle: Any, file: DataFile, parts: int) -> tuple[Any, Layout]:
-        layout = self._layout
-        assumed = layout.dictionaries if layout else []
+    def _open(self, handle: Any, file: DataFile, parts: int) -> Any:
+        """A reader that assumes the layout of the file before."""
+        assumed = self._layout.dictionaries if self._layout else []
         reader = _reader(handle, file, _footers.get(file) if parts > 1 else None, assumed)
-        footer = reader.metadata
         if parts > 1:
             for old in list(_footers)[:-1]:
                 _footers.pop(old, None)
-            _footers[file] = footer
+            _footers[file] = reader.metadata
+        return reader
+
+    def _with_layout(self, reader: Any, handle: Any, file: DataFile) -> tuple[Any, Layout]:
+        """The file's layout, and a new reader if that calls for one."""
+        layout, footer = self._layout, reader.metadata
+        assumed = layout.dictionaries if layout else []
         if not (layout and layout.signature == signature_of(footer, file)):
             layout = self._layout = layout_of(reader, file, self._request)
         dictionaries = [leaf for leaf in layout.dictionaries if not _has_deltas(footer, leaf)]
@@ -153,6 +152,23 @@ class ParquetReader:
         if dictionaries != assumed or is_fine_grained:
             reader = _reader(handle, file, footer, dictionaries, buffered=not is_fine_grained)
         return reader, layout
+
+
+def _share(
+    footer: pq.FileMetaData, file: DataFile, part: int, parts: int
+) -> tuple[list[pq.RowGroupMetaData], list[int], list[int]]:
+    """A file's row groups, the first row of each, and those of them that are in one part."""
+    groups = [footer.row_group(at) for at in range(footer.num_row_groups)]
+    starts = [0, *accumulate(group.num_rows for group in groups)]
+    if starts[-1] < footer.num_rows or starts != sorted(starts):
+        raise _corrupt(file, "its row groups do not add up to its rows")
+    # A row group belongs to the part that holds its middle row.
+    chosen = [
+        at
+        for at, (start, stop) in enumerate(pairwise(starts))
+        if start < stop and (start + stop) * parts // (2 * starts[-1]) == part
+    ]
+    return groups, starts, chosen
 
 
 def _chunks(footer: pq.FileMetaData, leaf: int) -> Iterator[pq.ColumnChunkMetaData]:
