@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamreg.api.staging import staged
+from streamreg.design.terms import term_name
 from streamreg.estimation.estimate import Coefficients
 
 _FILE = "fixef-{}.parquet"
@@ -15,12 +16,15 @@ _FILE = "fixef-{}.parquet"
 
 def write_fixef(fit: Coefficients, out: str | os.PathLike[str], overwrite: bool) -> None:
     values = fit.effects.by_level(fit.residual)
-    sets = fit.effects.connected_sets() if len(values) > 1 else {}
+    sets = fit.effects.connected_sets() if len(fit.effects.terms) > 1 else {}
     with staged(out, overwrite, _holds_effects) as folder:
         folder.mkdir()
-        for name, effects in values.items():
+        for name in fit.effects.names:
             stem = name.replace(":", "^")  # A colon cannot be in a file's name on Windows.
-            table = effects.to_frame(f"{stem}_effect")
+            table = values[name].to_frame(f"{stem}_effect")
+            for slope in fit.effects.slopes:
+                if term_name(slope.effect) == name:
+                    table[f"{stem}_slope_{slope.variable.name}"] = values[slope.name].to_numpy()
             if name in sets:
                 table[f"{stem}_set"] = sets[name].to_numpy()
             with (folder / _FILE.format(quote(stem, safe="^"))).open("xb") as file:

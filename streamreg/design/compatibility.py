@@ -14,6 +14,7 @@ class Feature(StrEnum):
     """Something that a model has or is used for, as messages name it."""
 
     EFFECTS = "absorbed effects"
+    SLOPES = "varying slopes"
     INSTRUMENTS = "instruments"
     RESPONSES = "several responses"
     GROUPS = "groups (by)"
@@ -105,7 +106,7 @@ RULES = (
     *(
         Rule(
             feature,
-            (Feature.INSTRUMENTS,),
+            (Feature.INSTRUMENTS, Feature.SLOPES),
             "{feature} is not available with {other}. Use the usual clustered errors.",
         )
         for feature in (Feature.JACKKNIFE, Feature.WILD_BOOTSTRAP)
@@ -161,6 +162,7 @@ def model_features(definition: Definition, formula: Formula | None = None) -> di
     parts = formula or sections(definition.formula)
     has = {
         Feature.EFFECTS: parts.absorbed,
+        Feature.SLOPES: parts.slopes,
         Feature.INSTRUMENTS: parts.endogenous,
         Feature.GROUPS: definition.by,
         Feature.FOLDS: definition.folds,

@@ -158,6 +158,8 @@ class Design:
                 named.setdefault(expression, name)
                 if len(named) > MAX_COLUMNS + 2:
                     raise StreamregError(f"A model may have at most {MAX_COLUMNS:,} coefficients.")
+        for slope in self.formula.slopes:
+            named.setdefault(slope.variable.expression, slope.variable.name)
         if self.unweighting is not None:
             named.setdefault(self.unweighting, f"1 / {self.definition.weights}")
         return named
@@ -182,6 +184,9 @@ class Design:
             key = self.key([*self.groups, *self.categories(block.subterm)])
             numbers = [self.numbers[expression] for _, expression in self.products(block.subterm)]
             terms.setdefault(key, set()).update(numbers)
+        for slope in self.formula.slopes:
+            for variables in (self.groups, [*self.groups, *slope.effect]):
+                terms[self.key(variables)].add(self.numbers[slope.variable.expression])
         if self.unweighting is not None:
             terms[self.key(self.groups)].add(self.numbers[self.unweighting])
         return Layout(len(self.numerics), tuple((k, tuple(sorted(v))) for k, v in terms.items()))
@@ -220,6 +225,13 @@ class Design:
     def check(self) -> None:
         """Refuse terms and options that do not suit their columns."""
         check_terms(self.formula, self.kind)
+        for x in (slope.variable for slope in self.formula.slopes):
+            if x.marked or x.degree or self.kind(x).sort == "text":
+                cause = f": {self.kind(x).stray}" if self.kind(x).stray else ""
+                raise StreamregError(
+                    f"A slope needs one column of numbers, and {x.name!r} is not one{cause}. For "
+                    "a category, write unit^g. For powers, write unit[x, I(x**2)]."
+                )
         if self.strict and self.objections:
             raise StreamregError(self.objections[0])
         require_compatible(model_features(self.definition, self.formula))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from streamreg.design.expansion import MAX_COLUMNS, Names, check_count, expand
 from streamreg.design.expression import MAX_DEPTH, MAX_LENGTH
 from streamreg.design.masking import QUOTED
-from streamreg.design.terms import Formula, Term, parse_variables, term_name
-from streamreg.errors import StreamregError
+from streamreg.design.terms import Formula, Slope, Term, parse_variables, term_name
+from streamreg.errors import StreamregError, listed
 
 __all__ = ["MAX_COLUMNS", "Names", "Sections", "parse_formula", "sections"]
 
@@ -18,7 +18,14 @@ _PLAIN_TERM = rf"C\([A-Za-z_]\w*\)|{_NAME}"
 _PLAIN_SUM = re.compile(
     rf"\s*(?:(?P<constant>[01])\s*\+\s*)?(?P<terms>(?:{_PLAIN_TERM})(?:\s*\+\s*(?:{_PLAIN_TERM}))*)\s*"
 )
+#: An effect and the variables of its slopes, in an outline.
+_SLOPED = re.compile(r"([^\[]*[^\[\s])\s*\[(_*)\]\s*")
+#: The most slopes for each level, whose sums grow with the square of their number.
+MAX_SLOPES = 10
 _QUOTED = re.compile(QUOTED)
+
+#: Gives the terms in a part of a formula.
+_Parse = Callable[[str], tuple[Term, ...]]
 
 
 class Sections(NamedTuple):
@@ -29,6 +36,10 @@ class Sections(NamedTuple):
     absorbed: str
     endogenous: str
     instruments: str
+
+    @property
+    def slopes(self) -> list[tuple[str, str]]:
+        return _without_slopes(self.absorbed)[1]
 
     @property
     def response_names(self) -> list[str]:
@@ -54,8 +65,9 @@ def parse_formula(text: str, names: Names) -> Formula:
         raise StreamregError(f"A formula needs a response and terms, as in 'y ~ x', not {text!r}.")
     if any(y.prefix for (y,) in responses):
         raise StreamregError("i() makes several columns, so it cannot be the response.")
-    # fixest writes the interaction of two effects as a^b, and no effects as 0 or 1.
-    effects = tuple(filter(None, terms(":".join(_split(absorbed, "^")))))
+    absorbed, bracketed = _without_slopes(absorbed)
+    effects = _effects(absorbed, terms)
+    slopes = _slopes(bracketed, effects, terms)
     if any(variable.prefix for term in effects for variable in term):
         raise StreamregError("i() goes among the terms. After |, write firm or firm^year.")
     others = effects, terms(endogenous), terms(instruments)
@@ -66,6 +78,7 @@ def parse_formula(text: str, names: Names) -> Formula:
     if endogenous and re.search(r"\[_*\]\s*[:*/^%]", _outline(text)):
         misreadings.append("Write interactions inside the brackets, as in [p + p:x ~ z + z:x].")
     variables = [variable for part in (responses, *others) for term in part for variable in term]
+    variables += [slope.variable for slope in slopes]
     taken = {name for variable in variables for name in variable.expression.columns}
     regressors = terms(right, names.other_than(taken), intercept=True)
     _, endogenous_terms, instrument_terms = others
@@ -79,9 +92,61 @@ def parse_formula(text: str, names: Names) -> Formula:
         tuple(term[0] for term in responses),
         regressors,
         *others,
+        slopes,
         may_mean_slopes=bool(re.search("[:*/]", _outline(absorbed))),
         misreadings=tuple(misreadings),
     )
+
+
+def _effects(text: str, terms: _Parse) -> tuple[Term, ...]:
+    """fixest writes the interaction of two effects as a^b, and no effects as 0 or 1."""
+    return tuple(filter(None, terms(":".join(_split(text, "^")))))
+
+
+def _without_slopes(absorbed: str) -> tuple[str, list[tuple[str, str]]]:
+    """The text of the effects, and apart from it each ``effect[variables]`` as those two parts."""
+    effects, bracketed = [], []
+    for part in _split(absorbed, "+"):
+        outline = _outline(part)
+        if found := _SLOPED.fullmatch(outline):
+            bracketed.append((part[: found.end(1)].strip(), part[slice(*found.span(2))].strip()))
+        elif "[" in outline:
+            raise StreamregError(
+                f"Cannot read the effect {part.strip()[:200]!r}. Slopes come last in it, as in "
+                "unit[x], unit[x, z] or firm^job[x]."
+            )
+        effects.append(part[: found.end(1)] if found else part)
+    return "+".join(effects), bracketed
+
+
+def _slopes(
+    bracketed: Sequence[tuple[str, str]], effects: Sequence[Term], terms: _Parse
+) -> tuple[Slope, ...]:
+    slopes: dict[Slope, None] = {}
+    for owner, inside in bracketed:
+        written = f"{owner}[{inside}]"[:200]
+        if inside.startswith("["):
+            raise StreamregError(
+                f"Slopes without their effect, as in {written!r}, are not available. Single "
+                "brackets absorb both. For a few levels, put C(unit):x among the terms."
+            )
+        named = [set(term) for term in _effects(owner, terms)]
+        owners = [effect for effect in effects if [set(effect)] == named]
+        variables = [terms(text) for text in _split(inside, ",")]
+        if not owners or any(list(map(len, found)) != [1] for found in variables):
+            raise StreamregError(
+                f"Cannot read the slopes {written!r}. They take one effect, and variables between "
+                "commas, as in unit[x, z]. Put arithmetic inside I()."
+            )
+        slopes |= dict.fromkeys(Slope(owners[0], found[0][0]) for found in variables)
+    if len(sloped := dict.fromkeys(term_name(slope.effect) for slope in slopes)) > 1:
+        raise StreamregError(
+            f"Only one effect can have slopes, not {listed(sloped)}. Keep those of the one with "
+            "most levels, and put the others among the terms, as in C(state):year."
+        )
+    if len(slopes) > MAX_SLOPES:
+        raise StreamregError(f"An effect may have slopes on at most {MAX_SLOPES} variables.")
+    return tuple(slopes)
 
 
 def sections(text: str) -> Sections:

@@ -62,7 +62,8 @@ def _excess(design: Design, cells: Cells) -> str | None:
             "for each row. Or fit fewer terms, or some groups at a time with a filter."
         )
     most = MAX_LEVEL_SUMS // columns
-    if sum(cells(design.key(term)) for term in design.formula.absorbed) > most:
+    absorbed = [*design.formula.absorbed, *(slope.effect for slope in design.formula.slopes)]
+    if sum(cells(design.key(term)) for term in absorbed) > most:
         return (
             f"The absorbed levels pass the limit, which for {columns:,} columns is {most:,}. "
             "Move categories with many levels after the | too."

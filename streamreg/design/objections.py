@@ -77,6 +77,7 @@ def _instruments_as_effects(formula: Formula) -> Iterator[str]:
 def _response_among_terms(formula: Formula) -> Iterator[str]:
     """A response of several columns may share some with the terms, as a change does its base."""
     terms = (*formula.terms, *formula.absorbed, *formula.endogenous, *formula.instruments)
+    terms += formula.slope_terms
     for response in formula.responses:
         columns = set(response.expression.columns)
         is_date_part = any(part.operation in DATE_PARTS for part in response.expression.walk())
@@ -91,7 +92,8 @@ def _response_among_terms(formula: Formula) -> Iterator[str]:
 
 def _endogenous_among_terms(formula: Formula) -> Iterator[str]:
     """An endogenous term needs a column that nothing exogenous uses, as p is in ``p:x``."""
-    exogenous = _columns((*formula.terms, *formula.absorbed, *formula.instruments))
+    absorbed = (*formula.absorbed, *formula.slope_terms)
+    exogenous = _columns((*formula.terms, *absorbed, *formula.instruments))
     suspects = [term for term in formula.endogenous if term and _columns([term]) <= exogenous]
     if not suspects:
         return
@@ -101,7 +103,7 @@ def _endogenous_among_terms(formula: Formula) -> Iterator[str]:
     def built_on(terms: Iterable[Term]) -> list[Term]:
         return [term for term in terms if columns <= _columns([term])]
 
-    if faulty := built_on((*formula.instruments, *formula.absorbed)):
+    if faulty := built_on((*formula.instruments, *absorbed)):
         yield (
             f"{term_name(faulty[0])!r} is computed from the endogenous {name!r}, so it cannot be "
             "an instrument or an effect. If it is exogenous all the same, store it as a column."

@@ -43,13 +43,18 @@ def _parse(design: Design, formula: str) -> Formula:
 
 
 def _require_same_effects(design: Design, parsed: Formula) -> None:
-    def effects(formula: Formula) -> set[frozenset[object]]:
-        return {frozenset(v.expression for v in term) for term in formula.absorbed}
+    def effects(formula: Formula) -> set[object]:
+        def labels(term: Term) -> frozenset[object]:
+            return frozenset(variable.expression for variable in term)
+
+        slopes = {(labels(slope.effect), slope.variable.expression) for slope in formula.slopes}
+        return {*map(labels, formula.absorbed), *slopes}
 
     if effects(parsed) != effects(design.formula):
+        names = map(term_name, design.formula.absorbed)
         raise StreamregError(
             "A sub-model absorbs the same effects as its model: "
-            f"{listed(map(term_name, design.formula.absorbed)) or 'none'}. "
+            f"{listed([*names, *(slope.name for slope in design.formula.slopes)]) or 'none'}. "
             "Write just those after |, or fit the new formula to the data."
         )
 
@@ -58,6 +63,9 @@ def _needs(design: Design, blocks: tuple[Block, ...]) -> _Needs:
     needs: dict[Key, dict[int, Term]] = {design.key(design.groups): {0: ()}}
     for term in design.formula.absorbed:
         needs[design.key([*design.groups, *term])] = {0: term}
+    for slope in design.formula.slopes:
+        number = design.numbers[slope.variable.expression]
+        needs[design.key([*design.groups, *slope.effect])][number] = slope.effect
     coded = {variable.expression for variable in design.coded}
     for block in blocks:
         categories = design.categories(block.subterm)

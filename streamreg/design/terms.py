@@ -68,6 +68,19 @@ def term_name(term: Term) -> str:
 
 
 @dataclass(frozen=True)
+class Slope:
+    """A slope on a variable for each level of an absorbed effect, as in ``unit[year]``."""
+
+    effect: Term
+    variable: Variable
+
+    @property
+    def name(self) -> str:
+        """fixest's name for the slopes without their effect."""
+        return f"{term_name(self.effect)}[[{self.variable.name}]]"
+
+
+@dataclass(frozen=True)
 class Formula:
     """``responses ~ terms | absorbed | endogenous ~ instruments``"""
 
@@ -76,23 +89,42 @@ class Formula:
     absorbed: tuple[Term, ...] = ()
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
+    #: All are of one effect.
+    slopes: tuple[Slope, ...] = ()
     #: Whether effects are joined by ``:``, which makes a slope in R, and not only by ``^``.
     may_mean_slopes: bool = field(default=False, compare=False)
     #: A message for each place where the text has another meaning than it seems to.
     misreadings: tuple[str, ...] = field(default=(), compare=False)
 
     @property
+    def sloped(self) -> int:
+        """The number of the effect that has the slopes."""
+        return self.absorbed.index(self.slopes[0].effect)
+
+    @property
+    def slope_terms(self) -> tuple[Term, ...]:
+        """The variable of each slope, as a term."""
+        return tuple((slope.variable,) for slope in self.slopes)
+
+    @property
+    def absorbed_code(self) -> str:
+        effects = ["^".join(variable.code for variable in term) for term in self.absorbed]
+        if self.slopes:
+            effects[self.sloped] += f"[{', '.join(s.variable.code for s in self.slopes)}]"
+        return " + ".join(effects)
+
+    @property
     def code(self) -> str:
         """Its text, with every term written out."""
 
-        def total(terms: Iterable[Term], joint: str = ":") -> str:
-            products = (joint.join(v.code for v in term if not v.is_second) for term in terms)
+        def total(terms: Iterable[Term]) -> str:
+            products = (":".join(v.code for v in term if not v.is_second) for term in terms)
             return " + ".join(product or "1" for product in products)
 
         terms = total(filter(None, self.terms)) or "1"
         if () not in self.terms:
             terms = f"0 + {terms}" if self.terms else "0"
-        parts = [f"{total((y,) for y in self.responses)} ~ {terms}", total(self.absorbed, "^")]
+        parts = [f"{total((y,) for y in self.responses)} ~ {terms}", self.absorbed_code]
         if self.endogenous:
             parts.append(f"{total(self.endogenous)} ~ {total(self.instruments)}")
         return " | ".join(filter(None, parts))
@@ -100,7 +132,9 @@ class Formula:
     @property
     def variables(self) -> tuple[Variable, ...]:
         terms = (self.responses, *self.terms, *self.absorbed, *self.endogenous, *self.instruments)
-        return tuple(dict.fromkeys(variable for term in terms for variable in term))
+        return tuple(
+            dict.fromkeys(variable for term in (*terms, *self.slope_terms) for variable in term)
+        )
 
 
 def parse_variables(text: str) -> Term:

@@ -1,6 +1,6 @@
 """The fixed effects that a fit absorbs, and how they are taken out of rows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,12 @@ from streamreg.design.levels import label_values
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
 from streamreg.design.singletons import dropped
-from streamreg.design.terms import Term, term_name
+from streamreg.design.terms import Slope, Term, term_name
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.overlap import Overlap
+from streamreg.estimation.slopes import Basis
 from streamreg.kernels.effects import subtract_rows
 from streamreg.statistics.labels import Index, Labels
 from streamreg.statistics.moments import Key
@@ -61,6 +62,7 @@ class Effects:
     coding: Coding
     terms: Sequence[Effect] = ()
     #: For each term, the (levels, columns) effects in every shifted column of the design.
+    #: Then the same for the slopes on each remainder of the `basis`.
     solution: Sequence[np.ndarray] = ()
     #: The products of the columns less their effects.
     remainder: Gram | None = None
@@ -72,6 +74,8 @@ class Effects:
     rounding: Mapping[str, float] = field(default_factory=dict)
     #: For each term, the weight of the rows in each level.
     weights: Sequence[np.ndarray] = ()
+    #: That of the effect with varying slopes, if there is one.
+    basis: Basis | None = None
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -79,6 +83,10 @@ class Effects:
     @property
     def names(self) -> list[str]:
         return [term_name(effect.term) for effect in self.terms]
+
+    @property
+    def slopes(self) -> Sequence[Slope]:
+        return self.coding.design.formula.slopes
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -126,7 +134,7 @@ class Effects:
             return []
         overlap, names = self.overlap, self.names
         levels = ", ".join(f"{name} ({count:,} levels)" for name, count in self.sizes.items())
-        notes = [f"Absorbed effects: {levels}."]
+        notes = [f"Absorbed effects: {levels}.", *self._slope_notes()]
         notes += [
             f"{names[effect]} adds nothing to {names[finer]}, and uses no degrees of freedom."
             for effect, finer in sorted(overlap.spanned.items())
@@ -148,6 +156,12 @@ class Effects:
                 f"The effects use at most {self.rank:,} degrees of freedom. That bound is counted, "
                 "so standard errors may be a little too large."
             )
+        elif overlap.hidden and overlap.slopes:
+            notes.append(
+                f"The slopes and effects overlap in {overlap.hidden:,} "
+                f"{'way' if overlap.hidden == 1 else 'ways'}, as by a trend that both can fit, "
+                "which leaves their separate values arbitrary."
+            )
         elif overlap.hidden:
             notes.append(
                 f"Taken together the effects overlap in {overlap.hidden:,} more "
@@ -157,6 +171,16 @@ class Effects:
         if absorbed := self.absorbed(columns):
             notes.append(f"Not estimable, being absorbed by the effects: {listed(absorbed)}.")
         return notes
+
+    def _slope_notes(self) -> list[str]:
+        if not (basis := self.basis):
+            return []
+        return [
+            f"Slopes on {slope.variable.name}: {exists.sum():,} levels of "
+            f"{term_name(slope.effect)} have one"
+            + ("." if exists.all() else f", and {(~exists).sum():,} vary too little to have one.")
+            for slope, exists in zip(self.slopes, basis.exists[1:], strict=True)
+        ]
 
     def is_nested(self, effect: int, name: str) -> bool | None:
         """Whether each level has one value of a column, or None if the state does not show it."""
@@ -180,9 +204,12 @@ class Effects:
         """A batch's matrix less its effects."""
         if not self:
             return matrix
-        columns = matrix.dense()
-        for levels, solution in zip(self.levels(matrix), self.solution, strict=True):
-            subtract_rows(columns, solution, levels)
+        columns, levels = matrix.dense(), self.levels(matrix)
+        for at, solution in zip(levels, self.solution[: len(levels)], strict=True):
+            subtract_rows(columns, solution, at)
+        with np.errstate(all="ignore"):  # Rows that are left out may hold anything.
+            for part in self._sloping(self.solution, matrix, levels):
+                columns -= part
         sample = replace(matrix.sample, stored=list(columns), factors=())
         return Matrix(Placement.dense(len(columns)), sample, matrix.length)
 
@@ -190,10 +217,38 @@ class Effects:
         """Which rows have levels whose effects the fit knows in sum."""
         if not self:
             return np.ones(matrix.length, bool)
-        return self.overlap.identifies(self.levels(matrix))
+        levels = self.levels(matrix)
+
+        def total(values: Sequence[np.ndarray]) -> np.ndarray:
+            effects = (values[effect][at] for effect, at in enumerate(levels))
+            with np.errstate(all="ignore"):
+                return np.sum([*effects, *self._sloping(values, matrix, levels)], axis=0)
+
+        return self.overlap.identifies(levels, total)
+
+    def unknown_slopes(self, matrix: Matrix) -> dict[Slope, np.ndarray]:
+        """For each slope, which rows need it in a level that does not have it."""
+        if not (basis := self.basis):
+            return {}
+        unknown = basis.unknown(matrix, self.levels(matrix)[basis.effect])
+        return dict(zip(self.slopes, unknown, strict=True))
+
+    def _sloping(
+        self, values: Sequence[np.ndarray], matrix: Matrix, levels: Sequence[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        """What each of the slopes among `values` adds in some rows, which are its last axis."""
+        if basis := self.basis:
+            at = levels[basis.effect]
+            for slopes, left in zip(
+                values[len(levels) :], basis.remainders(matrix, at), strict=True
+            ):
+                yield slopes[at].T * left
 
     def by_level(self, residual: np.ndarray) -> dict[str, "pd.Series"]:
-        """The effects in a fit's `residual`. The first takes all that others leave free."""
+        """The effects in a fit's `residual`, and then its slopes.
+
+        The first effect takes all that others leave free.
+        """
         import pandas as pd
 
         if self.remainder is None:
@@ -203,11 +258,15 @@ class Effects:
         for number in np.flatnonzero(shifts):
             if self.coding.intercepts[number] == []:
                 self._add_to_cell(values, dict(self.coding.columns[number].cell), shifts[number])
+        names, indexes = self.names, list(map(self._index, self.terms))
+        if basis := self.basis:
+            at_zero, slopes = basis.lines(values[len(names) :])
+            values[basis.effect] += at_zero
+            values[len(names) :] = slopes
+            names += [slope.name for slope in self.slopes]
+            indexes += [indexes[basis.effect]] * len(slopes)
         self.overlap.normalise(values, root=0)
-        return {
-            name: pd.Series(effects, self._index(effect))
-            for name, effect, effects in zip(self.names, self.terms, values, strict=True)
-        }
+        return dict(zip(names, map(pd.Series, values, indexes), strict=True))
 
     def connected_sets(self, names: Sequence[str] = ()) -> dict[str, "pd.Series"]:
         """The set of each level of two effects: those named, or the two with most levels.

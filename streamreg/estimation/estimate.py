@@ -66,7 +66,8 @@ class Coefficients:
     @property
     def features(self) -> dict[Feature, str]:
         """What rules out some uses of the fit."""
-        return named(Feature.EFFECTS) if self.effects else {}
+        has = {Feature.EFFECTS: self.effects.terms, Feature.SLOPES: self.effects.slopes}
+        return named(*filter(has.get, has))
 
 
 @dataclass(frozen=True, eq=False)

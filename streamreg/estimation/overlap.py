@@ -4,7 +4,8 @@ Rows link the levels of two effects into connected sets (Abowd, Creecy and Krama
 amount can move from one effect to the other within a set, so each set costs a unit of rank, and
 for two effects nothing else does. With more, the same holds along every branch of a tree that
 joins them all. The tree with the most sets gives the best bound, and null vectors found by the
-solver supply what it misses, such as the trend that age, period and cohort share.
+solver supply what it misses, such as the trend that age, period and cohort share, or the
+one that year effects share with a slope on the year for each unit.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -34,10 +35,12 @@ class Overlap:
     #: The number of levels of each effect, and the sets of every two.
     sizes: Sequence[int] = ()
     sets: Mapping[frozenset[int], Sets] = field(default_factory=dict)
+    #: For an effect that has any, the number of its varying slopes.
+    slopes: Mapping[int, int] = field(default_factory=dict)
     #: How many more null vectors are known than the sets account for, and whether that is all.
     hidden: int = 0
     is_exact: bool = True
-    #: If there are any, a random combination of them, by effect and level.
+    #: If there are any, a random combination of them, by effect and level, and then any slopes.
     witness: Sequence[np.ndarray] = ()
 
     def between(self, a: int, b: int) -> Sets:
@@ -54,28 +57,34 @@ class Overlap:
 
     @property
     def spanned(self) -> dict[int, int]:
-        """Each effect whose levels are unions of another's, with that other."""
+        """Each effect without slopes whose levels are unions of another's, with that other."""
         order = sorted(range(len(self.sizes)), key=lambda effect: -self.sizes[effect])
         pairs = reversed(list(combinations(order, 2)))
-        return {b: a for a, b in pairs if self.between(a, b).count == self.sizes[b]}
+        spanned = {b: a for a, b in pairs if self.between(a, b).count == self.sizes[b]}
+        return {b: a for b, a in spanned.items() if b not in self.slopes}
 
     def _added(self, roots: Collection[int]) -> int:
         """The most that the other effects can add to the rank of `roots`."""
-        return sum(self.sizes[b] - self.between(a, b).count for a, b in self.tree(roots))
+        return sum(self._alone(b) - self.between(a, b).count for a, b in self.tree(roots))
+
+    def _alone(self, effect: int) -> int:
+        """The rank of one effect."""
+        return self.sizes[effect] + self.slopes.get(effect, 0)
 
     @property
     def rank(self) -> int:
         """The rank of the effects' indicators or, unless `is_exact`, an upper bound."""
-        return self.sizes[0] + self._added([0]) - self.hidden if self.sizes else 0
+        return self._alone(0) + self._added([0]) - self.hidden if self.sizes else 0
 
     def rank_beyond(self, some: Collection[int]) -> int:
         """What the other effects add to the rank of `some`.
 
-        Where three or more are given it is an upper bound, as their own rank is not known.
+        Where three or more are given, or two with slopes, it is an upper bound, as their own rank
+        is not known.
         """
-        ranks = [self.sizes[a] for a in some] + [
-            self.sizes[a] + self.sizes[b] - self.between(a, b).count
-            for a, b in combinations(some, 2)
+        least = {a: max(self.sizes[a], self._alone(a) - self.hidden) for a in some}
+        ranks = [self._alone(a) for a in some] + [
+            least[a] + least[b] - self.between(a, b).count for a, b in combinations(some, 2)
         ]
         return min(self.rank - max(ranks), self._added(some))
 
@@ -87,15 +96,16 @@ class Overlap:
             values[child][...] -= amounts[labels[child]]
             values[parent][...] += amounts[labels[parent]]
 
-    def identifies(self, levels: Sequence[np.ndarray]) -> np.ndarray:
-        """Which rows have levels whose effects are known in sum: null vectors add up to 0 there."""
+    def identifies(
+        self, levels: Sequence[np.ndarray], total: Callable[[Sequence[np.ndarray]], np.ndarray]
+    ) -> np.ndarray:
+        """Which rows have levels whose effects are known in sum: null vectors `total` 0 there."""
         known = np.min(levels, axis=0) >= 0
         for a, b in self.tree([0]):
             labels = self.between(a, b).labels
             known &= labels[a][levels[a]] == labels[b][levels[b]]
         if self.witness:
-            total = sum(values[at] for values, at in zip(self.witness, levels, strict=True))
-            known &= np.abs(total) < _LEAST_SUM
+            known &= np.abs(total(self.witness)) < _LEAST_SUM
         return known
 
     def completed(self, draw: Callable[[int], list[np.ndarray]], most: int) -> Self:
@@ -104,19 +114,23 @@ class Overlap:
         `draw` gives a number of them, as (levels, number) for each effect. Random vectors stay
         independent until they span their space, so the search ends when they add nothing.
         """
-        if len(self.sizes) - len(self.spanned) <= 2:
+        if len(self.sizes) - len(self.spanned) <= (1 if self.slopes else 2):
             return self
-        # On any one branch the sets are the whole story. The largest holds most of the error too.
-        root = int(np.argmax(self.sizes))
-        tree = self.tree([root])
-        skipped = max(tree, key=lambda pair: self.sizes[pair[0]] + self.sizes[pair[1]])
+        skipped: Collection[int]
+        if self.slopes:  # The other effects decide that one's part of a null vector.
+            (root,) = skipped = self.slopes.keys()
+        else:
+            # On any one branch the sets are the whole story. The largest has most of the error too.
+            root = int(np.argmax(self.sizes))
+            skipped = max(self.tree([root]), key=lambda pair: sum(self.sizes[a] for a in pair))
+        compared = [a for a in range(len(self.sizes)) if a not in skipped]
         drawn, found, witness = 0, 0, list[np.ndarray]()
         columns = []
         while drawn < min(found + _SPARE, most):
             vectors = draw(min(max(_SPARE, drawn), most - drawn))
             self.normalise(vectors, root)
             witness = witness or [values[:, 0].copy() for values in vectors]
-            columns.append(np.vstack([v for a, v in enumerate(vectors) if a not in skipped]))
+            columns.append(np.vstack([vectors[a] for a in compared]))
             drawn += vectors[0].shape[1]
             found = int(np.linalg.matrix_rank(np.hstack(columns), tol=_LEAST_NORM))
         is_exact = drawn >= found + _SPARE

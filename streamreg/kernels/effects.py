@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Ids, Ints, Ints2D
+from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Floats4D, Ids, Ints, Ints2D
 from streamreg.kernels.compiled import inlined, kernel
 from streamreg.kernels.extended import add, multiply
 from streamreg.kernels.machine import fma, prefetch, prefetch_row
@@ -140,6 +140,19 @@ def _add_cross_products(
                 product = multiply((filled(solution[level, i]), zero), right)
                 to = _address(total, i) + 16 * j
                 write_pairs(to, LANES, add(read_pairs(to, LANES), product))
+
+
+@kernel
+def change_basis(weights: Floats4D, levels: Ids, sums: Floats4D) -> None:
+    """``sums[k] += weights[levels, :, k, j] * sums[j]`` for all j < k at once, in double-double."""
+    for k in range(len(sums) - 1, 0, -1):
+        for cell in range(len(levels)):
+            for j in range(k):
+                weight = weights[levels[cell], 0, k, j], weights[levels[cell], 1, k, j]
+                for at in range(sums.shape[2]):
+                    term = multiply(weight, (sums[j, cell, at, 0], sums[j, cell, at, 1]))
+                    total = add((sums[k, cell, at, 0], sums[k, cell, at, 1]), term)
+                    sums[k, cell, at, 0], sums[k, cell, at, 1] = total
 
 
 @kernel

@@ -16,10 +16,16 @@ from streamreg.design.coding import Coding, require_rows
 from streamreg.estimation.absorption.equations import MOST_REFINEMENTS, LevelEquations
 from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.absorption.singletons import without_singletons
+from streamreg.estimation.absorption.slopes import (
+    equations_with_slopes,
+    find_basis,
+    sums_with_slopes,
+)
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.overlap import Overlap
+from streamreg.estimation.slopes import Basis
 from streamreg.kernels.effects import cross_products
 from streamreg.kernels.extended import add
 from streamreg.kernels.memory import release_free_memory
@@ -50,24 +56,36 @@ def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     moments = require_rows(state).about(coding.placement.origin)
     levels = Levels(coding.design, coding.placement, moments)
     sums = [levels.sums(effect) for effect in levels.effects]
-    equations = LevelEquations([right[:, -1].copy() for right in sums], levels.crossings())
+    equations = plain = LevelEquations([right[:, -1].copy() for right in sums], levels.crossings())
+    if basis := find_basis(levels, state) if coding.design.formula.slopes else None:
+        sums[basis.effect] = sums_with_slopes(levels, basis)
+        equations = equations_with_slopes(levels, basis, plain)
     _make_room(state)
     with single_threaded():
         solution, within = _remove_effects(equations, sums, gram)
-        overlap = _overlap(equations)
+        overlap = _overlap(plain, equations, basis)
     cells = {key: len(table) for key, table in moments.tables.items()}
-    singletons = None if coding.design.definition.weights else _singletons(equations)
+    singletons = None if coding.design.definition.weights else _singletons(plain)
     return Effects(
         coding,
         levels.effects,
-        solution,
+        _slopes_last(solution, basis),
         within,
         overlap,
         singletons,
         cells,
         state.rounding,
-        [right[:, -1, 0].copy() for right in sums],
+        [weights[:, 0].copy() for weights in plain.weights],
+        basis,
     )
+
+
+def _slopes_last(values: list[np.ndarray], basis: Basis | None) -> list[np.ndarray]:
+    """An array for each effect, and then one for the slopes on each variable."""
+    if basis is None:
+        return values
+    levels, *slopes = np.split(values[basis.effect], len(basis.numerics))
+    return [*values[: basis.effect], levels, *values[basis.effect + 1 :], *slopes]
 
 
 def _singletons(equations: LevelEquations) -> int:
@@ -143,11 +161,12 @@ def _stayers_settle_rank(equations: LevelEquations) -> bool:
     return True
 
 
-def _overlap(equations: LevelEquations) -> Overlap:
-    sizes = [len(weights) for weights in equations.weights]
-    sets = {frozenset((c.a, c.b)): c.sets() for c in equations.crossings}
-    if _stayers_settle_rank(equations):
-        return Overlap(sizes, sets)
+def _overlap(plain: LevelEquations, equations: LevelEquations, basis: Basis | None) -> Overlap:
+    sizes = [len(weights) for weights in plain.weights]
+    sets = {frozenset((c.a, c.b)): c.sets() for c in plain.crossings}
+    overlap = Overlap(sizes, sets, {basis.effect: basis.slopes} if basis and basis.slopes else {})
+    if not overlap.slopes and _stayers_settle_rank(plain):
+        return overlap
     most = min(max(_RANK_EFFORT // (1 + _pairs(equations)), _FEWEST_DRAWS), _MOST_DRAWS)
     draw = partial(equations.null_vectors, np.random.default_rng(0))
-    return Overlap(sizes, sets).completed(draw, most)
+    return overlap.completed(lambda count: _slopes_last(draw(count), basis), most)

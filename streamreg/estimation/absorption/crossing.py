@@ -17,7 +17,7 @@ _STRIP_ROWS = 1 << 15
 
 @dataclass(frozen=True, eq=False)
 class Crossing:
-    #: The effects of its rows and of its columns. The first has at least as many levels.
+    #: The effects of its rows and of its columns. The first has slopes, or no fewer levels.
     a: int
     b: int
     #: A dense or CSR matrix, and the low parts of its entries if they are double-doubles.

@@ -35,10 +35,19 @@ class Solved(NamedTuple):
 
 
 class LevelEquations:
-    def __init__(self, weights: Sequence[np.ndarray], crossings: Sequence[Crossing]) -> None:
-        """`weights` is the diagonal of DᵀD for each effect, as (levels, 2) double-doubles."""
+    def __init__(
+        self,
+        weights: Sequence[np.ndarray],
+        crossings: Sequence[Crossing],
+        plain: "LevelEquations | None" = None,
+    ) -> None:
+        """`weights` is the diagonal of DᵀD for each effect, as (levels, 2) double-doubles.
+
+        Equations with slopes are no graph's, so they take their factor from the `plain` ones.
+        """
         self.weights, self.crossings = weights, crossings
         self._reduced = Reduced(dict(enumerate(w[:, 0].copy() for w in weights)), crossings)
+        self._graph: Reduced = plain._reduced if plain else self._reduced
         #: The factored preconditioner, once the diagonal has proved too slow.
         self._precondition: Operator | None = None
         #: The most iterations that a solve has needed.
@@ -145,5 +154,5 @@ class LevelEquations:
             attempt = preconditioners.try_diagonal(reduced, right, goals)
             if attempt.converged:
                 return attempt
-            self._precondition = preconditioners.factored(reduced)
+            self._precondition = preconditioners.factored(self._graph)
         return reduced.solve(right, goals, self._precondition, most)

@@ -32,21 +32,23 @@ class Levels:
     def effects(self) -> Sequence[Effect]:
         return [self._effect(term) for term in self.design.formula.absorbed]
 
-    def sums(self, effect: Effect) -> np.ndarray:
-        """DᵀWA for one effect, as (levels, columns, 2) double-doubles."""
+    def sums(self, effect: Effect, numeric: int = 0) -> np.ndarray:
+        """DᵀWA for one effect times a numeric column, as (levels, columns, 2) double-doubles."""
         placement, moments = self.placement, self.moments
         sums = np.zeros((effect.size, placement.size, 2))
         for key, slots in placement.slots.items():
             table = tuple(sorted({*effect.key, *key}))
-            levels, columns = self._in_cells(table, effect), placement.columns(moments, table, key)
-            pairs = moments.layout.locate(table, 0, slots.numerics)
+            levels, columns = self.in_cells(table, effect), placement.columns(moments, table, key)
+            pairs = moments.layout.locate(table, numeric, slots.numerics)
             copy_sums(moments.tables[table].sums, pairs, levels, columns, sums)
         return sums
 
     def crossings(self) -> list[Crossing]:
-        """That of every two effects, starting with the largest."""
-        by_size = sorted(range(len(self.effects)), key=lambda at: -self.effects[at].size)
-        return [self._crossing(a, b) for a, b in combinations(by_size, 2)]
+        """That of every two effects, starting with any that has slopes, and then the largest."""
+        sloped = {slope.effect for slope in self.design.formula.slopes}
+        ranks = [(effect.term not in sloped, -effect.size) for effect in self.effects]
+        order = sorted(range(len(ranks)), key=ranks.__getitem__)
+        return [self._crossing(a, b) for a, b in combinations(order, 2)]
 
     def _effect(self, term: Term) -> Effect:
         key = self.design.key(term)
@@ -65,13 +67,13 @@ class Levels:
         key = tuple(sorted({*first.key, *second.key}))
         table = self.moments.tables[key]
         if not isinstance(table, Grid) or len(first.key + second.key) > 2:
-            pairs = self._in_cells(key, first), self._in_cells(key, second)
+            pairs = self.in_cells(key, first), self.in_cells(key, second)
             return Crossing.of_pairs(a, b, pairs, table.sums[:, 0])
         places = [self.placement.indexes[f].find(x) for f, x in zip(key, table.axes, strict=True)]
         counts = np.zeros_like(table.counts)
         add_counts(counts, *places, table.counts)
         return Crossing.of_counts(a, b, counts if first.key < second.key else counts.T)
 
-    def _in_cells(self, table: Key, effect: Effect) -> np.ndarray:
+    def in_cells(self, table: Key, effect: Effect) -> np.ndarray:
         """An effect's level in each cell of a table."""
         return effect.level(self.placement.positions(self.moments, table, effect.key))

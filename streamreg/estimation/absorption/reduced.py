@@ -36,7 +36,8 @@ class Reduced:
 
     @cached_property
     def largest(self) -> int:
-        return max(self.weights, key=lambda effect: len(self.weights[effect]))
+        """The effect that the crossings start with. One with slopes counts as the largest."""
+        return self.crossings[0].a if self.crossings else 0
 
     @cached_property
     def inverse(self) -> np.ndarray:

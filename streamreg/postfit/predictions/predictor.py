@@ -13,7 +13,7 @@ from streamreg.design.levels import label_values
 from streamreg.design.matrix import Matrix
 from streamreg.design.rounding import measure_errors
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
-from streamreg.design.terms import Formula, Term, Variable
+from streamreg.design.terms import Formula, Term, Variable, term_name
 from streamreg.errors import StreamregError, absent_column
 from streamreg.estimation.estimate import Coefficients
 from streamreg.estimation.gram import Gram
@@ -43,7 +43,7 @@ def design_for(
     formula = Formula(fit.coding.columns[fit.response].term if response else (), ())
     if inputs:
         formula = replace(formula, terms=terms("regressor"), endogenous=terms("endogenous"))
-        formula = replace(formula, absorbed=fitted.formula.absorbed)
+        formula = replace(formula, absorbed=fitted.formula.absorbed, slopes=fitted.formula.slopes)
     if not isinstance(filter, str | None):
         raise StreamregError("filter takes a condition as text, such as 'x > 0'.")
     definition = Definition(fitted.definition.formula, weights, frequency, filter or None)
@@ -94,6 +94,7 @@ class Predictor:
         fit = self.fit
         plain = Matrix.of(fit.coding, rows)
         self._require_known_levels(rows, plain)
+        self._require_known_slopes(rows, plain)
         if not (linked := rows.kept.take(fit.effects.identified(plain))).all():
             row = int(linked.argmin())
             raise StreamregError(
@@ -119,6 +120,15 @@ class Predictor:
                     f"Cannot predict {rows.place(row)}: {variable.name!r} has the level "
                     f"{str(value)!r}, which no row of the fit has. Leave such rows out with a "
                     "filter, or fit on data that has the level."
+                )
+
+    def _require_known_slopes(self, rows: Rows, matrix: Matrix) -> None:
+        for slope, unknown in self.fit.effects.unknown_slopes(matrix).items():
+            if (needs := rows.kept.take(unknown)).any():
+                raise StreamregError(
+                    f"Cannot predict {rows.place(int(needs.argmax()))}: it needs the slope on "
+                    f"{slope.variable.name!r} of a level of {term_name(slope.effect)!r} that "
+                    "varied too little in the fit to have one. Leave such rows out with a filter."
                 )
 
     def _require_estimable(self, rows: Rows, plain: Matrix, matrix: Matrix) -> None:
