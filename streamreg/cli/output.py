@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from streamreg.design.definition import Definition
 
 
+_FURTHER = (
+    *("cov_params", "submodel", "test", "test_regex", "wild_bootstrap", "iv_tests"),
+    *("anova", "diagnostics", "fixef"),
+)
+
+
 class Showable(Protocol):
     def summary(self) -> object: ...
 
@@ -73,16 +79,7 @@ def check_output(definition: "Definition", args: Namespace) -> None:
 
     if args.cov_params and not args.json:
         raise StreamregError("--cov-params applies to --json. Add that, or drop it.")
-    flags: tuple[str, ...] = (
-        "cov_params",
-        "submodel",
-        "test",
-        "test_regex",
-        "wild_bootstrap",
-        "iv_tests",
-    )
-    flags += "anova", "diagnostics", "fixef"
-    further = [flag for flag in flags if getattr(args, flag) is not None]
+    further = [flag for flag in _FURTHER if getattr(args, flag) is not None]
     further += given(args, CovarianceOptions)
     features = model_features(replace(definition, formula=args.submodel or definition.formula))
     if further:

@@ -45,6 +45,11 @@ def check_terms(formula: Formula, kind: Callable[[Variable], Kind]) -> None:
             )
 
 
+def check_time(name: str | None, kinds: Mapping[str, Kind]) -> None:
+    if name and kinds[name].sort == "text":
+        raise StreamregError(f"{name!r} is text. Store it as dates, timestamps or numbers.")
+
+
 def check_weights(definition: Definition, kinds: Mapping[str, Kind]) -> None:
     for option in ("weights", "frequency"):
         name = getattr(definition, option)

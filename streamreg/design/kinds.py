@@ -29,6 +29,8 @@ class Kind:
     #: contradict it, so it has no part in equality.
     ordered: bool = attribute(default=False, compare=False)
     levels: tuple[str, ...] = attribute(default=(), compare=False)
+    #: The width of the first data's floats, or 0. Fractions are the same label only in one width.
+    bits: int = attribute(default=0, compare=False)
     #: For messages: the cell that makes text of a column of numbers.
     stray: str = attribute(default="", compare=False)
 
@@ -89,7 +91,7 @@ def _stored_kind(field: pa.Field, source: str) -> Kind:
             Kind("numeric text") if NUMERIC_TEXT.items() <= (field.metadata or {}).items() else TEXT
         )
     if types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored):
-        return Kind("number", coded)
+        return Kind("number", coded, bits=stored.bit_width if types.is_floating(stored) else 0)
     if types.is_boolean(stored):
         return Kind("boolean", coded)
     if types.is_date(stored):

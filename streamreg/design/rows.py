@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from streamreg.design.evaluate import Value
 
 
+#: Multiples of one over this, such as quarters, are taken to be exact in every width.
+_EXACT_FRACTIONS = 16
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Arrays here span the whole batch. Only their rows in `kept` mean anything."""
@@ -56,9 +60,23 @@ class Rows:
     def _labels(self) -> dict[Expression, Labels]:
         return {}
 
+    def _require_one_width(self, name: str) -> None:
+        """A float32 0.1 is not the float64 0.1, so a level would split in two."""
+        array, bits = self.columns[name], self.design.kinds[name].bits
+        if bits and pa.types.is_floating(array.type) and array.type.bit_width != bits:
+            values = self.kept.take(arrays.floats(array))
+            if (values * _EXACT_FRACTIONS % 1 > 0).any():
+                raise StreamregError(
+                    f"Column {name!r} labels rows by fractions that are "
+                    f"float{array.type.bit_width} in {self.batch.spans[0].source}, but "
+                    f"float{bits} in the model's first data. "
+                    "Store it the same way everywhere, or as whole numbers."
+                )
+
     def _find_labels(self, expression: Expression) -> Labels:
         if expression.operation == "column":
             name = expression.operands[0]
+            self._require_one_width(name)
             try:
                 return arrays.labels(self.columns[name])
             except pa.ArrowInvalid:

@@ -13,7 +13,7 @@ from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.elimination import eliminate
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.inference import FTest, wald_test
+from streamreg.estimation.inference import FTest, t_tests, wald_test
 from streamreg.estimation.least_squares import LeastSquares, regress
 from streamreg.kernels.elimination import congruence
 from streamreg.kernels.extended import add
@@ -72,13 +72,14 @@ class TwoStage(LeastSquares):
 
         It weighs the instruments as two stages do, and a robust F weighs them by their precision.
         """
-        test, *others = self.first_stage_tests(covariance).values()
-        if others or np.isnan(test.fvalue):
-            return np.nan
-        directions, values = _instruments_in(self.first_stages[0])
+        (stage, *others), errors = self.first_stages, covariance.auxiliary[0]
+        directions, values = _instruments_in(stage)
         basis, triangle = np.linalg.qr(directions)
+        # It takes no inverse, so it can do without the variance of some instruments.
+        if others or (t_tests(errors, basis, values).doubts >= Doubt.TOO_FEW).all():
+            return np.nan
         explained = np.square(np.linalg.solve(triangle.T, values)).sum()
-        return float(explained / np.trace(covariance.auxiliary[0].between(basis)))
+        return float(explained / np.trace(errors.between(basis)))
 
     def extras(self, covariance: Covariance) -> dict[str, Any]:
         strength = {name: f.fvalue for name, f in self.first_stage_tests(covariance).items()}
@@ -91,7 +92,7 @@ class TwoStage(LeastSquares):
             test = wald_test(errors, *_instruments_in(stage))
             free = test.df_num - len(self.first_stages) + 1
             fvalue = test.fvalue * test.df_num / free if free > 0 else np.nan
-            tests[stage.response_name] = FTest(fvalue, free, test.df_denom, test.doubt)
+            tests[stage.response_name] = replace(test, fvalue=fvalue, df_num=free)
         return tests
 
 

@@ -43,12 +43,13 @@ def event_chart(estimate: Estimate, tests: TTests, name: str | None = None) -> C
     if not terms:
         return (
             "An event plot needs a term with a coefficient for each period, such as "
-            "i(year, treated, ref=2005). Periods are numbers, times or an ordered category."
+            "i(year, treated, ref=2005). Periods are numbers, times or an ordered category, and "
+            "the treatment is a number or a condition, as in i(year, I(group == 'yes'), ref=2005)."
         )
     names = list(map(term_name, terms))
     if name is None:
-        likeness = {t: _likeness(t, time) for t, time in terms.items()}
-        chosen = [term for term in terms if likeness[term] == max(likeness.values())]
+        rank = {t: _rank(t, time) for t, time in terms.items()}
+        chosen = [term for term in terms if rank[term] == max(rank.values())]
     else:
         chosen = [t for t in terms if term_name(t).replace(" ", "") == str(name).replace(" ", "")]
     if not chosen:
@@ -58,7 +59,7 @@ def event_chart(estimate: Estimate, tests: TTests, name: str | None = None) -> C
     return _chart(estimate, tests, chosen[0], terms[chosen[0]])
 
 
-def _likeness(term: Term, time: Variable) -> tuple[bool, ...]:
+def _rank(term: Term, time: Variable) -> tuple[bool, ...]:
     """An event study is likelier an ``i()``, an interaction, and to name its reference."""
     return time.prefix is not None, len(term) > 1, time.reference is not None
 

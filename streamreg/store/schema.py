@@ -50,6 +50,7 @@ class KindRecord:
     zone: str | None
     ordered: bool = False
     levels: tuple[str, ...] = ()
+    bits: int = 0
 
 
 @dataclass

@@ -142,3 +142,19 @@ def test_a_nested_column_is_refused_only_when_it_is_used(tmp_path):
     assert sr.ols("y ~ x", path).nobs == 60
     with refused("'tags' of .*a.parquet is nested"):
         sr.ols("y ~ .", path)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ x | t", {}), ("y ~ x", {"cov_type": "DK", "time": "t", "maxlags": 1})],
+)
+def test_fractions_of_two_widths_are_not_split_into_levels(tmp_path, formula, options):
+    number = np.arange(60)
+    for parts, folder in ((12, tmp_path / "months"), (4, tmp_path / "quarters")):
+        columns = {"y": np.sin(number), "x": np.cos(3 * number), "t": 2000 + number % 12 / parts}
+        write(folder / "a.parquet", columns)
+        write(folder / "b.parquet", columns | {"t": columns["t"].astype("f4")})
+    with refused(r"'t' labels rows by fractions that are float32 in .*b\.parquet"):
+        sr.ols(formula, tmp_path / "months", **options)
+    expected = sr.ols(formula, [columns, columns], **options)
+    np.testing.assert_allclose(sr.ols(formula, tmp_path / "quarters", **options).bse, expected.bse)

@@ -206,6 +206,19 @@ def test_an_f_that_clusters_cannot_give_is_not_called_weak():
     assert "weak" not in " ".join(fit.notes)
 
 
+def test_one_cluster_does_not_make_an_instrument_strong():
+    rows = grid(14, 50, 20).eval("one = (a == 3) * (b > 9) * 1.0")
+    with pytest.warns(sr.StreamregWarning, match="test of the strength of the instruments"):
+        fit = sr.ols("y ~ 1 | a + b | x ~ one", rows, cluster="a")
+    assert np.isnan(fit.first_stage_f["x"])
+
+
+def test_more_instruments_than_clusters_can_still_be_weak():
+    rows = grid(19, 20, 60).eval("judge = b // 2")
+    with pytest.warns(sr.StreamregWarning, match="may be weak, as the effective F"):
+        sr.ols("y ~ 1 | x ~ C(judge)", rows, cluster="a")
+
+
 @pytest.mark.parametrize("formula", ["y ~ x + a | a + b", "y ~ x + g | b + g"])
 def test_the_instruments_of_ivreg_are_not_taken_for_effects(formula):
     with pytest.raises(sr.StreamregError, match="Instruments are written"):

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamreg.design import arrays
+from streamreg.design.expression import column
 from streamreg.design.kinds import is_text, value_type
 from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError
@@ -33,7 +34,7 @@ def time_labels(rows: Rows, time: str) -> Labels:
     if is_text(value_type(array.type)):
         return arrays.number_labels(arrays.numbers(array))
     if getattr(array.type, "unit", None) != "ns":
-        return arrays.labels(array)
+        return rows.labels(column(time))
     ticks = arrays.numbers(array.view(pa.int64()))
     if not (rows.kept.take(ticks) % 1000).any():
         return Labels(ticks // 1000)

@@ -7,11 +7,13 @@ from math import fsum
 
 import numpy as np
 
+from streamreg.design.checks import check_time
 from streamreg.design.design import Design
 from streamreg.design.rows import select_rows
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.support import Support
 from streamreg.passes import Runner
 from streamreg.passes.blas import single_threaded
 from streamreg.postfit.covariances.absorbed import allowing_for_effects
@@ -37,14 +39,24 @@ def robust_covariance(estimate: Estimate, method: Method, runner: Runner) -> Cov
         e.vetted(total.covariance(e))
         for e, total in zip((estimate, *estimate.auxiliary), sums, strict=True)
     )
+    if auxiliary:  # They have the same columns, and so the same support.
+        shared = _support(estimate.auxiliary[0], sums[1], runner, design)
+        auxiliary = [replace(covariance, support=shared) for covariance in auxiliary]
+    support = _support(estimate, sums[0], runner, design)
+    return replace(main, support=support, auxiliary=tuple(auxiliary))
+
+
+def _support(
+    estimate: Estimate, sums: ScoreSums, runner: Runner, design: Design
+) -> tuple[Support, ...]:
     with single_threaded():  # Its matrices are many and small.
-        support = sums[0].support(estimate, partial(principal_rows, runner, design, estimate))
-    if isinstance(first := sums[0], RowSums):
-        support = [allowing_for_effects(support[0], estimate, runner, design)]
-    elif isinstance(first, ClusterSums) and len(first.ways) == 1:
-        way = first.ways[0], first.nested(estimate)
-        support = [allowing_for_effects(support[0], estimate, runner, design, *way)]
-    return replace(main, support=tuple(support), auxiliary=tuple(auxiliary))
+        ways = sums.support(estimate, partial(principal_rows, runner, design, estimate))
+    if isinstance(sums, RowSums):
+        return (allowing_for_effects(ways[0], estimate, runner, design),)
+    if isinstance(sums, ClusterSums) and len(ways) == 1:
+        cluster = sums.ways[0], sums.nested(estimate)
+        return (allowing_for_effects(ways[0], estimate, runner, design, *cluster),)
+    return tuple(ways)
 
 
 def by_cluster(estimate: Estimate, method: Method, runner: Runner) -> ByCluster:
@@ -60,8 +72,7 @@ def _sum_scores(
     """The design that reads the method's columns too, and the sums of each regression."""
     fitted, estimates = estimate.coding.design, (estimate, *estimate.auxiliary)
     design = fitted.also_reading(method.columns(fitted), runner.source)
-    if method.time and design.kinds[method.time].sort == "text":
-        raise StreamregError(f"{method.time!r} is text. Store it as dates, timestamps or numbers.")
+    check_time(method.time, design.kinds)
     found = runner.run(_SumScores(design, method, estimates, _kind_of_sums(design, method, runner)))
     if found.nobs < estimate.nobs and (lacking := found.lacking - set(fitted.required)):
         raise StreamregError(
@@ -118,8 +129,11 @@ class _SumScores:
         return bool(self.method.cluster or (self.method.time and not self.method.is_one_series))
 
     @cached_property
-    def _hat(self) -> QuadraticForm:
-        return QuadraticForm(self.estimates[0].whitener)
+    def _hats(self) -> list[QuadraticForm | None]:
+        """What gives the leverage in each estimate. The first auxiliary one stands for them all."""
+        return [
+            QuadraticForm(e.whitener) if at < 2 else None for at, e in enumerate(self.estimates)
+        ]
 
     def scan(self, batches: Iterable[Batch]) -> _Found:
         main, sums = self.estimates[0], [self.empty_sums(e, self.method) for e in self.estimates]
@@ -131,9 +145,9 @@ class _SumScores:
                 continue
             matrix = matrix_of(main, rows)
             with np.errstate(all="ignore"):  # Rows that are left out hold anything.
-                for estimate, total in zip(self.estimates, sums, strict=True):
-                    if estimate is main:
-                        residuals, forms = self._hat.beside(estimate.residual, matrix)
+                for estimate, hat, total in zip(self.estimates, self._hats, sums, strict=True):
+                    if hat:
+                        residuals, forms = hat.beside(estimate.residual, matrix)
                     else:
                         residuals, forms = matrix @ estimate.residual, np.zeros(matrix.length)
                     factors = residuals if rows.weights is None else residuals * rows.weights

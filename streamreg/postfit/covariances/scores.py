@@ -29,7 +29,7 @@ class Scores:
     """The scores of a batch are ``matrix * factors[:, None]``, each `rows.frequency` times."""
 
     estimate: Estimate
-    #: The leverage of each row at a weight of 1. An auxiliary regression needs none, and has zeros.
+    #: The leverage of each row at a weight of 1. Where that is not needed, it is zero.
     forms: np.ndarray
     rows: Rows
     matrix: Matrix
