@@ -116,6 +116,8 @@ class Index:
         known = self.known
         if isinstance(known, SortedTexts) and labels.vocabulary is known.source:
             return take_codes(labels.keys, 0, known.positions)
+        if isinstance(labels.vocabulary, Texts) and known.dtype == object:
+            return self._text_codes.find(labels)
         if labels.vocabulary is not None or known.dtype == object:
             return self._codes.find(labels)
         if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + 4096:
@@ -126,7 +128,11 @@ class Index:
 
     @cached_property
     def _codes(self) -> Codes:
-        return Codes.of(self.known if isinstance(self.known, Texts) else self.known.tolist())
+        return self._text_codes if isinstance(self.known, Texts) else Codes.of(self.known.tolist())
+
+    @cached_property
+    def _text_codes(self) -> Codes:
+        return Codes.of(Texts.of(self.known))
 
     @cached_property
     def _slots(self) -> np.ndarray:

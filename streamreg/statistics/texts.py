@@ -1,6 +1,6 @@
 """Many text labels in one buffer. As Python strings, identifiers would cost more than a fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +24,7 @@ class Texts(Sequence[str]):
     dtype = np.dtype(object)
 
     @staticmethod
-    def of(labels: Sequence[Any]) -> "Texts":
+    def of(labels: Iterable[Any]) -> "Texts":
         if isinstance(labels, Texts):
             return labels
         encoded = list(map(str.encode, labels))

@@ -59,7 +59,11 @@ def test_levels_are_in_pythons_order_and_are_found():
     assert levels.tolist() == sorted(distinct[::2])
     assert [levels[-1], *levels[:1]] == [max(distinct[::2]), min(distinct[::2])]
     places = {word: place for place, word in enumerate(levels)}
-    for index in (Index(levels), pickle.loads(pickle.dumps(Index(levels)))):
+    for index in (
+        Index(levels),
+        Index(np.array(levels)),
+        pickle.loads(pickle.dumps(Index(levels))),
+    ):
         for given in (vocabulary, Texts.of(distinct), distinct):
             found = index.find(Labels(everything, given))
             assert found.tolist() == [places.get(word, -1) for word in distinct]
