@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain, product
 
-from streamreg.design.checks import check_terms, check_weights, infer_kind
+from streamreg.design.checks import check_terms, check_time, check_weights, infer_kind
 from streamreg.design.compatibility import model_features, require_compatible
 from streamreg.design.contrasts import Block, Subterm, code_terms
 from streamreg.design.definition import Definition, cluster_columns
@@ -236,6 +236,7 @@ class Design:
             raise StreamregError(self.objections[0])
         require_compatible(model_features(self.definition, self.formula))
         check_weights(self.definition, self.kinds)
+        check_time(self.definition.time, self.kinds)
         if self.filter is not None:
             infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamreg.design.expression import DATE_PARTS
 from streamreg.design.kinds import Kind
 from streamreg.design.terms import Formula, Term, Variable, term_name
 from streamreg.errors import listed
@@ -14,7 +13,6 @@ from streamreg.errors import listed
 def formula_objections(formula: Formula, kind: Callable[[Variable], Kind]) -> Iterator[str]:
     """What is wrong with a formula, whatever its rows."""
     yield from formula.misreadings
-    yield from _response_among_terms(formula)
     yield from _endogenous_among_terms(formula)
     yield from _instruments_as_effects(formula)
     for term in formula.absorbed:
@@ -72,22 +70,6 @@ def _instruments_as_effects(formula: Formula) -> Iterator[str]:
             "it. Instruments are written 'y ~ x | endogenous ~ instruments'. If the effect is "
             "meant, leave out the term: the fit is the same."
         )
-
-
-def _response_among_terms(formula: Formula) -> Iterator[str]:
-    """A response of several columns may share some with the terms, as a change does its base."""
-    terms = (*formula.terms, *formula.absorbed, *formula.endogenous, *formula.instruments)
-    terms += formula.slope_terms
-    for response in formula.responses:
-        columns = set(response.expression.columns)
-        is_date_part = any(part.operation in DATE_PARTS for part in response.expression.walk())
-        users = [term for term in terms if columns <= _columns([term])]
-        if users and len(columns) == 1 and not is_date_part:
-            yield (
-                f"{term_name(users[0])!r} is computed from the response's column "
-                f"{columns.pop()!r}, so it cannot explain it. If that is meant, store it as a "
-                "column."
-            )
 
 
 def _endogenous_among_terms(formula: Formula) -> Iterator[str]:

@@ -150,8 +150,6 @@ def test_shared_columns_that_mean_what_they_say(formula):
         ("y ~ x + [p ~ z]:g", "inside the brackets"),
         ("y ~ x | 0 ~ z", "no endogenous term"),
         ("y ~ x + p | x + z", "Instruments are written"),
-        ("y ~ x + y:z", "response's column"),
-        ("np.exp(y) ~ y", "response's column"),
         ("y ~ x | C(unit):year", r"write C\(unit\)\^year. For slopes, put C\(unit\):year among"),
         ("y ~ x | g:z", r"For slopes, put C\(g\):z among"),
         ("y ~ x | unit - year", r"a\^b"),

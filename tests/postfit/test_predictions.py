@@ -195,9 +195,8 @@ def test_keys_are_carried_exactly(tmp_path, fit, new):
         fit.predict_frame(files, keep="w")
 
 
-def test_a_term_may_use_a_column_of_the_response(new):
-    fit = sr.ols("I(x + z) ~ z + x:g", generated())
-    assert_allclose(fit.predict(new), new.x + new.z, atol=1e-12)
+def test_a_term_may_use_the_response(new):
+    assert_allclose(sr.ols("x ~ z + x:g", generated()).predict(new), new.x, atol=1e-12)
 
 
 def test_no_rows_give_an_empty_table(tmp_path, fit, new):
