@@ -42,7 +42,11 @@ def measure(tool: str, job: Job, once: bool = False, whole: bool = True) -> Meas
 
 def command_line(job: Job) -> list[str]:
     options = job.options | ({"scheduler": job.scheduler} if job.scheduler else {})
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    flags = [
+        f"--{name.replace('_', '-')}={value}"
+        for name, given in options.items()
+        for value in (given if isinstance(given, list) else [given])
+    ]
     return [STREAMREG, "fit", job.formula, job.data, "--json", *flags]
 
 
