@@ -20,7 +20,8 @@ class LocalStorage:
 
     def entry(self, path: str) -> Entry | None:
         try:
-            return _entry(canonical(path), os.stat(path))
+            status = os.stat(path)  # First, as most paths that are asked about do not exist.
+            return _entry(canonical(path), status)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
