@@ -7,11 +7,21 @@ from urllib.parse import quote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamreg.api.staging import staged
+from streamreg.api.staging import require_room, staged
+from streamreg.design.compatibility import Feature, Features
 from streamreg.design.terms import term_name
+from streamreg.errors import StreamregError
+from streamreg.estimation.effects import NO_EFFECTS
 from streamreg.estimation.estimate import Coefficients
 
 _FILE = "fixef-{}.parquet"
+
+
+def require_fixef(features: Features, out: str | os.PathLike[str], overwrite: bool) -> None:
+    """Refuse before a fit what `write_fixef` would refuse after it."""
+    if Feature.EFFECTS not in features:
+        raise StreamregError(NO_EFFECTS)
+    require_room(out, overwrite, _holds_effects)
 
 
 def write_fixef(fit: Coefficients, out: str | os.PathLike[str], overwrite: bool) -> None:

@@ -8,7 +8,6 @@ from streamreg.api.options import drops_singletons, given, only, open_runner, sp
 from streamreg.design.compatibility import Feature, model_features, require_compatible, several
 from streamreg.design.design import Design, bind
 from streamreg.design.scan import Summarise
-from streamreg.design.singletons import dropping
 from streamreg.design.submodel import submodel_blocks
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
@@ -104,5 +103,5 @@ def first_pass(
         from streamreg.estimation.absorption.singletons import find_singletons
 
         singletons = find_singletons(design, empty.reread(Feature.DROPPING))
-        design = dropping(design, singletons)
+        design = replace(design, singletons=singletons)
     return replace(empty, design=design, state=runner.run(Summarise(design)))

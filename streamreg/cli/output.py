@@ -92,6 +92,10 @@ def check_output(definition: "Definition", args: Namespace) -> None:
         from streamreg.api.iv_tests import NO_INSTRUMENTS
 
         raise StreamregError(NO_INSTRUMENTS)
+    if args.fixef is not None:
+        from streamreg.api.fixef import require_fixef
+
+        require_fixef(features, args.fixef, args.overwrite)
     _check_bootstrap(features, args.cluster or definition.cluster, args)
 
 

@@ -50,6 +50,21 @@ def check_time(name: str | None, kinds: Mapping[str, Kind]) -> None:
         raise StreamregError(f"{name!r} is text. Store it as dates, timestamps or numbers.")
 
 
+def check_slopes(formula: Formula, kind: Callable[[Variable], Kind]) -> None:
+    for x in (slope.variable for slope in formula.slopes):
+        if x.marked or x.degree or kind(x).sort == "text":
+            cause = f": {kind(x).stray}" if kind(x).stray else ""
+            raise StreamregError(
+                f"A slope needs one column of numbers, and {x.name!r} is not one{cause}. For a "
+                "category, write unit^g. For powers, write unit[x, I(x**2)]."
+            )
+        if kind(x).categorical:
+            raise StreamregError(
+                f"A slope needs numbers, and {x.name!r} is stored as a category. To use its "
+                f"values, write I({x.code} + 0)."
+            )
+
+
 def check_weights(definition: Definition, kinds: Mapping[str, Kind]) -> None:
     for option in ("weights", "frequency"):
         name = getattr(definition, option)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain, product
 
-from streamreg.design.checks import check_terms, check_time, check_weights, infer_kind
+from streamreg.design.checks import check_slopes, check_terms, check_time, check_weights, infer_kind
 from streamreg.design.compatibility import model_features, require_compatible
 from streamreg.design.contrasts import Block, Subterm, code_terms
 from streamreg.design.definition import Definition, cluster_columns
@@ -21,6 +21,7 @@ from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
 from streamreg.design.objections import formula_objections
 from streamreg.design.requests import in_long_batches, request_for
+from streamreg.design.singletons import Singletons
 from streamreg.design.terms import Formula, Variable
 from streamreg.errors import StreamregError, absent_column
 from streamreg.sources import data_columns
@@ -40,6 +41,8 @@ class Design:
     names: Names = field(compare=False)
     #: Whether an objection is a refusal. A model saved in format version 1 shows it as a note.
     strict: bool = field(default=True, compare=False)
+    #: The rows that are left out for being singletons.
+    singletons: Singletons = field(default_factory=Singletons, compare=False)
 
     @cached_property
     def filter(self) -> Expression | None:
@@ -225,13 +228,7 @@ class Design:
     def check(self) -> None:
         """Refuse terms and options that do not suit their columns."""
         check_terms(self.formula, self.kind)
-        for x in (slope.variable for slope in self.formula.slopes):
-            if x.marked or x.degree or self.kind(x).sort == "text":
-                cause = f": {self.kind(x).stray}" if self.kind(x).stray else ""
-                raise StreamregError(
-                    f"A slope needs one column of numbers, and {x.name!r} is not one{cause}. For "
-                    "a category, write unit^g. For powers, write unit[x, I(x**2)]."
-                )
+        check_slopes(self.formula, self.kind)
         if self.strict and self.objections:
             raise StreamregError(self.objections[0])
         require_compatible(model_features(self.definition, self.formula))

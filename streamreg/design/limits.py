@@ -85,4 +85,9 @@ def _too_wide(design: Design, block: Block) -> str:
         others = tuple(other for other in formula.terms if other != term)
         absorbing = replace(formula, terms=others, absorbed=(*formula.absorbed, term))
         return f"{message} For least squares, absorb it: {absorbing.code[:300]!r}."
-    return f"{message} No absorbed effect is the same model."
+    message += " No absorbed effect is the same model."
+    numbers = [v for v in term if not design.is_categorical(v)]
+    if len(numbers) == 1 < len(term) and not any(v.prefix or v.degree for v in term):
+        effect = "^".join(v.code for v in term if v not in numbers)
+        message += f" For a slope and an effect in each level, absorb {effect}[{numbers[0].code}]."
+    return message

@@ -49,10 +49,10 @@ def _has_fractions(labels: np.ndarray) -> bool:
 
 
 def _slope_or_effect(term: Term, number: Variable) -> str:
-    slopes = ":".join(v.code if v.marked or v == number else f"C({v.code})" for v in term)
+    slopes = f"{'^'.join(v.code for v in term if v != number)}[{number.code}]"
     return (
         f"After |, {term_name(term)!r} would give each value of {number.name!r} an effect. For "
-        f"that, write {'^'.join(v.code for v in term)}. For slopes, put {slopes} among the terms."
+        f"that, write {'^'.join(v.code for v in term)}. For slopes, write {slopes}."
     )
 
 

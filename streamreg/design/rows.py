@@ -13,7 +13,6 @@ from streamreg.design import arrays
 from streamreg.design.design import Design
 from streamreg.design.expression import Expression
 from streamreg.design.kinds import Kind, is_text, kind_of, value_type
-from streamreg.design.singletons import dropped
 from streamreg.errors import StreamregError
 from streamreg.kernels.columns import Decimals, Selection
 from streamreg.sources.base import Batch
@@ -194,8 +193,8 @@ def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
             keep, missing[name] = _both(keep, mask), lacking
     kept = Selection(size) if keep is None else Selection.where(keep)
     rows = Rows(design, batch, columns, kept, missing, candidates - kept.size)
-    if dropped(design).rows and design.formula.absorbed and kept.size:
-        others = ~dropped(design).contains(rows.labels)
+    if design.singletons.rows and design.formula.absorbed and kept.size:
+        others = ~design.singletons.contains(rows.labels)
         return replace(rows, kept=Selection.where(_both(keep, others)))
     return rows
 

@@ -1,12 +1,11 @@
 """Rows that are left out for being alone in a level of an absorbed effect."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Literal, Self, TypedDict
 
 import numpy as np
 
-from streamreg.design.design import Design
 from streamreg.design.expression import Expression
 from streamreg.statistics.labels import Index, Labels
 
@@ -48,18 +47,3 @@ class Singletons:
     def contains(self, labels: Callable[[Expression], Labels]) -> np.ndarray:
         """Which rows are among them, given the rows' labels for any factor."""
         return np.any([levels.contains(labels) for levels in self.levels], axis=0)
-
-
-@dataclass(frozen=True)
-class _Dropping(Design):
-    singletons: Singletons = field(default_factory=Singletons, compare=False)
-
-
-def dropping(design: Design, singletons: Singletons) -> Design:
-    """A design that leaves out some rows, as do all that are derived from it."""
-    parts = {part.name: getattr(design, part.name) for part in fields(design)}
-    return _Dropping(**parts, singletons=singletons)
-
-
-def dropped(design: Design) -> Singletons:
-    return design.singletons if isinstance(design, _Dropping) else Singletons()

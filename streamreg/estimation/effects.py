@@ -12,7 +12,6 @@ from streamreg.design.expression import column
 from streamreg.design.levels import label_values
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
-from streamreg.design.singletons import dropped
 from streamreg.design.terms import Slope, Term, term_name
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.elimination import eliminate
@@ -25,6 +24,8 @@ from streamreg.statistics.moments import Key
 
 if TYPE_CHECKING:
     import pandas as pd
+
+NO_EFFECTS = "The model absorbs no effects. Name them after |: 'y ~ x | firm'."
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +111,7 @@ class Effects:
             "absorbed": self.sizes,
             "df_absorbed": self.rank,
             "df_absorbed_is_exact": self.overlap.is_exact,
-            "n_singletons": dropped(self.coding.design).rows or self.singletons,
+            "n_singletons": self.coding.design.singletons.rows or self.singletons,
         }
 
     def within(self, gram: Gram) -> Gram:
@@ -145,7 +146,7 @@ class Effects:
             for a, b in combinations(range(len(names)), 2)
             if (count := overlap.between(a, b).count) > 1 and not {a, b} & overlap.spanned.keys()
         ]
-        if left_out := dropped(self.coding.design).rows:
+        if left_out := self.coding.design.singletons.rows:
             notes.append(f"Rows left out as singletons: {left_out:,}.")
         elif self.singletons:
             notes.append(
@@ -252,7 +253,7 @@ class Effects:
         import pandas as pd
 
         if self.remainder is None:
-            raise StreamregError("The model absorbs no effects. Name them after |: 'y ~ x | firm'.")
+            raise StreamregError(NO_EFFECTS)
         values = [solution @ residual for solution in self.solution]
         shifts = self.remainder.shift * residual
         for number in np.flatnonzero(shifts):

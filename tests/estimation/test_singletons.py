@@ -100,3 +100,12 @@ def test_the_command_drops_singletons_and_writes_the_effects(tmp_path, capsys):
     assert main(command) != 0
     assert "exists" in capsys.readouterr().err
     assert main([*command, "--overwrite"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"), [("y ~ x", "absorbs no effects"), ("y ~ x | firm", "never replaced")]
+)
+def test_the_command_refuses_to_write_effects_before_it_reads(tmp_path, capsys, formula, message):
+    (tmp_path / "notes.txt").write_text("kept")
+    assert main(["fit", formula, str(tmp_path / "no such data"), "--fixef", str(tmp_path)]) != 0
+    assert message in capsys.readouterr().err

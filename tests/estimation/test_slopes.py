@@ -167,6 +167,14 @@ def test_dates_and_timestamps_are_numbers():
     assert_agrees(sr.ols("y ~ d | unit[time, day]", rows), expected)
 
 
+def test_a_stored_category_is_a_number_only_on_request():
+    rows = PANEL.astype({"year": "category"})
+    with pytest.raises(sr.StreamregError, match=r"write I\(year \+ 0\)"):
+        sr.ols("y ~ d | unit[year]", rows)
+    expected = dense_fit(PANEL, absorbed(PANEL, "unit", ["year"], ["year"]), ["d"])
+    assert_agrees(sr.ols("y ~ d | unit[I(year + 0)] + year", rows), expected)
+
+
 def test_incomplete_rows_and_frequencies():
     rows = PANEL.assign(x=PANEL.x.mask(PANEL.shop == 0), n=1 + PANEL.shop % 3)
     fit = sr.ols("y ~ d | unit[x] + year", rows, frequency="n", cov_type="HC1")
@@ -238,6 +246,13 @@ def test_a_trend_that_slopes_and_effects_share_is_not_extrapolated():
         fit.predict(rows[rows.unit == 1].assign(t=2020))
 
 
+def test_too_many_slopes_among_the_terms_point_to_brackets():
+    rows = pd.DataFrame({"unit": np.arange(6000), "x": 1.0, "y": 1.0})
+    with pytest.raises(sr.StreamregError, match=r"absorb C\(unit\)\[x\]"):
+        sr.ols("y ~ C(unit):x", rows)
+    assert sr.ols("y ~ d | C(unit)[x]", PANEL).ssr == sr.ols("y ~ d | unit[x]", PANEL).ssr
+
+
 def test_refits_by_cluster_are_refused():
     with pytest.raises(sr.StreamregError, match="CRV3 is not available with varying slopes"):
         sr.ols("y ~ d | unit[x]", "no such files", cov_type="CRV3", cluster="state")
@@ -257,7 +272,6 @@ def test_refits_by_cluster_are_refused():
         ("unit[x]^firm", "Slopes come last"),
         ("unit[g]", "'g' is not one"),
         ("unit[C(year)]", "is not one"),
-        ("unit[y]", "computed from the response"),
         ("unit[x] | x ~ q", "computed from the endogenous"),
         ("unit[nothing]", "nothing"),
     ],
