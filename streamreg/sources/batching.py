@@ -62,5 +62,5 @@ def fragment_size(total: int, least: int, most: int) -> int:
 
     That cost is mostly Python's, which no other core can share. So little data gets fewer tasks.
     """
-    count = 16 if total >= 48 * least else 8
+    count = 16 if total >= 24 * least else 8
     return min(max(total // count, least), most)
