@@ -43,8 +43,10 @@ class FileFragment:
         return joined(self._batches(request), request)
 
     def _batches(self, request: Request) -> Iterator[Batch]:
-        formats = {file.format for file in self.files}
-        readers = {name: FORMATS[name].reader()(request) for name in formats}
+        readers = {
+            name: FORMATS[name].reader()(request, [f for f in self.files if f.format == name])
+            for name in {file.format for file in self.files}
+        }
         for file in self.files:
             storage = storage_for(file.path, self.storage_options)
             batches = readers[file.format].read(file, storage, self.part, self.parts)

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from streamreg.errors import StreamregError
+from streamreg.sources import files
 from streamreg.sources.formats import parquet, parquet_polars
 from tests.sources.reading import batches, values, write
 
@@ -41,13 +42,13 @@ def table():
 @pytest.fixture
 def decoded(monkeypatch):
     """The tables that Polars gives."""
-    found, decode = [], parquet_polars._decode
+    found, decode = [], parquet_polars._scan
 
     def recording(*args):
         found.append(decode(*args))
         return found[-1]
 
-    monkeypatch.setattr(parquet_polars, "_decode", recording)
+    monkeypatch.setattr(parquet_polars, "_scan", recording)
     return found
 
 
@@ -73,8 +74,35 @@ def test_both_decoders_give_the_same_batches(
     for name, column in zip(stored, pa.Table.from_batches(b.data for b in found), strict=True):
         assert column.cast(table[name].type).equals(table[name])
 
-    monkeypatch.setattr(parquet_polars, "_decode", lambda *args: None)
+    monkeypatch.setattr(parquet_polars, "_scan", lambda *args: None)
     assert found == batches(tmp_path, *columns, **settings)
+
+
+@pytest.mark.parametrize("odd", [None, "checksums", "scale", "order", "empty", "short", "long"])
+def test_small_files_share_a_call_and_keep_their_own_rows(
+    tmp_path, table, decoded, monkeypatch, odd
+):
+    monkeypatch.setattr(parquet_polars, "_MODEST_BYTES", 16 * 100_000)
+    monkeypatch.setattr(files, "fragment_size", lambda *_: 1 << 30)
+    parts = [table.select(["price", "whole"]).slice(5000 * at, 25_000 + at) for at in range(14)]
+    cents = parts[5].schema.set(0, pa.field("price", pa.decimal128(12, 3)))
+    parts[5] = {
+        "scale": parts[5].cast(cents),
+        "order": parts[5].select(["whole", "price"]),
+        "empty": parts[5].slice(0, 0),
+        "short": parts[5].slice(0, 10),
+        "long": table.select(["price", "whole"]),
+    }.get(odd, parts[5])
+    for at, part in enumerate(parts):
+        checksums = odd == "checksums" and at == 5
+        write(tmp_path / f"{at}.parquet", part, options={"write_page_checksum": checksums})
+    found = batches(tmp_path, "price", "whole")
+    assert 0 < len(decoded) <= (10 if odd else 5)
+    prices = np.concatenate([batch.data["price"].cast("f8") for batch in found])
+    assert np.array_equal(prices, np.concatenate([part["price"].cast("f8") for part in parts]))
+
+    monkeypatch.setattr(parquet_polars, "_scan", lambda *args: None)
+    assert found == batches(tmp_path, "price", "whole")
 
 
 def test_row_groups_that_a_filter_skips_are_not_decoded(tmp_path, table, decoded):
@@ -142,8 +170,10 @@ def test_a_negative_count_is_refused_where_polars_would_abort(tmp_path, table, p
     assert len(counts) == ROWS // 10_000
     data[counts[page]] ^= 1
     path.write_bytes(data)
-    with pytest.raises(StreamregError, match=f"{path} is truncated, corrupt"):
-        batches(path, "price")
+    write(tmp_path / "0", table.select(["price"]))  # It looks ahead to the other.
+    for data in (path, tmp_path):
+        with pytest.raises(StreamregError, match=f"{path} is truncated, corrupt"):
+            batches(data, "price")
 
 
 def test_a_row_group_with_a_damaged_count_is_not_skipped(tmp_path, table):

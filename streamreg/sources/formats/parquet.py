@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -25,9 +25,18 @@ from streamreg.sources.formats.parquet_layout import (
     layout_of,
     signature_of,
 )
-from streamreg.sources.formats.parquet_polars import may_be_slow, slow_columns, with_polars
+from streamreg.sources.formats.parquet_pages import has_plain_pages
+from streamreg.sources.formats.parquet_polars import (
+    FILES_PER_CALL,
+    ReadAhead,
+    completed,
+    decode,
+    may_be_slow,
+    row_bytes,
+    slow_columns,
+)
 from streamreg.sources.names import unread_format
-from streamreg.sources.storage import DataFile, Storage, is_url, unchanged, unreachable
+from streamreg.sources.storage import DataFile, Storage, is_url, storage_for, unchanged, unreachable
 
 #: A file up to this size is fetched with one read, which beats one read for each column.
 _WHOLE_BYTES = 1 << 20
@@ -46,9 +55,12 @@ _footers: dict[DataFile, pq.FileMetaData] = {}
 class ParquetReader:
     """Reads files in turn, finding the columns again only when the schema changes."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, files: Sequence[DataFile] = ()) -> None:
         self._request = request
         self._layout: Layout | None = None
+        # A filter may skip row groups, which it would be a waste to decode ahead.
+        self._small = {f.path: f for f in files if f.size <= _WHOLE_BYTES and not is_url(f.path)}
+        self._ahead = ReadAhead([] if request.bounded else list(self._small))
 
     def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
         """The requested columns that a file stores, from one of its equal parts."""
@@ -61,12 +73,17 @@ class ParquetReader:
             reader, layout = self._with_layout(reader, handle, file)
             for name, found in _categories(reader, handle, file, layout.ordered).items():
                 require_order(name, found, request.orders[name], file.path)
-            small = file.size <= _WHOLE_BYTES and not may_be_slow(layout, footer.num_rows)
-            if small and parts == 1 and not layout.bounded:
+            is_whole = file.size <= _WHOLE_BYTES and parts == 1 and not layout.bounded
+            if is_whole and not may_be_slow(layout, footer.num_rows, self._sharing(file)):
                 table = reader.read_all(layout.leaves, use_threads=False)
                 yield from sliced(layout.named(table.to_batches()), file.path, 0, request)
             else:
                 yield from self._read_groups(reader, handle, file, layout, part, parts)
+
+    def _sharing(self, file: DataFile) -> int:
+        """How many files would share a call of Polars with this one."""
+        places = self._ahead.places
+        return min(len(places), FILES_PER_CALL) if file.path in places else 1
 
     def _read_groups(
         self, reader: Any, handle: Any, file: DataFile, layout: Layout, part: int, parts: int
@@ -79,13 +96,14 @@ class ParquetReader:
         # A row group cannot be split, so one that is most of a pass is decoded by column.
         dominant = parts >= _DOMINANT_PARTS * len(groups)
         remote = is_url(file.path) and file.size > _WHOLE_BYTES
-        slow = [] if remote else slow_columns(reader, handle, layout, [groups[at] for at in chosen])
+        wanted = [groups[at] for at in chosen]
+        slow = [] if remote else slow_columns(reader, handle, layout, wanted, self._sharing(file))
         lengths = {at: starts[at + 1] - starts[at] for at in chosen}
         if remote:
             sizes = {at: sum(map(len, _extents(groups[at], layout))) for at in chosen}
             runs = _runs(sizes, _PREFETCH_BYTES)
         elif slow:
-            runs = _runs(lengths, _DECODED_BYTES // sum(c.field.type.byte_width for c in slow))
+            runs = _runs(lengths, _DECODED_BYTES // row_bytes(slow))
         else:  # pyarrow would cut a batch again at each new dictionary.
             runs = _runs(lengths, request.batch_rows // 2 if layout.dictionaries else starts[-1])
         for run in runs:
@@ -94,12 +112,29 @@ class ParquetReader:
                 handle.prefetch([extent for group in fitting for extent in _extents(group, layout)])
             rows = range(starts[run[0]], starts[run[-1] + 1])
             read = partial(reader.iter_batches, request.batch_rows, run, use_threads=dominant)
-            if slow:
-                source = handle.read_at(file.size, 0) if is_url(file.path) else file.path
-                batches = with_polars(source, rows, layout, slow, read, request.batch_rows)
+            if slow and (decoded := self._decode(handle, file, slow, rows, starts[-1])) is not None:
+                batches = completed(decoded, layout, slow, read, request.batch_rows)
+                del decoded  # before the next run is decoded
             else:
                 batches = read(layout.leaves)
             yield from sliced(layout.named(batches), file.path, rows.start, request)
+
+    def _decode(
+        self, handle: Any, file: DataFile, slow: Sequence[Column], rows: range, total: int
+    ) -> pa.Table | None:
+        if len(rows) == total and file.path in self._ahead.places:
+            return self._ahead.decode(file.path, slow, total, partial(self._is_fit, slow))
+        return decode(handle.read_at(file.size, 0) if is_url(file.path) else file.path, slow, rows)
+
+    def _is_fit(self, slow: Sequence[Column], path: str) -> bool:
+        """Whether Polars may decode a later file. One that is refused will be so in its turn."""
+        file = self._small[path]
+        with suppress(StreamregError), _opened(file, storage_for(path, None)) as handle:
+            footer = _reader(handle, file).metadata
+            if self._layout and self._layout.signature == signature_of(footer, file):
+                chunks = (chunk for column in slow for chunk in _chunks(footer, column.leaves[0]))
+                return all(has_plain_pages(handle, chunk) for chunk in chunks)
+        return False
 
     @staticmethod
     def schema(file: DataFile, storage: Storage, needed: Collection[str]) -> pa.Schema:

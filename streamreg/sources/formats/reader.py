@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
 import pyarrow as pa
@@ -18,7 +18,8 @@ class Reader(Protocol):
     deals in the columns that a file stores: partition keys and deleted rows are not its concern.
     """
 
-    def __init__(self, request: Request) -> None: ...
+    def __init__(self, request: Request, files: Sequence[DataFile] = ()) -> None:
+        """`files` are those that will be read, in order, for a reader that works ahead."""
 
     def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
         """The requested columns that a file stores, from one of its equal parts.

@@ -1,6 +1,6 @@
 """CSV and its kin, plain or gzipped: columns of cells as columns of values."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,6 +47,7 @@ class TextReader:
     """Reads delimited text, a whole file at a time."""
 
     request: Request
+    files: Sequence[DataFile] = ()
 
     def read(self, file: DataFile, storage: Storage, part: int, parts: int) -> Iterator[Batch]:
         with unchanged(file, storage):
