@@ -136,6 +136,24 @@ def test_pyarrow_decodes_when_memory_is_short(tmp_path, table, decoded, monkeypa
     assert decoded == [None]
 
 
+def test_damaged_marks_of_nulls_are_refused_where_polars_would_move_values(tmp_path, decoded):
+    rng = np.random.default_rng(0)
+    cents, gaps = rng.integers(-300, 300, 120_000), rng.random(120_000) < 0.2
+    rows = pa.table({"price": pa.array(cents / 100, mask=gaps).cast(MONEY)})
+    path = write(tmp_path / "a", rows, options={"data_page_version": "2.0"})
+    start, whole = pq.read_metadata(path).row_group(0).column(0).data_page_offset, path.read_bytes()
+    for at in range(start + 60, start + 90):  # The page's header is shorter than this.
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
+        try:
+            expected = pq.read_table(path)["price"]
+        except (OSError, pa.ArrowInvalid):
+            with pytest.raises(StreamregError, match="truncated, corrupt"):
+                batches(path, "price")
+        else:
+            assert values(path, "price") == expected.to_pylist()
+    assert any(found and found["price"].null_count != gaps.sum() for found in decoded)
+
+
 @pytest.mark.parametrize("version", ["1.0", "2.0"])
 @pytest.mark.parametrize("dictionary", [True, False])
 def test_page_checksums_are_still_verified(tmp_path, table, version, dictionary):

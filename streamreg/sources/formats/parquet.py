@@ -31,6 +31,7 @@ from streamreg.sources.formats.parquet_polars import (
     ReadAhead,
     completed,
     decode,
+    has_declared_nulls,
     may_be_slow,
     row_bytes,
     slow_columns,
@@ -112,11 +113,12 @@ class ParquetReader:
                 handle.prefetch([extent for group in fitting for extent in _extents(group, layout)])
             rows = range(starts[run[0]], starts[run[-1] + 1])
             read = partial(reader.iter_batches, request.batch_rows, run, use_threads=dominant)
-            if slow and (decoded := self._decode(handle, file, slow, rows, starts[-1])) is not None:
+            decoded = self._decode(handle, file, slow, rows, starts[-1]) if slow else None
+            if decoded is not None and has_declared_nulls(decoded, slow, [groups[a] for a in run]):
                 batches = completed(decoded, layout, slow, read, request.batch_rows)
-                del decoded  # before the next run is decoded
             else:
                 batches = read(layout.leaves)
+            del decoded  # before the next run is decoded
             yield from sliced(layout.named(batches), file.path, rows.start, request)
 
     def _decode(

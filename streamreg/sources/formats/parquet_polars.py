@@ -76,12 +76,31 @@ def _saving(column: Column, group: pq.RowGroupMetaData) -> int:
     is_decimal = pa.types.is_decimal128(column.field.type)
     if not (is_decimal or column.field.type in _PLAIN_TYPES):
         return 0
-    chunk = group.column(column.leaves[0])
-    if is_decimal and chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
+    if (nulls := _nulls(column, group)) is None:
+        return 0
+    if is_decimal and group.column(column.leaves[0]).physical_type == "FIXED_LEN_BYTE_ARRAY":
         return _DECIMAL_SAVING
-    nulls = chunk.is_stats_set and chunk.statistics.null_count
     low, high = _NULL_SHARES
-    return _NULLS_SAVING if nulls and low < nulls / group.num_rows < high else 0
+    return _NULLS_SAVING if low < nulls / group.num_rows < high else 0
+
+
+def _nulls(column: Column, group: pq.RowGroupMetaData) -> int | None:
+    """How many nulls the footer declares, if it does."""
+    if not column.field.nullable:
+        return 0
+    statistics = group.column(column.leaves[0]).statistics
+    return None if statistics is None else statistics.null_count
+
+
+def has_declared_nulls(
+    decoded: pa.Table, columns: Sequence[Column], groups: Sequence[pq.RowGroupMetaData]
+) -> bool:
+    """Polars takes damaged marks of nulls as they are, and so moves values to other rows."""
+    for column, values in zip(columns, decoded.columns, strict=True):
+        counts = [_nulls(column, group) for group in groups]
+        if None in counts or sum(filter(None, counts)) != values.null_count:
+            return False
+    return True
 
 
 def completed(
