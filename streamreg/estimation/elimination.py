@@ -81,7 +81,7 @@ def eliminate(gram: Gram, pivots: int, error: float = ARITHMETIC_ERROR) -> Elimi
     # A power of a float32 column is exact in that column's stored values, however coarse they are.
     # So the rounding of an input counts only between columns that do not both have it.
     noise, kin_noise = (
-        np.ascontiguousarray(ROUNDING_MULTIPLE * stored + error * norms)
+        np.ascontiguousarray(ROUNDING_MULTIPLE * (stored + gram.slope_noise) + error * norms)
         for stored in (gram.noise, np.minimum(gram.rounding, FLOAT64_ROUNDING) * gram.magnitudes)
     )
     rows = np.ascontiguousarray(np.triu(gram.products))

@@ -46,6 +46,8 @@ class Gram:
     #: The typical error in a row, for a column such as ``a - 5`` where it does not scale with the
     #: value. Zero for the others.
     absolute_error: np.ndarray
+    #: The norm of the error that each column took on when varying slopes were removed from it.
+    slope_noise: np.ndarray
 
     @property
     def noise(self) -> np.ndarray:
@@ -75,6 +77,7 @@ class Gram:
             self.rounding[columns],
             self.inputs[columns],
             self.absolute_error[columns],
+            self.slope_noise[columns],
         )
 
     def __len__(self) -> int:
@@ -129,7 +132,7 @@ def gram_of(coding: Coding, state: State) -> Gram:
     rounding, inputs, absolute = _roundings(coding.design.numerics, state, sizes)
     intercepts = [intercepts or () for intercepts in coding.intercepts]
     errors = rounding[numerics], inputs[numerics], absolute[numerics]
-    return Gram(products, squares, weights, shift, intercepts, *errors)
+    return Gram(products, squares, weights, shift, intercepts, *errors, np.zeros(len(shift)))
 
 
 def _roundings(

@@ -29,6 +29,8 @@ class Basis:
     rows: np.ndarray
     #: Whether anything is left of each, as (columns, levels).
     exists: np.ndarray
+    #: The norm of each one's error, as (levels, columns).
+    noise: np.ndarray
 
     @property
     def slopes(self) -> int:
@@ -63,6 +65,15 @@ class Basis:
         combinations = self._combinations(slice(None))[:, 1:]
         lines = np.einsum("ki,ikj->ji", coefficients, combinations)
         return lines[0] - self.shift[1:] @ lines[1:], np.where(self.exists[1:], lines[1:], np.nan)
+
+    def noise_in(self, solution: np.ndarray) -> np.ndarray:
+        """The norm of the error that the variables' rounding brings to each column's slopes.
+
+        `solution` has the coefficients on the basis, as (basis, levels, columns).
+        """
+        weights = self._combinations(slice(None))[:, 1:, 1:] * self.noise[:, None, 1:]
+        errors = (np.einsum("kic,ik->ic", solution[1:], w) for w in np.moveaxis(weights, 2, 0))
+        return np.sum([np.linalg.norm(error, axis=0) for error in errors], axis=0)
 
     def _combinations(self, levels: np.ndarray | slice) -> np.ndarray:
         return np.tril(self.rows[levels, 0], -1) + np.eye(len(self.numerics))

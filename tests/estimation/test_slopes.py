@@ -175,6 +175,32 @@ def test_a_stored_category_is_a_number_only_on_request():
     assert_agrees(sr.ols("y ~ d | unit[I(year + 0)] + year", rows), expected)
 
 
+def in_fractions_of_years():
+    born = np.random.default_rng(1).uniform(20, 50, 205)[PANEL.unit]
+    return PANEL.assign(
+        time=2000 + PANEL.year / 12,
+        age=(born + (PANEL.year - 2001) / 12).astype("float32"),
+        date=(born + 2000 + (PANEL.year - 2001) / 12).astype("float32"),
+    )
+
+
+@pytest.mark.parametrize("variable", ["time", "age", "date"])
+def test_a_term_that_slopes_hold_but_for_their_rounding_is_absorbed(variable):
+    rows = in_fractions_of_years()
+    fit = sr.ols(f"y ~ d + year | unit[{variable}]", rows)
+    assert np.isnan(fit.params["year"])
+    without = sr.ols(f"y ~ d | unit[{variable}]", rows)
+    assert_allclose([fit.params["d"], fit.df_resid], [without.params["d"], without.df_resid], 1e-9)
+    with pytest.raises(sr.StreamregError, match="do not identify"):
+        sr.ols(f"y ~ 1 | unit[{variable}] | d ~ year", rows)
+
+
+@pytest.mark.parametrize("variable", ["age", "date"])
+def test_an_overlap_that_only_rounding_hides_is_refused(variable):
+    with pytest.raises(sr.StreamregError, match=f"slopes on '{variable}'.*same trend"):
+        sr.ols(f"y ~ d | unit[{variable}] + year", in_fractions_of_years())
+
+
 def test_incomplete_rows_and_frequencies():
     rows = PANEL.assign(x=PANEL.x.mask(PANEL.shop == 0), n=1 + PANEL.shop % 3)
     fit = sr.ols("y ~ d | unit[x] + year", rows, frequency="n", cov_type="HC1")

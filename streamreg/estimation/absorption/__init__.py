@@ -20,6 +20,7 @@ from streamreg.estimation.absorption.slopes import (
     equations_with_slopes,
     find_basis,
     sums_with_slopes,
+    with_slope_noise,
 )
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.elimination import eliminate
@@ -63,6 +64,8 @@ def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
     _make_room(state)
     with single_threaded():
         solution, within = _remove_effects(equations, sums, gram)
+        if basis:
+            within = with_slope_noise(within, coding, basis, solution[basis.effect], state.nobs)
         overlap = _overlap(plain, equations, basis)
     cells = {key: len(table) for key, table in moments.tables.items()}
     singletons = None if coding.design.definition.weights else _singletons(plain)

@@ -9,15 +9,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamreg.design.coding import code_columns
+from streamreg.design.coding import Coding, code_columns
 from streamreg.design.contrasts import Block
+from streamreg.errors import StreamregError
 from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.absorption.equations import LevelEquations
 from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.elimination import eliminate
-from streamreg.estimation.gram import gram_of
+from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.slopes import Basis
 from streamreg.statistics.state import State
+
+#: Slopes fit rounding if they pass their column by this factor, and their error in all the rows
+#: reaches this share of one row's value.
+_MOST_CANCELLING, _LEAST_NOISE = 30.0, 0.03
 
 
 def find_basis(levels: Levels, state: State) -> Basis:
@@ -41,7 +46,33 @@ def find_basis(levels: Levels, state: State) -> Basis:
         shift=moments.origin[numerics],
     )
     solved = eliminate(gram, len(numerics))
-    return Basis(at, numerics, gram.shift, gram.rounding, solved.rows, solved.independent.T)
+    exists = solved.independent.T
+    return Basis(at, numerics, gram.shift, gram.rounding, solved.rows, exists, gram.noise)
+
+
+def with_slope_noise(
+    within: Gram, coding: Coding, basis: Basis, solution: np.ndarray, rows: int
+) -> Gram:
+    """Let rank decisions allow for the rounding of the slopes' variables.
+
+    That rounding can also part a trend from other effects that hold it. The solve then fits the
+    rounding itself, with slopes far larger than the column that they explain, and is refused.
+    """
+    solution = solution.reshape(*basis.exists.shape, -1)
+    noise, squares = basis.noise_in(solution), within.squares[0]
+    weights = np.diagonal(basis.rows[:, 0], axis1=1, axis2=2).T * basis.exists
+    fitted = np.einsum("ki,kic,kic->c", weights[1:], solution[1:], solution[1:])
+    cancels = fitted > _MOST_CANCELLING**2 * squares
+    shows = noise**2 * rows > _LEAST_NOISE**2 * squares
+    if (cancels & shows).any():
+        names = ", ".join(repr(slope.variable.name) for slope in coding.design.formula.slopes)
+        raise StreamregError(
+            f"The slopes on {names} and the other effects hold the same trend but for the rounding "
+            "of stored values, which would be fitted as if it were data. Put the slopes on an "
+            "exact measure of time, such as the number of the period, or compute them in float64."
+        )
+    noise[coding.having("response")] = 0
+    return replace(within, slope_noise=noise)
 
 
 def sums_with_slopes(levels: Levels, basis: Basis) -> np.ndarray:
