@@ -46,7 +46,7 @@ FEATURES = {
     "Lasso, 5 folds": f"lasso {FIT}",
     "Diagnostics": f"fit {FIT} --diagnostics",
     "Report": "report {scratch}/model --out {scratch}/report.html --overwrite",
-    "Statistics-out error": "evaluate {scratch}/model {data}",
+    "Held-out error": "evaluate {scratch}/model {data}",
     "Write predictions": "predict {scratch}/model {data} --out {scratch}/out --overwrite",
 }
 

@@ -33,9 +33,9 @@ def sample_rows(design: Design, batch: Batch) -> bytes | None:
     first = replace(batch, data=batch.data.slice(0, _FIRST_ROWS))
     with naming_bad_values(batch):
         rows = select_rows(design, first)
-        if rows.kept.size < _LEAST_ROWS or _bits_to_guess(rows) < _LEAST_BITS:
+        if rows.kept.size < _LEAST_ROWS or not _is_unguessable(rows):
             return None
-    hashes = _hash_rows(design, first)
+        hashes = _hash_rows(rows)
     spread = hashes[:: max(len(hashes) // _MOST_ROWS, 1)][:_MOST_ROWS]
     return spread.tobytes()
 
@@ -48,16 +48,19 @@ def _hashed(design: Design) -> list[Expression]:
     return list(design.numerics)[1 : 1 + _COLUMNS]
 
 
-def _bits_to_guess(rows: Rows) -> float:
-    """About how many bits tell the hashed numbers of a row, judged by their range and decimals."""
+def _is_unguessable(rows: Rows) -> bool:
+    """Whether enough bits tell the hashed numbers of a row, judged by their range and decimals."""
     design, total = rows.design, 0.0
     hashed = _hashed(design)
     # A term has no more bits than its column, as in np.log(age), and may have fewer, as in x > 0.
     for name in {x.columns[0] for x in hashed if len(x.columns) == 1}:
         terms = [x for x in hashed if x.columns == (name,)]
         if design.kinds[name].sort != "text":
-            total += min(_bits(rows, column(name)), max(_bits(rows, x) for x in terms))
-    return total
+            bits = {x: _bits(rows, x) for x in {column(name), *terms}}
+            total += min(bits[column(name)], max(bits[x] for x in terms))
+        if total >= _LEAST_BITS:
+            return True
+    return False
 
 
 def _bits(rows: Rows, expression: Expression) -> float:
@@ -70,11 +73,10 @@ def _bits(rows: Rows, expression: Expression) -> float:
         return np.log2(np.ptp(scaled[is_whole], axis=1) + 1).min(initial=_FLOAT_BITS)
 
 
-def _hash_rows(design: Design, batch: Batch) -> np.ndarray:
-    with naming_bad_values(batch), np.errstate(all="ignore"):
-        rows = select_rows(design, batch)
+def _hash_rows(rows: Rows) -> np.ndarray:
+    with np.errstate(all="ignore"):
         hashes = np.zeros(rows.kept.size, np.uint64)
-        for expression in _hashed(design):
+        for expression in _hashed(rows.design):
             values = rows.kept.take(rows.numbers(expression)).astype(np.float32)
             hashes = (hashes ^ (values + np.float32(0)).view(np.uint32)) * _MIXER  # -0 becomes 0.
             hashes ^= hashes >> np.uint64(32)
@@ -95,7 +97,8 @@ class CountRows:
     def scan(self, batches: Iterable[Batch]) -> Mapping[str, Counter[int]]:
         counts: dict[str, Counter[int]] = defaultdict(Counter)
         for batch in batches:
-            hashes = _hash_rows(self.design, batch)
+            with naming_bad_values(batch):
+                hashes = _hash_rows(select_rows(self.design, batch))
             found, times = np.unique(hashes[np.isin(hashes, self.wanted)], return_counts=True)
             counts[batch.spans[0].source].update(
                 dict(zip(found.tolist(), times.tolist(), strict=True))
