@@ -1,4 +1,4 @@
-"""The examples and the README's code run as written."""
+"""The examples and the manual's code run as written."""
 
 import os
 import re
@@ -17,6 +17,9 @@ from tests.reference import assert_same, in_memory
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted({path.name for path in ROOT.glob("examples/*.py")} - {"flights.py"})
+PAGES = sorted(
+    str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+)
 
 
 def run_example(name, folder):
@@ -34,18 +37,33 @@ def demo(tmp_path_factory):
     return folder
 
 
-def run_document(path):
+def blocks(page):
+    """The language and code of each fenced block."""
+    return re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
+
+
+def run_document(page):
     """Run its Python blocks, and the streamreg commands of its shell blocks, in order."""
     ran, names = 0, {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", path.read_text("utf-8"), re.M | re.S):
+    for language, code in blocks(page):
         if language == "python":
-            exec(compile(code, path.name, "exec"), names)
+            exec(compile(code, page, "exec"), names)
             ran += 1
-        elif language == "sh":
+        else:
             for line in re.findall(r"^streamreg (.*)", code.replace("\\\n", " "), re.M):
                 assert main(shlex.split(line, comments=True)) == 0, line
                 ran += 1
     return ran
+
+
+def has_code(page):
+    return any(language in ("python", "sh") for language, _ in blocks(page))
+
+
+def anchors(path):
+    """Those that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_the_demo_ends_with_the_fit_to_all_flights(demo):
@@ -57,11 +75,21 @@ def test_the_demo_ends_with_the_fit_to_all_flights(demo):
     )
 
 
-@pytest.mark.parametrize("document", ["README.md", "docs/formulas.md"])
+@pytest.mark.parametrize("document", list(filter(has_code, PAGES)))
 def test_the_code_in_a_document(document, demo, tmp_path, monkeypatch):
     shutil.copytree(demo / "data" / "flights", tmp_path / "data" / "flights")
     monkeypatch.chdir(tmp_path)
-    assert run_document(ROOT / document) > 0
+    assert run_document(document) > 0
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    broken = []
+    for page in (ROOT / page for page in PAGES):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert not broken
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

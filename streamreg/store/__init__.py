@@ -1,1 +1,1 @@
-"""The file in which a model is saved. docs/saved-models.md describes its format."""
+"""The file in which a model is saved. docs/architecture.md describes its format."""

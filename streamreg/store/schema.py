@@ -5,7 +5,7 @@ A record lists the fields of a class that are stored, and the type that each mus
 To store one more field, add it to the end of its record, with the value that earlier files mean
 as its default. A field is left out of the file while it has its default, so nothing else changes.
 To rename or reshape one, change it here and add a step to `migrations`. Either needs a new
-`FORMAT_VERSION` if the current one has been released, and a line in docs/saved-models.md.
+`FORMAT_VERSION` if the current one has been released, and a line in docs/architecture.md.
 """
 
 from dataclasses import dataclass, field
