@@ -10,6 +10,7 @@ import numpy as np
 
 from streamreg.api.contents import Contents, Files
 from streamreg.api.incremental import IncrementalModel
+from streamreg.api.keywords import keywords
 from streamreg.api.options import SpecificationOptions, check_options, open_runner, specify
 from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
@@ -28,10 +29,13 @@ if TYPE_CHECKING:
 class Accumulator(IncrementalModel, Versioned):
     """The sufficient statistics of a model, for whatever rows it has been given.
 
-    It takes the model arguments of `ols`. It keeps no rows, pickles without loss, and can be
-    shared between threads.
+    It takes the model arguments of `ols`, and its formulas, such as ``"y ~ x | firm + year"`` with
+    absorbed effects and ``"y ~ x | price ~ cost"`` with instruments. `by` keeps each group of rows
+    apart, and `folds` serve to cross-validate a penalty. It keeps no rows, pickles without loss,
+    and can be shared between threads.
     """
 
+    @keywords(SpecificationOptions, refused=["singletons"])
     def __init__(self, formula: str | None = None, **options: Unpack[SpecificationOptions]) -> None:
         check_options(options, SpecificationOptions)
         self._definition, self._method = specify(formula, options)
@@ -39,6 +43,7 @@ class Accumulator(IncrementalModel, Versioned):
         #: Taken to merge a pass into the contents, and never during the pass.
         self._lock = Lock()
 
+    @keywords(RunOptions)
     def update(self, data: Any, **options: Unpack[RunOptions]) -> Self:
         """Add rows. If that fails, nothing has changed."""
         check_options(options, RunOptions)

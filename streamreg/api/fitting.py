@@ -3,24 +3,30 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
+from streamreg.api.keywords import keywords
 from streamreg.api.options import FitOptions, check_options
 from streamreg.api.result import Result, result_of, results_of
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import column_names
 from streamreg.errors import StreamregError
+from streamreg.estimation.covariance import CovarianceOptions
 
 if TYPE_CHECKING:
     from streamreg.api.grouped import GroupedResult
 
 
+@keywords(FitOptions, refused=["by", "folds"])
 def ols(formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]) -> Result:
     """Fit a linear model by least squares, in one pass over the data.
 
     Args:
-        formula: Such as ``"tip ~ fare + np.log(dist) + C(vendor)"``. Or give `target`,
-            `features` and `intercept` instead.
+        formula: Such as ``"tip ~ fare + np.log(dist) + C(vendor)"``. Effects to absorb follow
+            a bar, as in ``"y ~ x | firm + year"``. Endogenous terms and their instruments
+            come last, as in ``"y ~ x | firm | price ~ cost"`` or ``"y ~ x | price ~ cost"``.
         data: A file, folder, glob or URL, a table or frame, or an iterable of them.
+        target: The response, instead of a formula. Its terms are `features`, by default all
+            other columns, and a constant unless `intercept` is False.
         weights: A column of precision weights.
         frequency: A column that says how often each row is repeated.
         filter: A condition for rows, such as ``"fare > 0 and vendor != 'DDS'"``.
@@ -38,6 +44,7 @@ def ols(formula: str | None = None, data: Any = None, **options: Unpack[FitOptio
     return result_of(single_call(formula, data, options, Feature.ONE_RESULT), None, {})
 
 
+@keywords(FitOptions, refused=["by", "folds"])
 def ols_many(
     formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]
 ) -> dict[str, Result]:
@@ -45,6 +52,7 @@ def ols_many(
     return results_of(single_call(formula, data, options), None, {})
 
 
+@keywords(FitOptions, refused=["folds", "singletons", *CovarianceOptions.__annotations__])
 def ols_by(
     formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]
 ) -> "GroupedResult":

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from streamreg.api.options import ResultOptions, check_options
+from streamreg.api.keywords import keywords
+from streamreg.api.options import PenaltyOptions, ResultOptions, check_options
 from streamreg.api.result import Result, result_of, results_of
 from streamreg.api.statistics import Statistics
 
 if TYPE_CHECKING:
     from streamreg.api.grouped import GroupedResult
-    from streamreg.api.penalised import PenalisedResult, PenaltyOptions
+    from streamreg.api.penalised import PenalisedResult
 
 
 class IncrementalModel(ABC):
@@ -18,11 +19,13 @@ class IncrementalModel(ABC):
     def _statistics(self, options: Mapping[str, Any]) -> Statistics:
         """The current statistics. `options` say how to reach the rows again."""
 
+    @keywords(ResultOptions)
     def result(self, formula: str | None = None, **options: Unpack[ResultOptions]) -> Result:
         """The fit to all rows so far, or with `formula`, that of a sub-model."""
         check_options(options, ResultOptions)
         return result_of(self._statistics(options), formula, options)
 
+    @keywords(ResultOptions)
     def results(
         self, formula: str | None = None, **options: Unpack[ResultOptions]
     ) -> dict[str, Result]:
@@ -36,18 +39,21 @@ class IncrementalModel(ABC):
 
         return grouped_result(self._statistics({}))
 
-    def elastic_net(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+    @keywords(PenaltyOptions)
+    def elastic_net(self, **options: Unpack[PenaltyOptions]) -> "PenalisedResult":
         """A penalised fit: the lasso at ``l1_ratio=1``."""
         from streamreg.api.penalised import penalised_result
 
         return penalised_result("elastic_net", self._statistics({}), options)
 
-    def lasso(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+    @keywords(PenaltyOptions, refused=["l1_ratio"])
+    def lasso(self, **options: Unpack[PenaltyOptions]) -> "PenalisedResult":
         from streamreg.api.penalised import penalised_result
 
         return penalised_result("lasso", self._statistics({}), options)
 
-    def ridge(self, **options: "Unpack[PenaltyOptions]") -> "PenalisedResult":
+    @keywords(PenaltyOptions, refused=["l1_ratio"])
+    def ridge(self, **options: Unpack[PenaltyOptions]) -> "PenalisedResult":
         from streamreg.api.penalised import penalised_result
 
         return penalised_result("ridge", self._statistics({}), options)

@@ -1,7 +1,7 @@
 """The keyword arguments that the entry points share, sorted by the layer that acts on them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.definition import Definition, ModelOptions, define
@@ -23,6 +23,15 @@ class ResultOptions(CovarianceOptions, RunOptions, total=False):
 
 class FitOptions(SpecificationOptions, RunOptions, total=False):
     """Everything about a fit in one call."""
+
+
+class PenaltyOptions(TypedDict, total=False):
+    """What to solve, once the statistics are there."""
+
+    alpha: float | None
+    alphas: int | Iterable[float] | None
+    l1_ratio: float
+    standardize: bool
 
 
 class RowOptions(RunOptions, total=False):

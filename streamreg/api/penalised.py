@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from streamreg.api import predictions
-from streamreg.api.options import RowOptions, check_options, given, only
+from streamreg.api.keywords import keywords
+from streamreg.api.options import PenaltyOptions, RowOptions, check_options, given, only
 from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
@@ -34,15 +35,7 @@ if TYPE_CHECKING:
     from streamreg.api.evaluation import Evaluation
 
 DEFAULT_FOLDS, DEFAULT_ALPHAS, MAX_ALPHAS = 5, 100, 10_000
-
-
-class PenaltyOptions(TypedDict, total=False):
-    """What to solve, once the statistics are there."""
-
-    alpha: float | None
-    alphas: int | Iterable[float] | None
-    l1_ratio: float
-    standardize: bool
+_REFUSED = "by", *CovarianceOptions.__annotations__
 
 
 class PenalisedFitOptions(ModelOptions, PenaltyOptions, RunOptions, total=False):
@@ -104,10 +97,12 @@ class PenalisedResult(Shown, Versioned):
         """The fit at any other alpha, from the same statistics."""
         return _solve(self._statistics, self._path.penalty, np.array([checked_alpha(alpha)]))
 
+    @keywords(RowOptions)
     def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
         """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
         return predictions.predict(self._predictor, data, options)
 
+    @keywords(RowOptions)
     def evaluate(self, data: Any, **options: Unpack[RowOptions]) -> Evaluation:
         """The error and R² on other rows, under the model's weights and, by default, its filter."""
         return predictions.evaluate(self._predictor, data, options)
@@ -140,6 +135,7 @@ class PenalisedResult(Shown, Versioned):
         return pd.DataFrame(values, pd.Index(self.alphas, name="alpha"), columns)
 
 
+@keywords(PenalisedFitOptions, refused=_REFUSED)
 def elastic_net(
     formula: str | None = None, data: Any = None, **options: Unpack[PenalisedFitOptions]
 ) -> PenalisedResult:
@@ -159,6 +155,7 @@ def elastic_net(
     return fit_penalised("elastic_net", formula, data, options)
 
 
+@keywords(PenalisedFitOptions, refused=[*_REFUSED, "l1_ratio"])
 def lasso(
     formula: str | None = None, data: Any = None, **options: Unpack[PenalisedFitOptions]
 ) -> PenalisedResult:
@@ -166,6 +163,7 @@ def lasso(
     return fit_penalised("lasso", formula, data, options)
 
 
+@keywords(PenalisedFitOptions, refused=[*_REFUSED, "l1_ratio"])
 def ridge(
     formula: str | None = None, data: Any = None, **options: Unpack[PenalisedFitOptions]
 ) -> PenalisedResult:

@@ -1,6 +1,6 @@
-"""A fit, with all that can be done with it.
+"""A least-squares fit, with all that can be done with it.
 
-What tests, checks, predicts or draws is imported on use, so that a plain fit does not wait for it.
+What tests, checks or draws is imported on use, so that a plain fit does not wait for it.
 """
 
 from __future__ import annotations
@@ -9,54 +9,29 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from streamreg.api.attributes import Forwarded
-from streamreg.api.hypotheses import Anova, FTestResult, TTestResult
-from streamreg.api.options import (
-    PredictionOptions,
-    ResultOptions,
-    RowOptions,
-    check_options,
-    given,
-    only,
-)
-from streamreg.api.pickling import Versioned
+from streamreg.api.base_result import BaseResult
+from streamreg.api.hypotheses import Anova
 from streamreg.api.statistics import Statistics
 from streamreg.errors import StreamregError, warn
-from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
-from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.gram import Gram, gram_of
-from streamreg.estimation.inference import FTest, TTests
 from streamreg.estimation.least_squares import LeastSquares
-from streamreg.estimation.restrictions import matching, parse_restrictions
-from streamreg.presentation.fit import row_notes, summarise_fit
-from streamreg.presentation.shown import Shown
-from streamreg.presentation.summary import Summary
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from streamreg.api.diagnostics import Diagnostics
-    from streamreg.api.evaluation import Evaluation
     from streamreg.api.inspection import Inspection
     from streamreg.api.iv_tests import IVTests
     from streamreg.api.wild_bootstrap import WildBootstrap
     from streamreg.postfit.covariances.by_cluster import ByCluster
-    from streamreg.postfit.predictions.predictor import Predictor
-    from streamreg.postfit.predictions.uncertainty import Uncertainty
     from streamreg.presentation.charts import Record
-
-_SMALL_COVARIANCE = 100
-_OF_EVERY_FIT = "nobs", "df_model", "df_resid", "not_estimable"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Shown, Versioned):
+class Result(BaseResult):
     """A fitted model, from `ols`, an `Accumulator` or a saved `Model`. It never changes.
 
     Attributes have statsmodels' names and meanings, and labelled values are pandas objects.
@@ -64,13 +39,6 @@ class Result(Shown, Versioned):
     covariances read the rows again, and predictions read the rows that they are given.
     """
 
-    _statistics: Statistics
-    _estimate: Estimate
-    _covariance: Covariance
-
-    nobs = Forwarded[int]("The rows in the fit, each as often as its frequency says.")
-    df_model = Forwarded[int]("The estimable coefficients, apart from the constant.")
-    df_resid = Forwarded[int]("The rows, less the estimable coefficients and absorbed effects.")
     scale = Forwarded[float]("The estimate of the noise's variance.")
     ssr = Forwarded[float]("The residual sum of squares.")
     ess = Forwarded[float]("The explained sum of squares.")
@@ -82,49 +50,6 @@ class Result(Shown, Versioned):
     llf = Forwarded[float]("The Gaussian log-likelihood.")
     aic = Forwarded[float]("Akaike's information criterion.")
     bic = Forwarded[float]("The Bayesian information criterion.")
-    not_estimable = Forwarded[list[str]]("The coefficients that are constant or collinear.")
-
-    def __post_init__(self) -> None:
-        warn(self._notes)
-
-    @property
-    def formula(self) -> str:
-        """The formula of the model, or of the whole model if this is a part of one."""
-        return self._estimate.coding.design.definition.formula
-
-    @property
-    def params(self) -> pd.Series:
-        """The coefficients, with NaN for those that are not estimable."""
-        return self._named(self._estimate.params)
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors."""
-        return self._named(self._tests.errors)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """The t statistics, with NaN where the data supports no test."""
-        return self._named(self._tests.tvalues)
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """The two-sided p-values, with NaN where the data supports no test."""
-        return self._named(self._tests.pvalues)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Lower and upper confidence limits, in columns 0 and 1."""
-        return self._named(self._tests.intervals(alpha))
-
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance matrix of the coefficients."""
-        return self._named(self._estimate.covariance_matrix(self._covariance), self._estimate.names)
-
-    def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The table of coefficients."""
-        t = self._tests
-        table = np.column_stack([t.values, t.errors, t.tvalues, t.pvalues, t.intervals(alpha)])
-        return self._named(table, ["params", "bse", "tvalues", "pvalues", "ci_lower", "ci_upper"])
 
     @property
     def fvalue(self) -> float:
@@ -139,121 +64,15 @@ class Result(Shown, Versioned):
         return self._overall_test.pvalue
 
     @property
-    def cov_type(self) -> str:
-        """The kind of covariance, such as ``"nonrobust"`` or ``"cluster"``."""
-        return self._covariance.method.cov_type
-
-    @property
-    def n_missing(self) -> int:
-        """How many rows were left out for a missing value."""
-        return self._statistics.state.incomplete
-
-    @property
-    def missing(self) -> dict[str, int]:
-        """How many of those lack each column."""
-        return dict(sorted(self._statistics.state.missing.items()))
-
-    @property
     def first_stage_f(self) -> dict[str, float]:
         """For each endogenous term, the F statistic of its instruments, given the others."""
         return self._estimate.extras(self._covariance).get("first_stage_f", {})
 
-    def fixef(self) -> dict[str, pd.Series]:
-        """The absorbed effects, by level."""
-        return self._estimate.effects.by_level(self._estimate.residual)
-
-    def connected_sets(self, *effects: str) -> dict[str, pd.Series]:
-        """The set of each level of two absorbed effects: those named, or the two largest.
-
-        Rows link the levels within a set, and effects can be compared only there.
-        """
-        return self._estimate.effects.connected_sets(effects)
-
-    def write_fixef(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write `fixef` and `connected_sets` to a new folder, a Parquet file for each effect."""
-        from streamreg.api.fixef import write_fixef
-
-        write_fixef(self._estimate, out, overwrite)
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The fit as a table, for a terminal or a notebook."""
-        notes = [*self._notes, *self._overall_caveats]
-        notes += row_notes(self._statistics.design.definition, self._statistics.state)
-        return summarise_fit(self._estimate, self._tests, self._overall_test, notes, alpha)
-
-    def to_dict(self, cov_params: bool = False) -> dict[str, Any]:
-        """The attributes by name, in Python's own types.
-
-        Past 100 coefficients their covariance matrix would dwarf the rest, and is given on request.
-        """
-        estimate, covariance, tests = self._estimate, self._covariance, self._tests
-
-        def named(values: np.ndarray) -> dict[str, Any]:
-            return dict(zip(estimate.names, values.tolist(), strict=True))
-
-        matrix = {}
-        if cov_params or len(estimate.names) <= _SMALL_COVARIANCE:
-            rows = zip(estimate.names, estimate.covariance_matrix(covariance), strict=True)
-            matrix["cov_params"] = {name: named(row) for name, row in rows}
-        clusters = dict(zip(covariance.method.cluster, covariance.clusters, strict=True))
-        return {
-            "formula": self.formula,
-            "response": estimate.response_name,
-            "params": named(tests.values),
-            "bse": named(tests.errors),
-            "tvalues": named(tests.tvalues),
-            "pvalues": named(tests.pvalues),
-            "conf_int": named(tests.intervals()),
-            **{name: getattr(self, name) for name in _OF_EVERY_FIT},
-            **estimate.goodness_of_fit,
-            **{
-                name: getattr(self, name)
-                for name in ("fvalue", "f_pvalue", "cov_type", "n_missing", "missing")
-            },
-            **matrix,
-            **({"n_clusters": clusters} if clusters else {}),
-            **estimate.extras(covariance),
-            "notes": self.notes,
-        }
-
-    def get_robustcov_results(
-        self, kind: str | None = None, /, **options: Unpack[ResultOptions]
-    ) -> Result:
-        """The same coefficients under another covariance: HC1, unless one is named."""
-        check_options(options, ResultOptions)
-        named = options.get("cov_type")
-        if kind and named:
-            raise StreamregError(f"Name one covariance, not both {kind!r} and {named!r}.")
-        kind = kind or named or (None if options.get("cluster") else "HC1")
-        method = choose_method(**only(options, CovarianceOptions) | {"cov_type": kind})
-        statistics = self._statistics.running(options)
-        return _result(statistics, self._estimate, method)
-
     def submodel(self, formula: str) -> Result:
         """The fit of some of this model's terms, to the same rows, from the same statistics."""
-        return _result(
+        return Result.of(
             self._statistics, self._statistics.estimate(formula), self._covariance.method
         )
-
-    def t_test(self, hypothesis: str | Sequence[str]) -> TTestResult:
-        """Test each of some linear restrictions, such as ``"a = b, 2 * c = 1"``, on its own."""
-        restrictions = parse_restrictions(hypothesis, self._estimate)
-        return TTestResult.of(restrictions, self._estimate, self._covariance)
-
-    def f_test(
-        self, hypothesis: str | Sequence[str] | None = None, *, regex: str | None = None
-    ) -> FTestResult:
-        """Test that some linear restrictions, such as ``"a = b, 2 * c = 1"``, all hold.
-
-        Or that all coefficients are zero whose names match a `regex`, such as ``"::200[0-4]"``.
-        """
-        if hypothesis is not None and regex is None:
-            restrictions = parse_restrictions(hypothesis, self._estimate)
-        elif hypothesis is None and regex is not None:
-            restrictions = matching(regex, self._estimate)
-        else:
-            raise StreamregError("Give either a hypothesis or regex.")
-        return FTestResult.of(restrictions, self._estimate, self._covariance)
 
     def wild_bootstrap(
         self, hypothesis: str, reps: int = 9999, seed: int = 0, distribution: str = "rademacher"
@@ -303,66 +122,9 @@ class Result(Shown, Versioned):
         """
         return self._inspection.plot(kind, ax, history, term)
 
-    def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
-        """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
-        from streamreg.api.predictions import predict
-
-        return predict(self._predictor, data, options)
-
-    def predict_frame(self, data: Any, **options: Unpack[PredictionOptions]) -> pd.DataFrame:
-        """A row of predictions for each row of the data, under its index if it has one.
-
-        Args:
-            keep: Columns of the data to carry along, such as its keys.
-            residuals: Whether to add observed less fitted values.
-            interval: ``"confidence"`` for the mean, ``"prediction"`` for a new row, or ``"both"``.
-            alpha: One less the intervals' level.
-            filter: A condition. Rows that fail it keep their places, with no prediction.
-        """
-        from streamreg.api.predictions import predict_frame
-
-        return predict_frame(self._predictor, data, options, self._uncertainty(options))
-
-    def write_predictions(
-        self,
-        data: Any,
-        out: str | os.PathLike[str],
-        overwrite: bool = False,
-        **options: Unpack[PredictionOptions],
-    ) -> int:
-        """Stream the table of `predict_frame` to a new folder of Parquet files; count its rows."""
-        from streamreg.api.predictions import write_predictions
-
-        uncertainty = self._uncertainty(options)
-        return write_predictions(self._predictor, data, out, overwrite, options, uncertainty)
-
-    def evaluate(self, data: Any, **options: Unpack[RowOptions]) -> Evaluation:
-        """The error and R² on other rows, under the model's weights and, by default, its filter."""
-        from streamreg.api.predictions import evaluate
-
-        return evaluate(self._predictor, data, options)
-
-    @cached_property
-    def _tests(self) -> TTests:
-        return self._estimate.t_tests(self._covariance)
-
-    @cached_property
-    def _overall_test(self) -> FTest:
-        return self._estimate.overall_test(self._covariance)
-
-    @cached_property
-    def _notes(self) -> list[str]:
-        estimate, covariance = self._estimate, self._covariance
-        return estimate.notes(covariance) + self._tests.caveats(estimate.names, covariance)
-
     @property
-    def _overall_caveats(self) -> list[str]:
-        caveats = self._overall_test.caveats("all terms together (F)", self._covariance)
-        return [caveat for caveat in caveats if caveat not in self._notes]
-
-    @cached_property
-    def _gram(self) -> Gram:
-        return gram_of(self._estimate.coding, self._statistics.state).pooled()
+    def _measures(self) -> dict[str, Any]:
+        return self._estimate.goodness_of_fit | {"fvalue": self.fvalue, "f_pvalue": self.f_pvalue}
 
     @cached_property
     def _by_cluster(self) -> ByCluster:
@@ -378,35 +140,10 @@ class Result(Shown, Versioned):
         return Inspection(self._statistics, self._least_squares, self._covariance, self._gram)
 
     @property
-    def _predictor(self) -> Predictor:
-        from streamreg.postfit.predictions.predictor import Predictor
-
-        return Predictor.of(self._estimate, self._gram)
-
-    def _uncertainty(self, options: Mapping[str, Any]) -> Uncertainty | None:
-        from streamreg.postfit.predictions.uncertainty import Uncertainty
-
-        if not options.get("interval"):
-            return None
-        return Uncertainty.of(self._estimate, self._covariance, given(options).get("alpha", 0.05))
-
-    @property
     def _least_squares(self) -> LeastSquares:
         if not isinstance(self._estimate, LeastSquares):
             raise StreamregError(f"This needs least squares, not {self._estimate.estimator}.")
         return self._estimate
-
-    def _attribute(self, name: str) -> Any:
-        if name in _OF_EVERY_FIT:
-            return getattr(self._estimate, name)
-        return self._estimate.goodness_of_fit.get(name, np.nan)
-
-    def _named(self, values: np.ndarray, columns: Sequence[str] | None = None) -> Any:
-        import pandas as pd
-
-        if values.ndim == 1:
-            return pd.Series(values, self._estimate.names, copy=True)
-        return pd.DataFrame(values, self._estimate.names, columns)
 
 
 def results_of(
@@ -414,12 +151,10 @@ def results_of(
 ) -> dict[str, Result]:
     """The result for each response of a model, or of its sub-model `formula`."""
     method, estimates = statistics.method_for(options), statistics.estimates(formula)
-    return {estimate.response_name: _result(statistics, estimate, method) for estimate in estimates}
+    return {
+        estimate.response_name: Result.of(statistics, estimate, method) for estimate in estimates
+    }
 
 
 def result_of(statistics: Statistics, formula: str | None, options: Mapping[str, Any]) -> Result:
-    return _result(statistics, statistics.estimate(formula), statistics.method_for(options))
-
-
-def _result(statistics: Statistics, estimate: Estimate, method: Method) -> Result:
-    return Result(statistics, estimate, statistics.covariance(estimate, method))
+    return Result.of(statistics, statistics.estimate(formula), statistics.method_for(options))

@@ -37,9 +37,9 @@ def _alphas(text: str) -> int | list[float]:
 
 
 def _penalised(args: Namespace) -> None:
+    from streamreg.api.options import PenaltyOptions
     from streamreg.api.penalised import (
         PenalisedFitOptions,
-        PenaltyOptions,
         fit_penalised,
         penalised_result,
     )

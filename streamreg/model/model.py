@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from streamreg.api.incremental import IncrementalModel
+from streamreg.api.keywords import keywords
 from streamreg.api.options import ResultOptions, SpecificationOptions, check_options, specify
 from streamreg.errors import StreamregError
 from streamreg.model import merging, removing
@@ -36,6 +37,7 @@ class Model(IncrementalModel):
     path: Path
 
     @classmethod
+    @keywords(SpecificationOptions, refused=["singletons"])
     def create(
         cls,
         path: PathLike,
@@ -44,7 +46,11 @@ class Model(IncrementalModel):
         overwrite: bool = False,
         **options: Unpack[SpecificationOptions],
     ) -> "Model":
-        """A new model that holds no rows yet. It takes the model arguments of `ols`."""
+        """A new model that holds no rows yet. It takes the arguments of `Accumulator`.
+
+        Formulas are those of `ols`, such as ``"y ~ x | firm + year"`` with absorbed effects and
+        ``"y ~ x | price ~ cost"`` with instruments.
+        """
         check_options(options, SpecificationOptions)
         path, head = model_path(path), Head(*specify(formula, options))
         with creating(path, overwrite) as database:
@@ -72,6 +78,7 @@ class Model(IncrementalModel):
         merging.merge(path, list(map(Ledger.load, paths)), overwrite)
         return cls(path)
 
+    @keywords(RunOptions)
     def update(
         self,
         data: Any = None,
@@ -124,6 +131,7 @@ class Model(IncrementalModel):
         with transaction(self.path) as database:
             return read_history(database)
 
+    @keywords(ResultOptions)
     def report(
         self, out: PathLike, overwrite: bool = False, **options: Unpack[ResultOptions]
     ) -> None:
