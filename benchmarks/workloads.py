@@ -124,14 +124,21 @@ def trips(rng: Generator, rows: int) -> Columns:
     }
 
 
-def panel(rng: Generator, rows: int) -> Columns:
+def panel(rng: Generator, rows: int, terms: int = 5) -> Columns:
     """Ten years of workers, 50 to a firm, of whom 15% move each year. Rows are shuffled."""
     years = 10
     workers, firms = rows // years, rows // years // 50
     employer = rng.integers(firms, size=(years, workers))
     for t in range(1, years):
         employer[t] = np.where(rng.random(workers) < 0.15, employer[t], employer[t - 1])
-    return _careers(rng, employer, firms, terms=5)
+    return _careers(rng, employer, firms, terms)
+
+
+def counts(rng: Generator, rows: int) -> Columns:
+    """A `panel` of Poisson counts, of which about a third are zero."""
+    columns = panel(rng, rows, terms=3)
+    index = columns["y"] - columns["y"].mean()
+    return columns | {"y": rng.poisson(np.exp(0.2 * index))}
 
 
 def local(rng: Generator, rows: int) -> Columns:
@@ -231,6 +238,7 @@ TRIPS = Workload("trips", trips, rows=36_000_000, files=12)
 LINEITEM = LineItem("lineitem", lambda rng, rows: {}, rows=18_000_000, files=6)
 PANEL = Workload("panel", panel, rows=10_000_000, files=10)
 LOCAL = Workload("local", local, rows=4_000_000, files=4)
+COUNTS = Workload("counts", counts, rows=4_000_000, files=4)
 SHOPPERS = Workload("shoppers", shoppers, rows=6_000_000, files=6)
 
 SHORT = Workload("short", normal, rows=4_000_000, files=4)  # a quarter of tall, for its variants

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.definition import Definition, ModelOptions, define
-from streamreg.design.singletons import SingletonOptions
+from streamreg.design.left_out import SingletonOptions
 from streamreg.errors import StreamregError, suggestion
 from streamreg.estimation.covariance import CovarianceOptions, Method, choose_method
 from streamreg.passes import Runner, RunOptions

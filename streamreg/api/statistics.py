@@ -102,6 +102,6 @@ def first_pass(
     if drops_singletons(options) and design.formula.absorbed:
         from streamreg.estimation.absorption.singletons import find_singletons
 
-        singletons = find_singletons(design, empty.reread(Feature.DROPPING))
-        design = replace(design, singletons=singletons)
+        left_out = find_singletons(design, empty.reread(Feature.DROPPING))
+        design = replace(design, left_out=left_out)
     return replace(empty, design=design, state=runner.run(Summarise(design)))

@@ -19,9 +19,9 @@ from streamreg.design.expression import (
 )
 from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
+from streamreg.design.left_out import LeftOut
 from streamreg.design.objections import formula_objections
 from streamreg.design.requests import in_long_batches, request_for
-from streamreg.design.singletons import Singletons
 from streamreg.design.terms import Formula, Variable
 from streamreg.errors import StreamregError, absent_column
 from streamreg.sources import data_columns
@@ -41,8 +41,8 @@ class Design:
     names: Names = field(compare=False)
     #: Whether an objection is a refusal. A model saved in format version 1 shows it as a note.
     strict: bool = field(default=True, compare=False)
-    #: The rows that are left out for being singletons.
-    singletons: Singletons = field(default_factory=Singletons, compare=False)
+    #: The rows that absorbed effects would fit exactly, if they are left out.
+    left_out: LeftOut = field(default_factory=LeftOut, compare=False)
 
     @cached_property
     def filter(self) -> Expression | None:

@@ -193,8 +193,8 @@ def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
             keep, missing[name] = _both(keep, mask), lacking
     kept = Selection(size) if keep is None else Selection.where(keep)
     rows = Rows(design, batch, columns, kept, missing, candidates - kept.size)
-    if design.singletons.rows and design.formula.absorbed and kept.size:
-        others = ~design.singletons.contains(rows.labels)
+    if design.left_out.levels and design.formula.absorbed and kept.size:
+        others = ~design.left_out.contains(rows.labels)
         return replace(rows, kept=Selection.where(_both(keep, others)))
     return rows
 

@@ -111,7 +111,7 @@ class Effects:
             "absorbed": self.sizes,
             "df_absorbed": self.rank,
             "df_absorbed_is_exact": self.overlap.is_exact,
-            "n_singletons": self.coding.design.singletons.rows or self.singletons,
+            "n_singletons": self.coding.design.left_out.singletons or self.singletons,
         }
 
     def within(self, gram: Gram) -> Gram:
@@ -146,7 +146,7 @@ class Effects:
             for a, b in combinations(range(len(names)), 2)
             if (count := overlap.between(a, b).count) > 1 and not {a, b} & overlap.spanned.keys()
         ]
-        if left_out := self.coding.design.singletons.rows:
+        if left_out := self.coding.design.left_out.singletons:
             notes.append(f"Rows left out as singletons: {left_out:,}.")
         elif self.singletons:
             notes.append(

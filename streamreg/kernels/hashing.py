@@ -61,6 +61,30 @@ class Numbering:
         return Numbering.of, (self.cells,)
 
 
+class Positions:
+    """Finds keys among some distinct ones."""
+
+    def __init__(self, known: np.ndarray) -> None:
+        self._slots = np.zeros((1 << (3 * len(known) // 2).bit_length(), 2), np.int64)
+        _move(np.column_stack([np.arange(1, len(known) + 1), known]), self._slots)
+
+    def find(self, keys: np.ndarray) -> np.ndarray:
+        """The position of each key, or -1."""
+        entries, found = np.empty((len(keys), 2), np.int64), np.empty(len(keys), np.int32)
+        entries[:, 1] = keys
+        _find(self._slots, entries, found)
+        return found
+
+
+@kernel
+def _find(slots: Ints2D, entries: Ints2D, found: Ids) -> None:
+    for row in range(len(found)):
+        entries[row, 0] = _home(entries, row, len(slots))
+    for row in range(len(found)):
+        prefetch_row(slots, entries[min(row + _AHEAD, len(found) - 1), 0])
+        found[row] = slots[_probe(slots, entries[row, 0], entries, row), 0] - 1
+
+
 @kernel
 def _insert(
     table: Ints2D,

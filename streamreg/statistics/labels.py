@@ -9,6 +9,7 @@ import numpy as np
 
 from streamreg.kernels.dictionary import TextNumbering
 from streamreg.kernels.grouping import group, take_codes
+from streamreg.kernels.hashing import Positions
 from streamreg.statistics.texts import SortedTexts, Texts
 
 _SLOTS_PER_LABEL = 16
@@ -122,9 +123,11 @@ class Index:
             return self._codes.find(labels)
         if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + 4096:
             return take_codes(labels.keys, int(known[0]), self._slots)
-        ids, (seen,) = group([labels.keys])
-        found = np.searchsorted(known, seen).clip(max=len(known) - 1).astype(np.int32)
-        return take_codes(ids, 0, np.where(known[found] == seen, found, -1))
+        return self._hashed.find(labels.keys)
+
+    @cached_property
+    def _hashed(self) -> Positions:
+        return Positions(np.asarray(self.known))
 
     @cached_property
     def _codes(self) -> Codes:

@@ -12,9 +12,9 @@ import numpy as np
 
 from streamreg.design.coding import require_rows
 from streamreg.design.design import Design
+from streamreg.design.left_out import LeftOut, LevelSet
 from streamreg.design.placement import Placement, Slots
 from streamreg.design.rows import naming_bad_values, select_rows
-from streamreg.design.singletons import LevelSet, Singletons
 from streamreg.errors import StreamregError
 from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.absorption.levels import Levels
@@ -48,7 +48,7 @@ def without_singletons(
     return [left[place] for place in places]
 
 
-def find_singletons(design: Design, runner: Runner) -> Singletons:
+def find_singletons(design: Design, runner: Runner) -> LeftOut:
     """A design's singletons, from a pass that counts rows by level."""
     counted = runner.run(_CountLevels(design))
     moments = require_rows(counted)
@@ -69,7 +69,7 @@ def find_singletons(design: Design, runner: Runner) -> Singletons:
         for effect, rows in zip(levels.effects, left, strict=True)
         if not rows.all()
     ]
-    return Singletons(counted.nobs - int(left[0].sum()), list(map(LevelSet.of, emptied)))
+    return LeftOut(list(map(LevelSet.of, emptied)), counted.nobs - int(left[0].sum()))
 
 
 @dataclass(frozen=True)
