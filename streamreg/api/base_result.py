@@ -1,6 +1,6 @@
 """What the results of least squares and of generalised linear models share.
 
-What predicts or writes is imported on use, so that a plain fit does not wait for it.
+What predicts, draws or writes is imported on use, so that a plain fit does not wait for it.
 """
 
 from __future__ import annotations
@@ -39,10 +39,14 @@ from streamreg.presentation.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
     from streamreg.api.evaluation import Evaluation
+    from streamreg.api.inspection import Inspection
     from streamreg.postfit.predictions.predictor import Predictor
     from streamreg.postfit.predictions.uncertainty import Uncertainty
+    from streamreg.presentation.charts import Record
 
 _SMALL_COVARIANCE = 100
 _OF_EVERY_FIT = "nobs", "df_model", "df_resid", "not_estimable"
@@ -211,6 +215,28 @@ class BaseResult(Shown, Versioned):
             raise StreamregError("Give either a hypothesis or regex.")
         return FTestResult.of(restrictions, self._estimate, self._covariance)
 
+    def report(
+        self, out: str | os.PathLike[str], overwrite: bool = False, history: Sequence[Record] = ()
+    ) -> None:
+        """Write one self-contained HTML page. `history` is that of a saved model."""
+        self._inspection.report(self.summary(), out, overwrite, history)
+
+    def plot(
+        self,
+        kind: str = "coefficients",
+        ax: Axes | None = None,
+        history: Sequence[Record] = (),
+        term: str | None = None,
+    ) -> Figure:
+        """One of the report's plots as a Matplotlib figure, drawn on `ax` if that is given.
+
+        `kind` is ``"coefficients"``, ``"history"`` with the `history` of a saved model, or
+        ``"event"`` for the coefficients of a term such as ``i(year, treated, ref=2005)``, which
+        `term` names if there are several. Least squares also has ``"variance"``, ``"residuals"``
+        and ``"qq"``, and a generalised linear model has ``"calibration"``.
+        """
+        return self._inspection.plot(kind, ax, history, term)
+
     @keywords(RowOptions)
     def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
         """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
@@ -258,6 +284,11 @@ class BaseResult(Shown, Versioned):
     @abstractmethod
     def _measures(self) -> dict[str, Any]:
         """What `to_dict` says of the fit as a whole."""
+
+    @property
+    @abstractmethod
+    def _inspection(self) -> Inspection:
+        """Its plots and report."""
 
     @cached_property
     def _tests(self) -> TTests:

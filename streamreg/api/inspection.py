@@ -1,10 +1,11 @@
 """The diagnostics, plots and report of a fit, which share one pass over its residuals."""
 
 import os
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from streamreg.api.diagnostics import Diagnostics
 from streamreg.api.staging import staged
@@ -13,6 +14,7 @@ from streamreg.design.compatibility import Feature, conflict
 from streamreg.errors import StreamregError, suggestion
 from streamreg.estimation.anova import analyse
 from streamreg.estimation.covariance import Covariance
+from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.postfit.diagnostics.residuals import Examine, Residuals
@@ -20,26 +22,24 @@ from streamreg.presentation import charts
 from streamreg.presentation.charts import Chart, Record
 from streamreg.presentation.event import event_chart, is_event_study
 from streamreg.presentation.figures import to_figure
-from streamreg.presentation.report import is_report, report_page
+from streamreg.presentation.report import Parts, is_report, least_squares_parts, report_page
 from streamreg.presentation.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_FROM_STATE, _FROM_ROWS = ("coefficients", "variance"), ("residuals", "qq")
-_PLOTS = *_FROM_STATE, *_FROM_ROWS
-
 
 @dataclass(frozen=True, eq=False)
-class Inspection:
+class Inspection(ABC):
     statistics: Statistics
-    estimate: LeastSquares
+    estimate: Estimate
     covariance: Covariance
     gram: Gram
 
-    def diagnostics(self) -> Diagnostics:
-        return Diagnostics.of(self.estimate, self.covariance.method, self.gram, self._residuals)
+    #: The plots of the report that need no rows, and those that do.
+    from_state: ClassVar[tuple[str, ...]]
+    from_rows: ClassVar[tuple[str, ...]]
 
     def report(
         self,
@@ -49,15 +49,13 @@ class Inspection:
         history: Sequence[Record],
     ) -> None:
         with staged(out, overwrite, is_report) as path:
-            if isinstance(reason := self.statistics.rows, str):
-                checks: Diagnostics | str = f"These need a second pass, but {reason}."
-                drawn = {kind: self._chart(kind) for kind in _FROM_STATE}
-            else:
-                checks, drawn = self.diagnostics(), {kind: self._chart(kind) for kind in _PLOTS}
-            if is_event_study(self.estimate):
-                drawn["event"] = self._chart("event")
+            rows, kinds = self.statistics.rows, [*self.from_state]
+            obstacle = rows if isinstance(rows, str) else None
+            kinds += [] if obstacle else self.from_rows
+            kinds += ["event"] if is_event_study(self.estimate) else []
+            parts = self._parts({kind: self._chart(kind) for kind in kinds}, obstacle)
             fit = self.estimate, self.covariance, self.statistics.state
-            path.write_text(report_page(summary, *fit, drawn, checks, history), "utf-8")
+            path.write_text(report_page(summary, *fit, parts, history), "utf-8")
 
     def plot(
         self, kind: str, ax: "Axes | None", history: Sequence[Record], term: str | None
@@ -70,8 +68,8 @@ class Inspection:
             count = len(self.estimate.names)
             some = f"The {len(panels)} of {count:,} coefficients that moved most for their size"
             return to_figure(panels, ax, some if len(panels) < count else "")
-        if kind not in (*_PLOTS, "event"):
-            hint = suggestion(str(kind), [*_PLOTS, "event", "history"])
+        if kind not in (kinds := [*self.from_state, *self.from_rows, "event"]):
+            hint = suggestion(str(kind), [*kinds, "history"])
             raise StreamregError(f"There is no plot {kind!r}. {hint}")
         if isinstance(chart := self._chart(kind, term), str):
             raise StreamregError(chart)
@@ -84,6 +82,32 @@ class Inspection:
             return charts.coefficient_chart(estimate, estimate.t_tests(covariance), self.gram)
         if kind == "event":
             return event_chart(estimate, estimate.t_tests(covariance), term)
+        return self._particular_chart(kind)
+
+    @abstractmethod
+    def _particular_chart(self, kind: str) -> Chart | str:
+        """A plot that only this kind of fit has."""
+
+    @abstractmethod
+    def _parts(self, drawn: Mapping[str, Chart | str], obstacle: str | None) -> Parts:
+        """Those of the report. An `obstacle` is why the rows cannot be read again."""
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquaresInspection(Inspection):
+    estimate: LeastSquares
+
+    from_state, from_rows = ("coefficients", "variance"), ("residuals", "qq")
+
+    def diagnostics(self) -> Diagnostics:
+        return Diagnostics.of(self.estimate, self.covariance.method, self.gram, self._residuals)
+
+    def _parts(self, drawn: Mapping[str, Chart | str], obstacle: str | None) -> Parts:
+        checks = f"These need a second pass, but {obstacle}." if obstacle else self.diagnostics()
+        return least_squares_parts(self.estimate, drawn, checks)
+
+    def _particular_chart(self, kind: str) -> Chart | str:
+        estimate, covariance = self.estimate, self.covariance
         if kind == "variance":
             return conflict(estimate.features, Feature.ANOVA) or charts.variance_chart(
                 estimate, analyse(estimate, covariance, self.gram, 1)

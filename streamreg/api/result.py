@@ -5,8 +5,7 @@ What tests, checks or draws is imported on use, so that a plain fit does not wai
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,15 +18,11 @@ from streamreg.errors import StreamregError, warn
 from streamreg.estimation.least_squares import LeastSquares
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
     from streamreg.api.diagnostics import Diagnostics
-    from streamreg.api.inspection import Inspection
+    from streamreg.api.inspection import LeastSquaresInspection
     from streamreg.api.iv_tests import IVTests
     from streamreg.api.wild_bootstrap import WildBootstrap
     from streamreg.postfit.covariances.by_cluster import ByCluster
-    from streamreg.presentation.charts import Record
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,27 +96,6 @@ class Result(BaseResult):
         """Check the five assumptions and find the most influential rows, in one more pass."""
         return self._inspection.diagnostics()
 
-    def report(
-        self, out: str | os.PathLike[str], overwrite: bool = False, history: Sequence[Record] = ()
-    ) -> None:
-        """Write one self-contained HTML page. `history` is that of a saved model."""
-        self._inspection.report(self.summary(), out, overwrite, history)
-
-    def plot(
-        self,
-        kind: str = "coefficients",
-        ax: Axes | None = None,
-        history: Sequence[Record] = (),
-        term: str | None = None,
-    ) -> Figure:
-        """One of the report's plots as a Matplotlib figure, drawn on `ax` if that is given.
-
-        `kind` is ``"coefficients"``, ``"variance"``, ``"residuals"``, ``"qq"``, ``"history"``
-        with the `history` of a saved model, or ``"event"`` for the coefficients of a term such as
-        ``i(year, treated, ref=2005)``, which `term` names if there are several.
-        """
-        return self._inspection.plot(kind, ax, history, term)
-
     @property
     def _measures(self) -> dict[str, Any]:
         return self._estimate.goodness_of_fit | {"fvalue": self.fvalue, "f_pvalue": self.f_pvalue}
@@ -134,10 +108,11 @@ class Result(BaseResult):
         return by_cluster(self._estimate, self._covariance.method, runner)
 
     @cached_property
-    def _inspection(self) -> Inspection:
-        from streamreg.api.inspection import Inspection
+    def _inspection(self) -> LeastSquaresInspection:
+        from streamreg.api.inspection import LeastSquaresInspection
 
-        return Inspection(self._statistics, self._least_squares, self._covariance, self._gram)
+        fit = self._least_squares
+        return LeastSquaresInspection(self._statistics, fit, self._covariance, self._gram)
 
     @property
     def _least_squares(self) -> LeastSquares:

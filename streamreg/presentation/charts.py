@@ -11,6 +11,7 @@ from scipy import special
 
 from streamreg.errors import printable
 from streamreg.estimation.anova import AnovaTerm
+from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram
 from streamreg.estimation.inference import TTests
 from streamreg.estimation.least_squares import LeastSquares
@@ -102,7 +103,7 @@ def segment(x: Sequence[float], y: Sequence[float]) -> Marks:
     return Marks("line", np.array(x), np.array(y), "muted")
 
 
-def coefficient_chart(estimate: LeastSquares, tests: TTests, gram: Gram) -> Chart | str:
+def coefficient_chart(estimate: Estimate, tests: TTests, gram: Gram) -> Chart | str:
     """Numeric terms are scaled by their spread, so that all share the unit of the response."""
     columns = [estimate.coding.columns[number] for number in estimate.columns]
     is_term = np.array([bool(column.term) for column in columns], bool)

@@ -6,9 +6,11 @@ from importlib.resources import files
 from itertools import takewhile
 from math import isnan
 from pathlib import Path
+from typing import NamedTuple
 
 from streamreg.errors import printable
 from streamreg.estimation.covariance import Covariance
+from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.postfit.diagnostics.findings import Findings
 from streamreg.postfit.diagnostics.verdicts import Check
@@ -25,22 +27,41 @@ _OPEN_ROWS = 40
 _ERRORS = {"nonrobust": "Plain", "cluster": "Clustered"}
 
 
+class Parts(NamedTuple):
+    """What a page says of one kind of fit: some measures, and then markup."""
+
+    headline: Mapping[str, str]
+    figures: str
+    sections: Sequence[str]
+
+
+def least_squares_parts(
+    estimate: LeastSquares, charts: Mapping[str, Chart | str], diagnostics: Findings | str
+) -> Parts:
+    """A part that is given as text is missing, for that reason."""
+    headline = {
+        "R²" if estimate.has_constant else "R² (uncentred)": number(estimate.measures.rsquared, 4),
+        "Residual std. error": number(estimate.measures.scale**0.5, 4),
+    }
+    checks = (
+        [_notes([diagnostics])] if isinstance(diagnostics, str) else _checks(diagnostics, charts)
+    )
+    return Parts(headline, _figures(charts, "variance"), ["<h2>Assumptions</h2>", *checks])
+
+
 def report_page(
     summary: Summary,
-    estimate: LeastSquares,
+    estimate: Estimate,
     covariance: Covariance,
     state: State,
-    charts: Mapping[str, Chart | str],
-    diagnostics: Findings | str,
+    parts: Parts,
     history: Sequence[Record],
 ) -> str:
-    """A part that is given as text is missing, for that reason."""
     method, _, formula = summary.title.partition(": ")
     facts = dict(summary.facts)
     headline = {
         "Rows": facts.pop("Rows"),
-        "R²" if estimate.has_constant else "R² (uncentred)": number(estimate.measures.rsquared, 4),
-        "Residual std. error": number(estimate.measures.scale**0.5, 4),
+        **parts.headline,
         "Standard errors": _ERRORS.get(covariance.method.cov_type, covariance.method.cov_type),
     }
     rest = {label: value for label, value in facts.items() if label not in headline}
@@ -48,18 +69,12 @@ def report_page(
         f'<p class="kind">{_text(method if formula else "Regression")}</p>',
         f"<h1>{_text(formula or summary.title)}</h1>",
         _facts(headline, "facts"),
-        _pair(charts["coefficients"], charts["variance"]),
-        *([_figure(charts["event"], 860, 320)] if "event" in charts else []),
+        parts.figures,
         "<h2>Coefficients</h2>",
         _table(summary.table),
         _facts(rest, "measures"),
         _notes(summary.notes),
-        "<h2>Assumptions</h2>",
-        *(
-            [_notes([diagnostics])]
-            if isinstance(diagnostics, str)
-            else _checks(diagnostics, charts)
-        ),
+        *parts.sections,
         "<h2>Rows left out</h2>",
         _left_out(estimate, state),
         *_history(estimate, history),
@@ -134,6 +149,11 @@ def _pair(left: Chart | str, right: Chart | str) -> str:
     return f'<div class="pair">{_figure(left)}{"" if right == left else _figure(right)}</div>'
 
 
+def _figures(charts: Mapping[str, Chart | str], second: str) -> str:
+    event = _figure(charts["event"], 860, 320) if "event" in charts else ""
+    return _pair(charts["coefficients"], charts[second]) + event
+
+
 def _checks(diagnostics: Findings, charts: Mapping[str, Chart | str]) -> list[str]:
     parts = [_check(heading(name), check) for name, check in diagnostics.checks.items()]
     parts.append(_notes(further_notes(diagnostics)))
@@ -182,7 +202,7 @@ def _influence(diagnostics: Findings, measure: str) -> str:
     return _table(table)
 
 
-def _left_out(estimate: LeastSquares, state: State) -> str:
+def _left_out(estimate: Estimate, state: State) -> str:
     definition = estimate.coding.design.definition
     parts = ["<p>No row was left out for a missing value.</p>"]
     if count := state.incomplete:
@@ -199,7 +219,7 @@ def _left_out(estimate: LeastSquares, state: State) -> str:
     return "".join(parts)
 
 
-def _history(estimate: LeastSquares, history: Sequence[Record]) -> list[str]:
+def _history(estimate: Estimate, history: Sequence[Record]) -> list[str]:
     if not history:
         return []
     table = [["Step", "When", "Rows"]]
