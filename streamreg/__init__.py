@@ -12,7 +12,7 @@ from streamreg.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from streamreg.api.accumulator import Accumulator
-    from streamreg.api.fitting import ols, ols_by, ols_many
+    from streamreg.api.fitting import glm, ols, ols_by, ols_many
     from streamreg.api.grouped import GroupedResult
     from streamreg.api.penalised import PenalisedResult, elastic_net, lasso, ridge
     from streamreg.api.result import Result
@@ -27,6 +27,7 @@ __all__ = [
     "StreamregError",
     "StreamregWarning",
     "elastic_net",
+    "glm",
     "lasso",
     "ols",
     "ols_by",
@@ -36,7 +37,7 @@ __all__ = [
 
 _MODULES = {
     "api.accumulator": ["Accumulator"],
-    "api.fitting": ["ols", "ols_by", "ols_many"],
+    "api.fitting": ["glm", "ols", "ols_by", "ols_many"],
     "api.grouped": ["GroupedResult"],
     "model": ["Model"],
     "api.penalised": ["PenalisedResult", "elastic_net", "lasso", "ridge"],

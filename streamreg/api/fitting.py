@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamreg.api.keywords import keywords
-from streamreg.api.options import FitOptions, check_options
+from streamreg.api.options import FitOptions, GLMOptions, check_options
 from streamreg.api.result import Result, result_of, results_of
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
@@ -60,6 +60,24 @@ def ols_by(
     from streamreg.api.grouped import grouped_result
 
     return grouped_result(single_call(formula, data, options, Feature.GROUPS))
+
+
+@keywords(GLMOptions)
+def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptions]) -> Result:
+    """Fit a generalised linear model by maximum likelihood, in a few passes over the data.
+
+    Args:
+        family: ``"binomial"``, ``"poisson"`` or ``"gamma"``.
+        link: ``"logit"`` or ``"probit"`` for the binomial family. The others have ``"log"``.
+        offset: A term whose coefficient is 1, such as ``"np.log(days)"``.
+
+    The other arguments are those of `ols`.
+    """
+    from streamreg.api.glm import maximum_likelihood
+
+    check_options(options, GLMOptions)
+    statistics, estimate = maximum_likelihood(formula, data, options)
+    return Result.of(statistics, estimate, statistics.method)
 
 
 def single_call(

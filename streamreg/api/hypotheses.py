@@ -36,7 +36,7 @@ class TTestResult(Shown, Versioned):
     #: The estimate of each left side, and the test of its distance from the right side.
     effect: np.ndarray
     _gaps: TTests
-    df_denom: int
+    df_denom: float
     _notes: Sequence[str]
 
     @classmethod
@@ -105,7 +105,7 @@ class FTestResult(Shown, Versioned):
     fvalue = Forwarded[float]()
     pvalue = Forwarded[float]()
     df_num = Forwarded[int]()
-    df_denom = Forwarded[int]()
+    df_denom = Forwarded[float]()
 
     @classmethod
     def of(

@@ -4,7 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from streamreg.design.compatibility import Feature, model_features, require_compatible
-from streamreg.design.definition import Definition, ModelOptions, define
+from streamreg.design.definition import (
+    Definition,
+    DefinitionOptions,
+    FamilyOptions,
+    ModelOptions,
+    define,
+)
 from streamreg.design.left_out import SingletonOptions
 from streamreg.errors import StreamregError, suggestion
 from streamreg.estimation.covariance import CovarianceOptions, Method, choose_method
@@ -23,6 +29,10 @@ class ResultOptions(CovarianceOptions, RunOptions, total=False):
 
 class FitOptions(SpecificationOptions, RunOptions, total=False):
     """Everything about a fit in one call."""
+
+
+class GLMOptions(FamilyOptions, FitOptions, total=False):
+    """Everything about a generalised linear model's fit in one call."""
 
 
 class PenaltyOptions(TypedDict, total=False):
@@ -57,6 +67,11 @@ def check_options(options: Mapping[str, Any], allowed: type) -> None:
         - known.keys()
         - (FitOptions.__annotations__.keys() - given(options).keys())
     ):
+        if "family" in unknown:
+            raise StreamregError(
+                "Only glm and a saved Model take a family. Such a fit reads its rows several "
+                "times, so it cannot be an accumulator, and it has no penalties or groups."
+            )
         name = min(unknown)
         raise StreamregError(f"There is no option {name!r} here. {suggestion(name, known)}")
     if options.get("scheduler") is not None:  # A result may make no pass, or make one much later.
@@ -77,7 +92,7 @@ def specify(
     formula: str | None, options: Mapping[str, Any], *uses: Feature
 ) -> tuple[Definition, Method]:
     """A model and its covariance, once sure that they combine with each other and with `uses`."""
-    definition = define(formula, **only(options, ModelOptions))
+    definition = define(formula, **only(options, DefinitionOptions))
     method = choose_method(**only(options, CovarianceOptions))
     require_compatible(model_features(definition) | method.features, *uses)
     if drops_singletons(options) and Feature.SINGLE_CALL not in uses:

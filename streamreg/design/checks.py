@@ -70,3 +70,16 @@ def check_weights(definition: Definition, kinds: Mapping[str, Kind]) -> None:
         name = getattr(definition, option)
         if name and kinds[name].sort not in ("number", "numeric text", "boolean", "unknown"):
             raise StreamregError(f"{option} needs numbers, but {name!r} is {kinds[name]}.")
+
+
+def check_generalised(
+    definition: Definition, formula: Formula, offset: Expression | None, kinds: Mapping[str, Kind]
+) -> None:
+    """A working response takes the response's place in the sums, so no term may be made of it."""
+    y, numbers = formula.responses[0], ("number", "numeric text", "boolean", "unknown")
+    if any(variable.expression == y.expression for term in formula.terms for variable in term):
+        raise StreamregError(f"{y.name!r} is the response, so it cannot also be in a term.")
+    roles = {"response": (y.name, y.expression), "offset": (definition.offset, offset)}
+    for role, (code, expression) in roles.items():
+        if expression and (kind := infer_kind(str(code), expression, kinds)).sort not in numbers:
+            raise StreamregError(f"The {role} needs numbers, but {code!r} is {kind}.")

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from streamreg.design.definition import Definition
+from streamreg.design.families import choose_family
 from streamreg.design.formula import sections
 from streamreg.design.terms import Formula
 from streamreg.errors import StreamregError, listed
@@ -23,6 +24,9 @@ class Feature(StrEnum):
     LEVERAGE_ERRORS = "HC2 or HC3"
     JACKKNIFE = "CRV3"
     DROPPING = "singletons='drop'"
+    FAMILY = "a generalised linear model"
+    #: Probit and gamma, whose observed information is not the expected one.
+    NON_CANONICAL = "a link that is not canonical"
 
     PENALTY = "a penalty"
     #: A call that gives least squares and keeps no statistics for other solves.
@@ -58,6 +62,28 @@ _TIED = "{other} tie together the residuals within each of their levels"
 
 #: The first rule that applies gives the reason.
 RULES = (
+    Rule(
+        Feature.FAMILY,
+        (Feature.GROUPS, Feature.FOLDS, Feature.PENALTY, Feature.INSTRUMENTS, Feature.SLOPES),
+        "A generalised linear model does not go with {other}, which only least squares has.",
+    ),
+    Rule(
+        Feature.FAMILY,
+        (Feature.RESPONSES,),
+        "A generalised linear model does not go with {other}. Fit one at a time. For successes "
+        "out of trials, write I(successes / trials) and give the trials as weights.",
+    ),
+    Rule(
+        Feature.FAMILY,
+        (Feature.JACKKNIFE, Feature.WILD_BOOTSTRAP),
+        "{other} is not available for {feature}. Use the usual clustered errors.",
+    ),
+    Rule(
+        Feature.NON_CANONICAL,
+        (Feature.EFFECTS,),
+        "Only Poisson and logit models take {other}. For {feature}, write them as terms, as in "
+        "C(firm).",
+    ),
     Rule(Feature.FURTHER, (Feature.GROUPS,), "{feature} does not go with a fit by group."),
     Rule(
         Feature.FIXEF,
@@ -170,7 +196,15 @@ def model_features(definition: Definition, formula: Formula | None = None) -> di
     responses = (
         [y.name for y in parts.responses] if isinstance(parts, Formula) else parts.response_names
     )
-    return named(*filter(has.get, has)) | several(responses)
+    return named(*filter(has.get, has)) | several(responses) | family_features(definition)
+
+
+def family_features(definition: Definition) -> dict[Feature, str]:
+    if not definition.family:
+        return {}
+    family = choose_family(definition.family, definition.link)
+    wording = {Feature.NON_CANONICAL: f"a {family.title.lower()} model"}
+    return named(Feature.FAMILY) | (wording if family.information else {})
 
 
 def several(responses: Sequence[str]) -> dict[Feature, str]:

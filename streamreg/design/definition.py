@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import TypedDict, Unpack
 
+from streamreg.design.families import Family, choose_family
 from streamreg.design.masking import QUOTED
 from streamreg.errors import StreamregError
 
@@ -24,6 +25,18 @@ class ModelOptions(TypedDict, total=False):
     unit: str | None
     by: str | Sequence[str] | None
     folds: int | str | None
+
+
+class FamilyOptions(TypedDict, total=False):
+    """What makes a model a generalised linear one."""
+
+    family: str | None
+    link: str | None
+    offset: str | None
+
+
+class DefinitionOptions(ModelOptions, FamilyOptions, total=False):
+    """All the arguments of `define`."""
 
 
 MAX_FOLDS = 100
@@ -45,13 +58,17 @@ class Definition:
     folds: int | str | None = None
     #: The units of a panel, which a covariance will need as it does `time`.
     unit: str | None = None
+    #: Of a generalised linear model. The offset is an expression, and a term with coefficient 1.
+    family: str | None = None
+    link: str | None = None
+    offset: str | None = None
 
     def difference(self, other: "Definition") -> str | None:
         """The first thing in which two definitions differ, beyond spacing."""
         for option, ours in asdict(self).items():
             theirs = getattr(other, option)
             if ours != theirs and not (
-                option in ("formula", "filter") and _tokens(ours) == _tokens(theirs)
+                option in ("formula", "filter", "offset") and _tokens(ours) == _tokens(theirs)
             ):
                 return f"{option} is {ours!r} in one and {theirs!r} in the other"
         return None
@@ -61,12 +78,13 @@ def _tokens(code: str | None) -> list[str]:
     return re.findall(rf"{QUOTED}|\w+|\S", code or "")
 
 
-def define(formula: str | None = None, **options: Unpack[ModelOptions]) -> Definition:
+def define(formula: str | None = None, **options: Unpack[DefinitionOptions]) -> Definition:
     """Check a model's arguments, and spell `target` and `features` as a formula."""
     folds = options.get("folds")
     is_count = isinstance(folds, Integral) and 2 <= int(folds) <= MAX_FOLDS
     if not (is_count or isinstance(folds, str | None)):
         raise StreamregError(f"folds must be a column or from 2 to {MAX_FOLDS}, not {folds!r}.")
+    family = _family(options)
     return Definition(
         _formula(formula, options),
         weights=_text("weights", options.get("weights")),
@@ -77,7 +95,21 @@ def define(formula: str | None = None, **options: Unpack[ModelOptions]) -> Defin
         unit=_text("unit", options.get("unit")),
         by=column_names("by", options.get("by")),
         folds=folds if isinstance(folds, str | None) else int(folds),
+        family=family.name if family else None,
+        link=family.link if family else None,
+        offset=_text("offset", options.get("offset")),
     )
+
+
+def _family(options: FamilyOptions) -> Family | None:
+    if (name := options.get("family")) is not None:
+        return choose_family(name, options.get("link"))
+    if options.get("link") is not None or options.get("offset") is not None:
+        raise StreamregError(
+            "link and offset go with a family: 'binomial', 'poisson' or 'gamma'. In least "
+            "squares, subtract an offset from the response, as in 'I(y - z) ~ x'."
+        )
+    return None
 
 
 def column_names(option: str, names: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -5,7 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain, product
 
-from streamreg.design.checks import check_slopes, check_terms, check_time, check_weights, infer_kind
+from streamreg.design.checks import (
+    check_generalised,
+    check_slopes,
+    check_terms,
+    check_time,
+    check_weights,
+    infer_kind,
+)
 from streamreg.design.compatibility import model_features, require_compatible
 from streamreg.design.contrasts import Block, Subterm, code_terms
 from streamreg.design.definition import Definition, cluster_columns
@@ -17,6 +24,7 @@ from streamreg.design.expression import (
     literal,
     parse_expression,
 )
+from streamreg.design.families import Family, choose_family
 from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
 from streamreg.design.left_out import LeftOut
@@ -49,6 +57,15 @@ class Design:
         return None if self.definition.filter is None else parse_expression(self.definition.filter)
 
     @cached_property
+    def offset(self) -> Expression | None:
+        return _offset(self.definition)
+
+    @cached_property
+    def family(self) -> Family:
+        """That of a generalised linear model."""
+        return choose_family(self.definition.family, self.definition.link)
+
+    @cached_property
     def required(self) -> tuple[str, ...]:
         """The columns without which a row is left out."""
         return _required(self.definition, self.formula, self.names)
@@ -64,6 +81,7 @@ class Design:
     def arithmetic(self) -> frozenset[str]:
         """The columns that are used as more than labels."""
         computed = [f.expression for f in self.factors if f.expression.operation != "column"]
+        computed += filter(None, [self.offset])
         names = [name for expression in (*self.numerics, *computed) for name in expression.columns]
         return frozenset(filter(None, [*names, self.definition.weights, self.definition.frequency]))
 
@@ -81,7 +99,7 @@ class Design:
         expressions = [*self.numerics, *(factor.expression for factor in self.factors), self.filter]
         return frozenset(
             name
-            for expression in filter(None, expressions)
+            for expression in filter(None, [*expressions, self.offset])
             for part in expression.walk()
             if part.operation in operations
             for name in part.columns
@@ -234,6 +252,8 @@ class Design:
         require_compatible(model_features(self.definition, self.formula))
         check_weights(self.definition, self.kinds)
         check_time(self.definition.time, self.kinds)
+        if self.definition.family:
+            check_generalised(self.definition, self.formula, self.offset, self.kinds)
         if self.filter is not None:
             infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)
 
@@ -268,6 +288,7 @@ def bind(definition: Definition, source: Source) -> Design:
     """Fix the kinds of a model's columns, and what ``.`` stands for, from its first data."""
     schema = source.schema()
     roles = {definition.weights, definition.frequency, definition.folds, *definition.by}
+    roles.update(offset.columns if (offset := _offset(definition)) else ())
     names = Names(dict.fromkeys(schema.names), data_columns(schema), source.name)
     names = replace(names, dot=names.other_than(role for role in roles if isinstance(role, str)))
     formula = parse_formula(definition.formula, names)
@@ -285,6 +306,10 @@ def _kinds(columns: Sequence[str], source: Source) -> dict[str, Kind]:
     return {name: kind_of(fields[name], source.name) for name in columns}
 
 
+def _offset(definition: Definition) -> Expression | None:
+    return None if definition.offset is None else parse_expression(definition.offset)
+
+
 def _groupings(definition: Definition, names: Names) -> list[str]:
     """The columns by which a covariance groups rows."""
     ways = (cluster_columns(way, names.columns) for way in definition.cluster)
@@ -295,4 +320,5 @@ def _required(definition: Definition, formula: Formula, names: Names) -> tuple[s
     d = definition
     named = [d.weights, d.frequency, *_groupings(d, names), d.time, *d.by, d.folds]
     used = [name for variable in formula.variables for name in variable.expression.columns]
+    used += offset.columns if (offset := _offset(d)) else ()
     return tuple(dict.fromkeys([*used, *(name for name in named if isinstance(name, str))]))

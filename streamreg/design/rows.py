@@ -87,7 +87,7 @@ class Rows:
             return Labels(self.batch.row_numbers() % expression.operands[0])
         value = _evaluate(expression, self.columns, self.design)
         if isinstance(value.data, np.ndarray):
-            self._require_finite(self.design.name_of(expression), value.data)
+            self.require_finite_values(self.design.name_of(expression), value.data)
         return value.labels()
 
     @cached_property
@@ -133,9 +133,9 @@ class Rows:
         """Refuse an infinite value, or a transform that has no value."""
         names = list(self.design.numerics.values())[1:]
         for name, values in zip(names, self.sample.numbers, strict=True):
-            self._require_finite(name, values)
+            self.require_finite_values(name, values)
 
-    def _require_finite(self, name: str, values: np.ndarray) -> None:
+    def require_finite_values(self, name: str, values: np.ndarray) -> None:
         values = self.kept.take(values)
         finite = np.isfinite(values)
         if not finite.all():

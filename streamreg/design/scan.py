@@ -1,6 +1,6 @@
 """The first pass: from batches of rows to the state of a model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -34,12 +34,16 @@ _LARGE_STATE = 1 << 20
 #: Merging a task's state of more bytes than this needs the room that reading has freed.
 _HUGE_STATE = 1 << 26
 
+#: `select_rows`, or something in its place that gives the rows other values and weights.
+Select = Callable[[Design, Batch, bool], Rows]
+
 
 @dataclass(frozen=True)
 class Summarise:
     """The job that finds a design's state."""
 
     design: Design
+    select: Select = select_rows
     uses_blas = False
 
     @property
@@ -94,7 +98,7 @@ class Summarise:
         """The state of one batch, less what goes to `running`. It is whole only after a merge."""
         with naming_bad_values(batch):
             for expect_nan in (True,) if running else (False, True):
-                rows = select_rows(self.design, batch, expect_nan)
+                rows = self.select(self.design, batch, expect_nan)
                 if (result := _state_of(rows, running)) is not None:
                     return result
         rows.require_finite()

@@ -151,8 +151,8 @@ class Covariance:
     method: Method
     #: A (rank, rank) array, or one number that stands for that multiple of the identity.
     core: np.ndarray
-    #: The degrees of freedom of its t and F tests.
-    df: int
+    #: The degrees of freedom of its t and F tests. If infinite, they are z and χ² tests.
+    df: float
     #: The number of clusters in each way.
     clusters: tuple[int, ...] = ()
     #: With several ways, the part of `core` that was subtracted for their intersections.

@@ -13,11 +13,14 @@ import numpy as np
 
 from streamreg.design.coding import Coding
 from streamreg.design.compatibility import Feature, named
+from streamreg.design.design import Design
+from streamreg.design.rows import Rows, select_rows
 from streamreg.design.terms import Term
 from streamreg.errors import Caveat, listed
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.inference import FTest, TTests, t_tests, wald_test
+from streamreg.sources.base import Batch
 
 #: The share of the largest variance below which another is lost in rounding, with a wide margin.
 VARIANCE_ROUNDING = 1e-12
@@ -106,6 +109,10 @@ class Estimate(Coefficients, ABC):
     @abstractmethod
     def plain_covariance(self) -> Covariance:
         """The covariance that the model itself implies, which needs no second pass."""
+
+    def rows(self, design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
+        """The rows of the least-squares problem that it solves, for a design like its own."""
+        return select_rows(design, batch, expect_nan)
 
     def vetted(self, covariance: Covariance) -> Covariance:
         """A covariance of this estimate, told which of its variances are only rounding."""

@@ -14,7 +14,7 @@ import scipy  # It imports `special`, which is slow, only once a p-value or inte
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.doubts import FOR_FEW_CLUSTERS, Doubt, caveat, caveats
-from streamreg.estimation.support import Reference
+from streamreg.estimation.support import Reference, f_tail
 
 #: A multiway variance supports no test if it is less than this share of what was subtracted.
 _LEAST_LEFT = 0.1
@@ -64,7 +64,7 @@ def require_level(alpha: float) -> None:
         raise StreamregError(f"alpha must be between 0 and 1, such as 0.05 for 95%, not {alpha}.")
 
 
-def critical_value(df: int | np.ndarray, alpha: float) -> np.ndarray:
+def critical_value(df: float | np.ndarray, alpha: float) -> np.ndarray:
     require_level(alpha)
     distinct, places = np.unique(df, return_inverse=True)
     return -scipy.special.stdtrit(distinct, alpha / 2)[places].reshape(np.shape(df))
@@ -97,7 +97,7 @@ def t_tests(covariance: Covariance, directions: np.ndarray, values: np.ndarray) 
 class FTest:
     fvalue: float
     df_num: int
-    df_denom: int
+    df_denom: float
     doubt: Doubt = Doubt.NONE
     #: What takes the place of the usual law of F, if that is corrected.
     reference: Reference | None = None
@@ -106,7 +106,7 @@ class FTest:
     def pvalue(self) -> float:
         if self.reference:
             return self.reference.pvalues(self.df_num, self.fvalue).item()
-        return float(scipy.special.fdtrc(self.df_num, self.df_denom, self.fvalue))
+        return float(f_tail(self.df_num, self.df_denom, self.fvalue))
 
     def caveats(self, what: str, covariance: Covariance) -> list[str]:
         return [caveat(self.doubt, what, covariance.method.units)] if self.doubt else []

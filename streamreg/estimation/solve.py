@@ -22,18 +22,19 @@ def solve(
     """One estimate for each response, over all groups and folds together."""
     coding = code_columns(design, state, blocks)
     gram = gram_of(coding, state).pooled()
-    estimates = _estimates(coding, gram, state)
+    estimates = solve_coded(coding, gram, state)
     if not estimates[0].not_estimable:
         return estimates
     if (recoded := references_last(coding, estimates[0].effects.within(gram))) is not coding:
         coding, gram = recoded, gram_of(recoded, state).pooled()
-        estimates = _estimates(coding, gram, state)
+        estimates = solve_coded(coding, gram, state)
     first = estimates[0]
     coding = with_baselines(coding, gram, first.columns[np.isnan(first.params)], first.aliases)
     return [replace(estimate, coding=coding) for estimate in estimates]
 
 
-def _estimates(coding: Coding, gram: Gram, state: State) -> list[LeastSquares]:
+def solve_coded(coding: Coding, gram: Gram, state: State) -> list[LeastSquares]:
+    """Like `solve`, with the columns as they are."""
     effects = Effects(coding)
     if coding.design.formula.absorbed:
         from streamreg.estimation.absorption import absorb  # SciPy's solvers are slow to import.

@@ -119,7 +119,7 @@ class Reference(NamedTuple):
     df: np.ndarray
 
     @classmethod
-    def of(cls, ways: Sequence[Accuracy], restrictions: int, most_df: int) -> "Reference":
+    def of(cls, ways: Sequence[Accuracy], restrictions: int, most_df: float) -> "Reference":
         """From each way of clustering. The factor is NaN where there can be no test."""
         q, share = restrictions, np.min([way.share for way in ways], axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -130,7 +130,7 @@ class Reference(NamedTuple):
         return cls(factor[None], np.minimum(wishart - q + 1, most_df)[None])
 
     @classmethod
-    def joint(cls, supports: Sequence[Support], basis: np.ndarray, most_df: int) -> "Reference":
+    def joint(cls, supports: Sequence[Support], basis: np.ndarray, most_df: float) -> "Reference":
         """For one test of some orthonormal directions.
 
         A Wishart matrix is equally noisy in every direction. If one is far noisier, the tail of F
@@ -145,8 +145,18 @@ class Reference(NamedTuple):
         )
 
     def pvalues(self, restrictions: int, fvalues: np.ndarray | float) -> np.ndarray:
-        return scipy.special.fdtrc(restrictions, self.df, self.factor * fvalues).max(axis=0)
+        return f_tail(restrictions, self.df, self.factor * fvalues).max(axis=0)
 
-    def false_alarms(self, restrictions: int, df: int, level: float) -> np.ndarray:
+    def false_alarms(self, restrictions: int, df: float, level: float) -> np.ndarray:
         """How often noise has a p-value below `level`, if F is read as F(`restrictions`, `df`)."""
+        if np.isinf(df):
+            return self.pvalues(
+                restrictions, scipy.special.chdtri(restrictions, level) / restrictions
+            )
         return self.pvalues(restrictions, scipy.special.fdtri(restrictions, df, 1 - level))
+
+
+def f_tail(restrictions: int, df: np.ndarray | float, fvalues: np.ndarray | float) -> np.ndarray:
+    """The chance of a greater F. SciPy has none for an infinite `df`, where F is a scaled χ²."""
+    limit = scipy.special.chdtrc(restrictions, restrictions * fvalues)
+    return np.where(np.isinf(df), limit, scipy.special.fdtrc(restrictions, df, fvalues))

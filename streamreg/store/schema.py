@@ -30,6 +30,9 @@ class DefinitionRecord:
     by: tuple[str, ...]
     folds: int | str | None
     unit: str | None = None
+    family: str | None = None
+    link: str | None = None
+    offset: str | None = None
 
 
 @dataclass

@@ -15,7 +15,6 @@ import numpy as np
 from streamreg.design.design import Design
 from streamreg.design.expression import column
 from streamreg.design.matrix import Matrix
-from streamreg.design.rows import select_rows
 from streamreg.estimation.covariance import Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
@@ -89,7 +88,7 @@ class _SumWithinLevels:
             for _ in self.factors
         ]
         for batch in batches:
-            rows = select_rows(self.design, batch)
+            rows = self.estimate.rows(self.design, batch)
             if not rows.kept.size:
                 continue
             plain = Matrix.of(estimate.coding, rows)

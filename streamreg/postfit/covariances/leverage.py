@@ -10,7 +10,7 @@ import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.placement import Placement
-from streamreg.design.rows import Rows, select_rows
+from streamreg.design.rows import Rows
 from streamreg.estimation.estimate import Estimate
 from streamreg.kernels.sparse import SparseRows
 from streamreg.passes import Runner
@@ -105,7 +105,7 @@ class _SetProducts:
         kind = _SparseProducts if self.estimate.effects.placement.is_sparse else _DenseProducts
         totals = [kind(self.estimate, grouping.count) for grouping in self.groupings]
         for batch in batches:
-            if not (rows := select_rows(self.design, batch)).kept.size:
+            if not (rows := self.estimate.rows(self.design, batch)).kept.size:
                 continue
             matrix, weights = matrix_of(self.estimate, rows), rows.sample.weights
             places = rows.kept.take(np.arange(matrix.length))

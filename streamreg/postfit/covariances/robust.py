@@ -9,7 +9,6 @@ import numpy as np
 
 from streamreg.design.checks import check_time
 from streamreg.design.design import Design
-from streamreg.design.rows import select_rows
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
@@ -73,7 +72,8 @@ def _sum_scores(
     fitted, estimates = estimate.coding.design, (estimate, *estimate.auxiliary)
     design = fitted.also_reading(method.columns(fitted), runner.source)
     check_time(method.time, design.kinds)
-    found = runner.run(_SumScores(design, method, estimates, _kind_of_sums(design, method, runner)))
+    empty_sums = _kind_of_sums(design, method, runner, estimate)
+    found = runner.run(_SumScores(design, method, estimates, empty_sums))
     if found.nobs < estimate.nobs and (lacking := found.lacking - set(fitted.required)):
         raise StreamregError(
             f"Some rows of the fit have no {min(lacking)!r}. Fit again with "
@@ -83,7 +83,7 @@ def _sum_scores(
     return design, found.sums
 
 
-def _kind_of_sums(design: Design, method: Method, runner: Runner) -> _EmptySums:
+def _kind_of_sums(design: Design, method: Method, runner: Runner, estimate: Estimate) -> _EmptySums:
     if method.cluster:
         return ClusterSums.empty
     if not method.time:
@@ -94,7 +94,7 @@ def _kind_of_sums(design: Design, method: Method, runner: Runner) -> _EmptySums:
     from streamreg.postfit.covariances.within_units import Census, UnitSums
 
     if method.unit:
-        return partial(UnitSums.empty, Census.take(runner, design, method))
+        return partial(UnitSums.empty, Census.take(runner, design, method, estimate))
     return WindowSums.empty if method.is_one_series else PeriodSums.empty
 
 
@@ -139,7 +139,7 @@ class _SumScores:
         main, sums = self.estimates[0], [self.empty_sums(e, self.method) for e in self.estimates]
         nobs, squares, lacking = 0, [], set[str]()
         for batch in batches:
-            rows = select_rows(self.design, batch, expect_nan=main.incomplete > 0)
+            rows = main.rows(self.design, batch, expect_nan=main.incomplete > 0)
             lacking.update(rows.missing)
             if not rows.kept.size:
                 continue

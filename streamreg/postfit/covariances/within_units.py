@@ -14,7 +14,6 @@ import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.expression import column
-from streamreg.design.rows import select_rows
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
@@ -49,8 +48,8 @@ class Census:
     by_period: np.ndarray
 
     @classmethod
-    def take(cls, runner: Runner, design: Design, method: Method) -> Self:
-        units, times = runner.run(_CountRows(design, str(method.unit), str(method.time)))
+    def take(cls, runner: Runner, design: Design, method: Method, estimate: Estimate) -> Self:
+        units, times = runner.run(_CountRows(design, estimate, str(method.unit), str(method.time)))
         (index, places), (periods, order) = index_of(units.cells[0]), in_time_order(times.cells[0])
         return cls(design, index, periods, units.sums[np.argsort(places), 0], times.sums[order, 0])
 
@@ -58,6 +57,7 @@ class Census:
 @dataclass(frozen=True)
 class _CountRows:
     design: Design
+    estimate: Estimate
     unit: str
     time: str
     bulky = True
@@ -69,7 +69,7 @@ class _CountRows:
     def scan(self, batches: Iterable[Batch]) -> list[Totals]:
         totals = [Totals(1, 1), Totals(1, 1)]
         for batch in batches:
-            if (rows := select_rows(self.design, batch)).kept.size:
+            if (rows := self.estimate.rows(self.design, batch)).kept.size:
                 labels = rows.labels(column(self.unit)), time_labels(rows, self.time)
                 for total, keys in zip(totals, labels, strict=True):
                     total.add(total.place([keys], rows.kept), np.ones((rows.kept.size, 1)))

@@ -1,0 +1,32 @@
+"""Fit a generalised linear model, in a few passes over the data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from streamreg.api.options import given, only, open_runner, specify
+from streamreg.api.statistics import ONE_SHOT, Statistics
+from streamreg.design.compatibility import Feature
+from streamreg.design.design import bind
+from streamreg.errors import StreamregError
+from streamreg.estimation.covariance import CovarianceOptions
+from streamreg.irls.estimate import GLMEstimate
+from streamreg.irls.newton import fit_glm
+
+
+def maximum_likelihood(
+    formula: str | None, data: Any, options: Mapping[str, Any]
+) -> tuple[Statistics, GLMEstimate]:
+    """The statistics are those of the last step, with the covariance that the result has."""
+    if options.get("family") is None:
+        raise StreamregError("Give the family: 'binomial', 'poisson' or 'gamma'.")
+    definition, method = specify(formula, options, Feature.SINGLE_CALL, Feature.ONE_RESULT)
+    runner = open_runner(data, options)
+    if not runner.source.repeatable:
+        raise StreamregError(
+            f"A generalised linear model reads its rows several times, but {ONE_SHOT}. "
+            "Write the rows to Parquet files and fit those."
+        )
+    estimate = fit_glm(bind(definition, runner.source), runner)
+    if not only(given(options), CovarianceOptions):
+        method = estimate.default_method
+    return Statistics(estimate.coding.design, estimate.state, method, runner), estimate

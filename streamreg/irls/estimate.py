@@ -1,0 +1,139 @@
+"""A generalised linear model's estimate: the last least-squares step, and its likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from streamreg.design.compatibility import Feature, family_features
+from streamreg.design.design import Design
+from streamreg.design.families import Family
+from streamreg.design.rows import Rows
+from streamreg.estimation.covariance import Covariance, Method
+from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.least_squares import LeastSquares
+from streamreg.irls.linear import Linear
+from streamreg.irls.working import Separated, Working
+from streamreg.kernels.elimination import congruence
+from streamreg.sources.base import Batch
+from streamreg.statistics.state import State
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """What the passes found, besides cross products."""
+
+    deviance: float
+    null_deviance: float
+    pearson_chi2: float
+    #: The log-likelihood at means equal to the responses.
+    saturated: float
+    passes: int
+    #: Whether the responses are counts, or shares of whole numbers of trials.
+    is_whole: bool
+
+
+@dataclass(frozen=True, eq=False)
+class GLMEstimate(Estimate):
+    """Its `root` is that of the observed information, which is the bread of a sandwich."""
+
+    likelihood: Likelihood
+    last: LeastSquares
+    #: The state of the last step, and that under the expected weights if those are others.
+    state: State
+    expected: State
+    separated: Sequence[Separated]
+
+    @classmethod
+    def of(
+        cls,
+        last: LeastSquares,
+        likelihood: Likelihood,
+        state: State,
+        expected: State | None = None,
+        separated: Sequence[Separated] = (),
+    ) -> Self:
+        """From the fit of the working response, less the offset, in the `state` of a last step."""
+        shared = {field.name: getattr(last, field.name) for field in fields(Estimate)}
+        return cls(
+            **shared,
+            likelihood=likelihood,
+            last=last,
+            state=state,
+            expected=expected or State(),
+            separated=separated,
+        )
+
+    @property
+    def family(self) -> Family:
+        return self.coding.design.family
+
+    @property
+    def estimator(self) -> str:
+        return f"{self.family.title} regression"
+
+    @property
+    def features(self) -> dict[Feature, str]:
+        return super().features | family_features(self.coding.design.definition)
+
+    @cached_property
+    def linear(self) -> Linear:
+        """What gives η less the offset in each row of a batch."""
+        return Linear.fitted(self)
+
+    def rows(self, design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
+        return Working(self.linear, self.separated).rows(design, batch, expect_nan)
+
+    @property
+    def scale(self) -> float:
+        return self.likelihood.pearson_chi2 / self.df_resid if self.family.has_scale else 1.0
+
+    @property
+    def goodness_of_fit(self) -> dict[str, float]:
+        found, scale = self.likelihood, self.scale
+        llf, llnull = (
+            found.saturated - deviance / (2 * scale) if scale else np.inf
+            for deviance in (found.deviance, found.null_deviance)
+        )
+        return {
+            "deviance": found.deviance,
+            "null_deviance": found.null_deviance,
+            "pearson_chi2": found.pearson_chi2,
+            "scale": scale,
+            "llf": llf,
+            "llnull": llnull,
+            "aic": 2 * self.rank - 2 * llf,
+            "bic": float(np.log(self.nobs)) * self.rank - 2 * llf,
+        }
+
+    @property
+    def default_method(self) -> Method:
+        """Plain errors rest on the variance of a count, which says nothing of other responses."""
+        return Method() if self.likelihood.is_whole or self.family.has_scale else Method("HC1")
+
+    def has_residual_squares(self, ssr: float) -> bool:
+        # A later pass is one small step further on than the last of the fit.
+        tolerance = 1e-6 * ssr**0.5 + 1e-13 * self.last.magnitude
+        return abs(ssr**0.5 - self.last.measures.ssr**0.5) <= tolerance
+
+    def plain_covariance(self) -> Covariance:
+        """The inverse of the expected information, as in statsmodels and R."""
+        core = np.array(self.scale)
+        if self.expected.moments and len(self.root):
+            products = self.effects.placement.products(self.expected.moments)[0][0]
+            information = congruence(np.ascontiguousarray(self.whitener), products)[0]
+            core = core * np.linalg.inv(information)
+        return self.vetted(Covariance(Method(), core, self.df_resid))
+
+    def vetted(self, covariance: Covariance) -> Covariance:
+        """Its tests are by the normal law."""
+        if covariance.method.is_robust or self.family.has_scale:
+            covariance = self.last.vetted(covariance)
+        return replace(covariance, df=np.inf)
+
+    def extras(self, covariance: Covariance) -> dict[str, Any]:
+        family = self.family
+        named = {"family": family.name, "link": family.link, "passes": self.likelihood.passes}
+        return named | self.effects.extras

@@ -1,0 +1,53 @@
+"""Linear predictors: the points among which Newton's method moves, and its directions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from streamreg.design.coding import Coding
+from streamreg.design.matrix import Matrix
+from streamreg.design.rows import Rows
+from streamreg.estimation.effects import Effect
+from streamreg.estimation.estimate import Coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A sum of a design's columns and absorbed effects, without the offset."""
+
+    coding: Coding
+    #: Over the matrix of `coding`. The response's entry is zero.
+    vector: np.ndarray
+    effects: Sequence[Effect] = ()
+    #: For each effect, its value in each level.
+    values: Sequence[np.ndarray] = ()
+
+    @classmethod
+    def of(cls, fit: Coefficients, vector: np.ndarray) -> Self:
+        """What a vector gives over the matrix of a fit, which is less the effects."""
+        values = [-(solution @ vector) for solution in fit.effects.solution]
+        return cls(fit.coding, vector, fit.effects.terms, values)
+
+    @classmethod
+    def fitted(cls, fit: Coefficients) -> Self:
+        """The fitted values, which are the response less the residual."""
+        whole, coding = cls.of(fit, -fit.residual), fit.coding
+        vector = whole.vector.copy()
+        vector[fit.response] = 0.0
+        vector[-1] += coding.placement.origin[coding.columns[fit.response].numeric]
+        return replace(whole, vector=vector)
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        """Its value in each row of a batch. A level that it does not know counts as another."""
+        matrix = Matrix.of(self.coding, rows)
+        total = matrix @ self.vector
+        for effect, values in zip(self.effects, self.values, strict=True):
+            total += values.take(effect.level([matrix.levels(f) for f in effect.key]))
+        return total
+
+    def plus(self, other: Self, times: float = 1.0) -> Self:
+        """The sum with a multiple of another over the same columns and levels."""
+        values = [a + times * b for a, b in zip(self.values, other.values, strict=True)]
+        return replace(self, vector=self.vector + times * other.vector, values=values)

@@ -1,0 +1,87 @@
+"""Generalised linear models against statsmodels, on files of uneven sizes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import streamreg as sr
+
+FAMILIES = {
+    "logit": ({"family": "binomial"}, sm.families.Binomial()),
+    "probit": (
+        {"family": "binomial", "link": "probit"},
+        sm.families.Binomial(sm.families.links.Probit()),
+    ),
+    "poisson": ({"family": "poisson"}, sm.families.Poisson()),
+    "gamma": ({"family": "gamma"}, sm.families.Gamma(sm.families.links.Log())),
+}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    rng, size = np.random.default_rng(0), 3000
+    d = pd.DataFrame({"x": rng.normal(size=size), "z": rng.normal(100, 3, size)})
+    d["g"], d["firm"] = rng.choice(list("abcd"), size), rng.integers(0, 150, size)
+    d["days"], d["w"] = rng.uniform(0.5, 4, size), rng.uniform(0.2, 3, size)
+    d["f"] = rng.integers(1, 4, size)
+    eta = 0.6 * d.x - 0.1 * (d.z - 100) + 0.5 * (d.g == "c") - 0.4
+    d["logit"] = d["probit"] = (rng.logistic(size=size) < eta).astype(int)
+    d["poisson"], d["gamma"] = rng.poisson(np.exp(eta) * d.days), rng.gamma(2, np.exp(eta))
+    return d
+
+
+@pytest.fixture(scope="module")
+def folder(frame, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("uneven")
+    for number, (start, end) in enumerate([(0, 1), (1, 40), (40, 2500), (2500, None)]):
+        frame[start:end].to_parquet(folder / f"{number}.parquet", index=False)
+    return folder
+
+
+def reference(name, formula, data, fit=(), **model):
+    model = smf.glm(formula, data, family=FAMILIES[name][1], **model)
+    return model.fit(tol=0, rtol=1e-12, tol_criterion="params", **dict(fit))
+
+
+def assert_same(fit, expected):
+    names = expected.params.index
+    for name in ("params", "bse", "pvalues"):
+        tolerance = 1e-4 if name == "pvalues" else 1e-7
+        assert_allclose(getattr(fit, name)[names], getattr(expected, name), tolerance, 1e-300)
+    assert_allclose(fit.conf_int().loc[names], expected.conf_int(), 1e-6)
+    assert fit.df_resid == expected.df_resid
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("extra", ["plain", "offset", "weights", "frequency"])
+def test_coefficients_errors_and_likelihood(name, extra, frame, folder):
+    ours, theirs = {
+        "plain": ({}, {}),
+        "offset": ({"offset": "np.log(days)"}, {"offset": np.log(frame.days)}),
+        "weights": ({"weights": "w"}, {"var_weights": frame.w}),
+        "frequency": ({"frequency": "f"}, {"freq_weights": frame.f}),
+    }[extra]
+    formula = f"{name} ~ x * g + z"
+    fit = sr.glm(formula, folder, **FAMILIES[name][0], **ours)
+    expected = reference(name, formula, frame, **theirs)
+    assert_same(fit, expected)
+    for measure in ("deviance", "null_deviance", "pearson_chi2", "scale", "llf", "llnull", "aic"):
+        assert fit.to_dict()[measure] == pytest.approx(getattr(expected, measure), 1e-7), measure
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_robust_and_clustered_errors(name, frame, folder):
+    formula = f"{name} ~ x + g + z"
+    fit = sr.glm(formula, folder, **FAMILIES[name][0], cov_type="HC0", offset="0.1 * days")
+    offset = 0.1 * frame.days
+    assert_same(fit, reference(name, formula, frame, {"cov_type": "HC0"}, offset=offset))
+    clusters = {"cov_type": "cluster", "cov_kwds": {"groups": frame.firm}}
+    clustered = fit.get_robustcov_results(cluster="firm")
+    expected = reference(name, formula, frame, clusters, offset=offset)
+    assert_same(clustered, expected)
+    hypothesis = "g[T.b] = 0, g[T.d] = 0.1"
+    wald = expected.wald_test(hypothesis, scalar=True)
+    assert clustered.f_test(hypothesis).pvalue == pytest.approx(wald.pvalue, 1e-6)
