@@ -18,7 +18,7 @@ from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.groups import STATUSES, GroupFits, Groups, fit_groups, sorted_groups
 from streamreg.estimation.inference import TTests
 from streamreg.estimation.references import coding_for_groups
-from streamreg.estimation.windows import windows
+from streamreg.estimation.rolling import windows
 from streamreg.presentation.grouped import exact_notes, groups_as_dict, summarise_groups
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary

@@ -22,7 +22,8 @@ from streamreg.estimation.covariance import Covariance, Method, UnorderedTimes
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
 from streamreg.kernels.windows import moving_sums
-from streamreg.postfit.covariances.heavy_windows import HeavyRows, window_support
+from streamreg.postfit.covariances.bartlett import range_meat
+from streamreg.postfit.covariances.heavy_rows import HeavyRows, window_support
 from streamreg.postfit.covariances.scores import (
     Meat,
     Reread,
@@ -33,7 +34,6 @@ from streamreg.postfit.covariances.scores import (
     stacked,
     whitened,
 )
-from streamreg.postfit.covariances.windows import range_meat
 from streamreg.sources.base import PER_SECOND
 
 _FOR_PANELS = (

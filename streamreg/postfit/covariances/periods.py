@@ -20,11 +20,11 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import HIGH_LEVERAGE, Support
-from streamreg.postfit.covariances.heavy_windows import HeavyRows, window_step, window_support
+from streamreg.postfit.covariances.bartlett import bartlett_meat
+from streamreg.postfit.covariances.heavy_rows import HeavyRows, window_step, window_support
 from streamreg.postfit.covariances.leverage import heaviest
 from streamreg.postfit.covariances.scores import Meat, Reread, Scores, whitened
 from streamreg.postfit.covariances.totals import ScoreTotals, Summed
-from streamreg.postfit.covariances.windows import bartlett_meat
 from streamreg.statistics.labels import Index, Labels
 
 

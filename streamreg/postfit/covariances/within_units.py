@@ -19,8 +19,9 @@ from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
 from streamreg.passes import Runner
+from streamreg.postfit.covariances.bartlett import bartlett_meat
 from streamreg.postfit.covariances.clusters import index_of, spelled
-from streamreg.postfit.covariances.heavy_windows import HeavyRows, window_step, window_support
+from streamreg.postfit.covariances.heavy_rows import HeavyRows, window_step, window_support
 from streamreg.postfit.covariances.periods import (
     in_time_order,
     panel_covariance,
@@ -28,7 +29,6 @@ from streamreg.postfit.covariances.periods import (
     time_labels,
 )
 from streamreg.postfit.covariances.scores import Meat, Reread, Scores, add_meat, stacked
-from streamreg.postfit.covariances.windows import bartlett_meat
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics.labels import Index
 from streamreg.statistics.totals import Totals
