@@ -11,7 +11,7 @@ from typing import Any
 from streamreg.store.codec import Damaged, loads
 from streamreg.store.records import Part
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _rename_numerals(head: dict[str, Any]) -> None:
@@ -27,7 +27,8 @@ def _settle_archived(part: dict[str, Any]) -> None:
 
 
 #: The version that each step starts from, its table, and what it does to a value's parsed JSON.
-#: The JSON of a packed value is its first line.
+#: The JSON of a packed value is its first line. Version 3 only adds fields, so a file of version 2
+#: needs no more than the new number.
 _STEPS: list[tuple[int, str, Callable[[Any], None]]] = [
     (1, "head", _rename_numerals),
     (1, "parts", _settle_archived),

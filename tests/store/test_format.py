@@ -33,9 +33,9 @@ def years(*numbers):
     return [year(n).append_column("year", pa.repeat(n, 60)) for n in numbers]
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_each_version_gives_its_result_and_can_be_changed(tmp_path, version):
-    model = sr.Model.open(shutil.copy(FOLDER / f"version-{version}.streamreg", tmp_path))
+@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("version-*.streamreg")))
+def test_each_version_gives_its_result_and_can_be_changed(tmp_path, name):
+    model = sr.Model.open(shutil.copy(FOLDER / name, tmp_path))
     assert_same(model.result(), sr.ols(FORMULA, years(2021, 2022, 2023), **OPTIONS))
     assert [part.status for part in model.files()] == ["archived", "held", "held"]
     assert [step.action for step in model.history()] == ["added 4", "removed 1"]
