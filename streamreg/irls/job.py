@@ -31,7 +31,8 @@ class Sums:
     #: Where the link is not canonical: Pearson's χ², and the products under the expected weights.
     pearson: float = 0.0
     expected: State = field(default_factory=State)
-    #: The weighted sum of the responses, by which a change to the data shows.
+    #: The rows, separated or not, and the weighted sum of their responses. A change shows in them.
+    rows: int = 0
     checksum: float = 0.0
 
     @property
@@ -88,6 +89,7 @@ class Reweigh:
         with np.errstate(all="ignore"):  # Rows that are left out hold anything.
             sums = Sums(
                 deviance=rows.total(rows.terms.deviance),
+                rows=rows.observed.count,
                 checksum=rows.total(rows.y),
                 census=Census.of(rows) if self.takes_census else Census(),
                 null=Null() if self.constant is None else Null.of(rows, self.constant),
@@ -112,5 +114,6 @@ class Reweigh:
             Census.merged([part.census for part in parts]),
             fsum(part.pearson for part in parts),
             self._summarise.merge([part.expected for part in parts]),
+            rows=sum(part.rows for part in parts),
             checksum=fsum(part.checksum for part in parts),
         )
