@@ -50,6 +50,15 @@ def add_rows(total: Floats2D, ids: Ids, values: Floats2D) -> None:
 
 
 @interpretable
+def scale_rows(sums: Floats3D, factors: Floats) -> None:
+    """``sums *= factors[:, None]`` for rows of double-doubles."""
+    for row, factor in enumerate(factors):
+        for at in range(sums.shape[1]):
+            high, low = multiply((sums[row, at, 0], sums[row, at, 1]), (factor, 0.0))
+            sums[row, at, 0], sums[row, at, 1] = two_sum(high, low)
+
+
+@interpretable
 def place_products(
     products: Floats4D,
     groups: Ints,
