@@ -13,6 +13,7 @@ from streamreg.version import __version__ as __version__
 if TYPE_CHECKING:
     from streamreg.api.accumulator import Accumulator
     from streamreg.api.fitting import glm, ols, ols_by, ols_many
+    from streamreg.api.glm_result import GLMResult
     from streamreg.api.grouped import GroupedResult
     from streamreg.api.penalised import PenalisedResult, elastic_net, lasso, ridge
     from streamreg.api.result import Result
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Accumulator",
+    "GLMResult",
     "GroupedResult",
     "Model",
     "PenalisedResult",
@@ -38,6 +40,7 @@ __all__ = [
 _MODULES = {
     "api.accumulator": ["Accumulator"],
     "api.fitting": ["glm", "ols", "ols_by", "ols_many"],
+    "api.glm_result": ["GLMResult"],
     "api.grouped": ["GroupedResult"],
     "model": ["Model"],
     "api.penalised": ["PenalisedResult", "elastic_net", "lasso", "ridge"],

@@ -18,6 +18,7 @@ from streamreg.api.attributes import Forwarded
 from streamreg.api.hypotheses import FTestResult, TTestResult
 from streamreg.api.keywords import keywords
 from streamreg.api.options import (
+    FittedOptions,
     PredictionOptions,
     ResultOptions,
     RowOptions,
@@ -32,7 +33,7 @@ from streamreg.estimation.covariance import Covariance, CovarianceOptions, Metho
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.gram import Gram, gram_of
 from streamreg.estimation.inference import FTest, TTests
-from streamreg.estimation.restrictions import matching, parse_restrictions
+from streamreg.estimation.restrictions import Restrictions, matching, parse_restrictions
 from streamreg.presentation.fit import row_notes, summarise_fit
 from streamreg.presentation.shown import Shown
 from streamreg.presentation.summary import Summary
@@ -147,7 +148,7 @@ class BaseResult(Shown, Versioned):
         """The fit as a table, for a terminal or a notebook."""
         notes = [*self._notes, *self._overall_caveats]
         notes += row_notes(self._statistics.design.definition, self._statistics.state)
-        return summarise_fit(self._estimate, self._tests, self._overall_test, notes, alpha)
+        return summarise_fit(self._estimate, self._tests, self._facts, notes, alpha)
 
     def to_dict(self, cov_params: bool = False) -> dict[str, Any]:
         """The attributes by name, in Python's own types.
@@ -207,12 +208,7 @@ class BaseResult(Shown, Versioned):
 
         Or that all coefficients are zero whose names match a `regex`, such as ``"::200[0-4]"``.
         """
-        if hypothesis is not None and regex is None:
-            restrictions = parse_restrictions(hypothesis, self._estimate)
-        elif hypothesis is None and regex is not None:
-            restrictions = matching(regex, self._estimate)
-        else:
-            raise StreamregError("Give either a hypothesis or regex.")
+        restrictions = self._restrictions(hypothesis, regex)
         return FTestResult.of(restrictions, self._estimate, self._covariance)
 
     def report(
@@ -237,9 +233,13 @@ class BaseResult(Shown, Versioned):
         """
         return self._inspection.plot(kind, ax, history, term)
 
-    @keywords(RowOptions)
-    def predict(self, data: Any, **options: Unpack[RowOptions]) -> pd.Series:
-        """The fitted value of each row, or NaN where an input is missing or `filter` fails."""
+    @keywords(FittedOptions)
+    def predict(self, data: Any, **options: Unpack[FittedOptions]) -> pd.Series:
+        """The fitted value of each row, or NaN where an input is missing or `filter` fails.
+
+        A generalised linear model's is the mean, or with ``which="linear"`` the link of that.
+        Both include the offset.
+        """
         from streamreg.api.predictions import predict
 
         return predict(self._predictor, data, options)
@@ -253,6 +253,7 @@ class BaseResult(Shown, Versioned):
             residuals: Whether to add observed less fitted values.
             interval: ``"confidence"`` for the mean, ``"prediction"`` for a new row, or ``"both"``.
             alpha: One less the intervals' level.
+            which: ``"linear"`` for values and limits on the scale of a model's link.
             filter: A condition. Rows that fail it keep their places, with no prediction.
         """
         from streamreg.api.predictions import predict_frame
@@ -275,10 +276,18 @@ class BaseResult(Shown, Versioned):
 
     @keywords(RowOptions)
     def evaluate(self, data: Any, **options: Unpack[RowOptions]) -> Evaluation:
-        """The error and R² on other rows, under the model's weights and, by default, its filter."""
+        """The error on other rows, under the model's weights and, by default, its filter.
+
+        Least squares gives their R² too, and a generalised linear model their deviance.
+        """
         from streamreg.api.predictions import evaluate
 
         return evaluate(self._predictor, data, options)
+
+    @property
+    @abstractmethod
+    def _facts(self) -> list[tuple[str, str]]:
+        """What `summary` says of the fit as a whole."""
 
     @property
     @abstractmethod
@@ -305,7 +314,8 @@ class BaseResult(Shown, Versioned):
 
     @property
     def _overall_caveats(self) -> list[str]:
-        caveats = self._overall_test.caveats("all terms together (F)", self._covariance)
+        test = self._overall_test
+        caveats = test.caveats(f"all terms together ({test.law})", self._covariance)
         return [caveat for caveat in caveats if caveat not in self._notes]
 
     @cached_property
@@ -317,6 +327,15 @@ class BaseResult(Shown, Versioned):
         from streamreg.postfit.predictions.predictor import Predictor
 
         return Predictor.of(self._estimate, self._gram)
+
+    def _restrictions(
+        self, hypothesis: str | Sequence[str] | None, regex: str | None
+    ) -> Restrictions:
+        if hypothesis is not None and regex is None:
+            return parse_restrictions(hypothesis, self._estimate)
+        if hypothesis is None and regex is not None:
+            return matching(regex, self._estimate)
+        raise StreamregError("Give either a hypothesis or regex.")
 
     def _uncertainty(self, options: Mapping[str, Any]) -> Uncertainty | None:
         from streamreg.postfit.predictions.uncertainty import Uncertainty

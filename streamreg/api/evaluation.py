@@ -46,7 +46,7 @@ class Evaluation(Shown, Versioned):
         facts = [
             ("Rows", f"{self.nobs:,}"),
             ("Rows with a missing value", f"{self.n_missing:,}"),
-            ("R²", number(self.rsquared)),
+            *self._scores,
             ("Root mean squared error", number(self.rmse)),
             ("Mean absolute error", number(self.mae)),
             ("Mean error", number(self.mean_error)),
@@ -56,3 +56,36 @@ class Evaluation(Shown, Versioned):
     def to_dict(self) -> dict[str, Any]:
         measures = {name: value for name, value in asdict(self).items() if name != "definition"}
         return measures | {"filter": self.definition.filter}
+
+    @property
+    def _scores(self) -> list[tuple[str, str]]:
+        return [("R²", number(self.rsquared))]
+
+
+@dataclass(frozen=True, repr=False)
+class GLMEvaluation(Evaluation):
+    """Errors are those of the predicted means, so for 0 and 1 `mse` is the Brier score."""
+
+    deviance: float
+    #: Per row, or per unit of weight. For 0 and 1 it is twice the log loss.
+    mean_deviance: float
+    #: One less the deviance over that of these rows' own mean, with no offset: scikit-learn's D².
+    deviance_explained: float
+
+    @classmethod
+    def of(cls, errors: ErrorSums, definition: Definition) -> "GLMEvaluation":
+        plain, deviance = Evaluation.of(errors, definition), errors.deviance
+        return cls(
+            **vars(plain),
+            deviance=deviance,
+            mean_deviance=deviance / errors.weight,
+            deviance_explained=1 - deviance / errors.null_deviance if errors.null_deviance else nan,
+        )
+
+    @property
+    def _scores(self) -> list[tuple[str, str]]:
+        return [
+            ("Deviance", number(self.deviance, 10)),
+            ("Mean deviance", number(self.mean_deviance)),
+            ("Deviance explained", number(self.deviance_explained)),
+        ]

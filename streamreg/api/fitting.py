@@ -13,6 +13,7 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import CovarianceOptions
 
 if TYPE_CHECKING:
+    from streamreg.api.glm_result import GLMResult
     from streamreg.api.grouped import GroupedResult
 
 
@@ -62,8 +63,8 @@ def ols_by(
     return grouped_result(single_call(formula, data, options, Feature.GROUPS))
 
 
-@keywords(GLMOptions)
-def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptions]) -> Result:
+@keywords(GLMOptions, refused=["by", "folds"])
+def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptions]) -> "GLMResult":
     """Fit a generalised linear model by maximum likelihood, in a few passes over the data.
 
     Args:
@@ -74,10 +75,11 @@ def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptio
     The other arguments are those of `ols`.
     """
     from streamreg.api.glm import maximum_likelihood
+    from streamreg.api.glm_result import GLMResult
 
     check_options(options, GLMOptions)
     statistics, estimate = maximum_likelihood(formula, data, options)
-    return Result.of(statistics, estimate, statistics.method)
+    return GLMResult.of(statistics, estimate, statistics.method)
 
 
 def single_call(

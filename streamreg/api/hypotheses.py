@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -75,7 +75,8 @@ class TTestResult(Shown, Versioned):
         effects = replace(self._gaps, values=self.effect)
         tables = (coefficient_table(self.restrictions, t, alpha) for t in (effects, self._gaps))
         table = [[*row[:3], *gap[3:5], *row[5:]] for row, gap in zip(*tables, strict=True)]
-        title = f"t tests with {self.df_denom:,} degrees of freedom"
+        is_normal = self.df_denom == np.inf
+        title = "z tests" if is_normal else f"t tests with {self.df_denom:,} degrees of freedom"
         return Summary(title, table=table, notes=self._notes)
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,9 +109,7 @@ class FTestResult(Shown, Versioned):
     df_denom = Forwarded[float]()
 
     @classmethod
-    def of(
-        cls, restrictions: Restrictions, estimate: Estimate, covariance: Covariance
-    ) -> FTestResult:
+    def of(cls, restrictions: Restrictions, estimate: Estimate, covariance: Covariance) -> Self:
         test = restrictions.f_test(estimate, covariance)
         warn(doubts := test.caveats("the restrictions together", covariance))
         return cls(test, TTestResult.of(restrictions, estimate, covariance), doubts)
@@ -118,7 +117,8 @@ class FTestResult(Shown, Versioned):
     def summary(self) -> Summary:
         each = self.t_tests.summary()
         notes = list(dict.fromkeys([*each.notes, *self._caveats]))
-        return Summary(f"F test: {self._test}", table=each.table, notes=notes)
+        name = "F" if self._test.law == "F" else "Wald"
+        return Summary(f"{name} test: {self._test}", table=each.table, notes=notes)
 
     def to_dict(self) -> dict[str, Any]:
         names = "fvalue", "pvalue", "df_num", "df_denom", "notes"
@@ -126,6 +126,17 @@ class FTestResult(Shown, Versioned):
 
     def _attribute(self, name: str) -> Any:
         return getattr(self._test, name)
+
+
+class WaldTestResult(FTestResult):
+    """The same test, as a χ² with `df_num` degrees of freedom."""
+
+    @property
+    def statistic(self) -> float:
+        return self._test.chi2
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"statistic": self.statistic} | super().to_dict()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

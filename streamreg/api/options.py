@@ -50,7 +50,13 @@ class RowOptions(RunOptions, total=False):
     filter: str | None
 
 
-class PredictionOptions(RowOptions, total=False):
+class FittedOptions(RowOptions, total=False):
+    """Whether a fitted value is the response's mean, or its link: the linear predictor."""
+
+    which: Literal["mean", "linear"]
+
+
+class PredictionOptions(FittedOptions, total=False):
     """What a table of predictions holds besides the fitted values."""
 
     keep: str | Sequence[str] | None

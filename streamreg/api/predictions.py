@@ -4,8 +4,15 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from streamreg.api.evaluation import Evaluation
-from streamreg.api.options import PredictionOptions, RowOptions, check_options, given, open_runner
+from streamreg.api.evaluation import Evaluation, GLMEvaluation
+from streamreg.api.options import (
+    FittedOptions,
+    PredictionOptions,
+    RowOptions,
+    check_options,
+    given,
+    open_runner,
+)
 from streamreg.api.staging import staged
 from streamreg.passes import Runner
 from streamreg.postfit.predictions.evaluation import Evaluate
@@ -19,7 +26,7 @@ if TYPE_CHECKING:
 
 
 def predict(predictor: Predictor, data: Any, options: Mapping[str, Any]) -> "pd.Series":
-    check_options(options, RowOptions)
+    check_options(options, FittedOptions)
     return predict_frame(predictor, data, options)["fitted"]
 
 
@@ -63,7 +70,8 @@ def evaluate(predictor: Predictor, data: Any, options: Mapping[str, Any]) -> Eva
         frequency=definition.frequency,
         filter=given(options).get("filter", definition.filter),
     )
-    return Evaluation.of(runner.run(Evaluate(predictor, design)), design.definition)
+    kind = GLMEvaluation if definition.family else Evaluation
+    return kind.of(runner.run(Evaluate(predictor, design)), design.definition)
 
 
 def _prepare(

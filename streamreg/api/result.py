@@ -16,6 +16,7 @@ from streamreg.api.hypotheses import Anova
 from streamreg.api.statistics import Statistics
 from streamreg.errors import StreamregError, warn
 from streamreg.estimation.least_squares import LeastSquares
+from streamreg.presentation.fit import least_squares_facts
 
 if TYPE_CHECKING:
     from streamreg.api.diagnostics import Diagnostics
@@ -95,6 +96,10 @@ class Result(BaseResult):
     def diagnostics(self) -> Diagnostics:
         """Check the five assumptions and find the most influential rows, in one more pass."""
         return self._inspection.diagnostics()
+
+    @property
+    def _facts(self) -> list[tuple[str, str]]:
+        return least_squares_facts(self._estimate, self._overall_test)
 
     @property
     def _measures(self) -> dict[str, Any]:

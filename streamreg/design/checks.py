@@ -76,6 +76,8 @@ def check_generalised(
     definition: Definition, formula: Formula, offset: Expression | None, kinds: Mapping[str, Kind]
 ) -> None:
     """A working response takes the response's place in the sums, so no term may be made of it."""
+    if not formula.responses:  # Rows to predict have only what the fit has vetted.
+        return
     y, numbers = formula.responses[0], ("number", "numeric text", "boolean", "unknown")
     if any(variable.expression == y.expression for term in formula.terms for variable in term):
         raise StreamregError(f"{y.name!r} is the response, so it cannot also be in a term.")

@@ -27,6 +27,7 @@ class Feature(StrEnum):
     FAMILY = "a generalised linear model"
     #: Probit and gamma, whose observed information is not the expected one.
     NON_CANONICAL = "a link that is not canonical"
+    PROBIT = "a probit model"
 
     PENALTY = "a penalty"
     #: A call that gives least squares and keeps no statistics for other solves.
@@ -37,6 +38,10 @@ class Feature(StrEnum):
     FIXEF = "--fixef"
     ONE_RESULT = "one result"
     INTERVALS = "intervals of predictions"
+    NEW_ROW_INTERVALS = "prediction intervals"
+    RATIOS = "ratios"
+    SUBMODEL = "a sub-model"
+    DIAGNOSTICS = "diagnostics"
     WILD_BOOTSTRAP = "The wild bootstrap"
     ANOVA = "ANOVA"
     INFLUENCE = "leverage and Cook's distance"
@@ -77,6 +82,35 @@ RULES = (
         Feature.FAMILY,
         (Feature.JACKKNIFE, Feature.WILD_BOOTSTRAP),
         "{other} is not available for {feature}. Use the usual clustered errors.",
+    ),
+    Rule(
+        Feature.FAMILY,
+        (Feature.SUBMODEL,),
+        "A generalised linear model's weights depend on all its terms, so {other} needs the rows. "
+        "Fit that formula to the data.",
+    ),
+    Rule(
+        Feature.FAMILY,
+        (Feature.ANOVA,),
+        "{other} is for least squares. Test the terms of {feature} with a Wald test, such as "
+        "'a = 0, b = 0'.",
+    ),
+    Rule(
+        Feature.FAMILY,
+        (Feature.DIAGNOSTICS,),
+        "The {other} check the assumptions of least squares. The report of {feature} shows its "
+        "calibration instead.",
+    ),
+    Rule(
+        Feature.FAMILY,
+        (Feature.NEW_ROW_INTERVALS,),
+        "There are no {other} for {feature}. Ask for the interval 'confidence', of the mean.",
+    ),
+    Rule(
+        Feature.PROBIT,
+        (Feature.RATIOS,),
+        "The coefficients of {feature} are no logarithms of {other}. For odds ratios, use the "
+        "link 'logit'.",
     ),
     Rule(
         Feature.NON_CANONICAL,
@@ -204,7 +238,8 @@ def family_features(definition: Definition) -> dict[Feature, str]:
         return {}
     family = choose_family(definition.family, definition.link)
     wording = {Feature.NON_CANONICAL: f"a {family.title.lower()} model"}
-    return named(Feature.FAMILY) | (wording if family.information else {})
+    probit = [Feature.PROBIT] if family.link == "probit" else []
+    return named(Feature.FAMILY, *probit) | (wording if family.information else {})
 
 
 def several(responses: Sequence[str]) -> dict[Feature, str]:

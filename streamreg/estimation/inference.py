@@ -108,10 +108,20 @@ class FTest:
             return self.reference.pvalues(self.df_num, self.fvalue).item()
         return float(f_tail(self.df_num, self.df_denom, self.fvalue))
 
+    @property
+    def chi2(self) -> float:
+        return self.fvalue * self.df_num
+
+    @property
+    def law(self) -> str:
+        return "χ²" if self.df_denom == np.inf else "F"
+
     def caveats(self, what: str, covariance: Covariance) -> list[str]:
         return [caveat(self.doubt, what, covariance.method.units)] if self.doubt else []
 
     def __str__(self) -> str:
+        if self.df_denom == np.inf:
+            return f"χ²({self.df_num:,}) = {self.chi2:.6g}, p = {self.pvalue:.3g}"
         return f"F({self.df_num:,}, {self.df_denom:,}) = {self.fvalue:.6g}, p = {self.pvalue:.3g}"
 
 

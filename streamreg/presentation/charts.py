@@ -99,6 +99,12 @@ def shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}"
 
 
+def linked_name(estimate: Estimate) -> str:
+    """The response, on the scale of the coefficients."""
+    name, link = shortened(estimate.response_name), estimate.coding.design.definition.link
+    return f"{link}({name})" if link else name
+
+
 def segment(x: Sequence[float], y: Sequence[float]) -> Marks:
     return Marks("line", np.array(x), np.array(y), "muted")
 
@@ -128,8 +134,7 @@ def coefficient_chart(estimate: Estimate, tests: TTests, gram: Gram) -> Chart | 
         "Effects with 95% intervals, where there are such: of one standard deviation for a number, "
         "and of each level for a category.",
         Axis.around(
-            f"Change in {shortened(estimate.response_name)}",
-            np.concatenate([bars, values[chosen], [0.0]]),
+            f"Change in {linked_name(estimate)}", np.concatenate([bars, values[chosen], [0.0]])
         ),
         y,
         [

@@ -1,4 +1,4 @@
-"""A least-squares fit as a summary."""
+"""A fit as a summary."""
 
 import numpy as np
 
@@ -10,8 +10,14 @@ from streamreg.statistics.state import State
 
 
 def summarise_fit(
-    estimate: Estimate, tests: TTests, overall: FTest, notes: list[str], alpha: float
+    estimate: Estimate, tests: TTests, facts: list[tuple[str, str]], notes: list[str], alpha: float
 ) -> Summary:
+    counts = [("Rows", f"{estimate.nobs:,}"), ("Residual df", f"{estimate.df_resid:,}")]
+    table = coefficient_table(estimate.names, tests, alpha)
+    return Summary(_title(estimate), counts + facts, table, notes)
+
+
+def least_squares_facts(estimate: Estimate, overall: FTest) -> list[tuple[str, str]]:
     centring = "" if estimate.has_constant else " (uncentred)"
     measures = estimate.goodness_of_fit | {"sigma": np.sqrt(estimate.scale)}
 
@@ -20,21 +26,22 @@ def summarise_fit(
             (labels[name], number(measures[name], digits)) for name in labels if name in measures
         ]
 
-    facts = [
-        ("Rows", f"{estimate.nobs:,}"),
-        ("Residual df", f"{estimate.df_resid:,}"),
+    return [
         *shown(6, rsquared=f"R²{centring}", rsquared_adj=f"Adjusted R²{centring}"),
         *shown(6, rsquared_within="Within R²", sigma="Residual std. error"),
         (f"F({overall.df_num:,}, {overall.df_denom:,})", number(overall.fvalue)),
         ("p of F", probability(overall.pvalue)),
         *shown(10, llf="Log-likelihood", aic="AIC", bic="BIC"),
     ]
-    return Summary(_title(estimate), facts, coefficient_table(estimate.names, tests, alpha), notes)
+
+
+def limit_headings(alpha: float) -> list[str]:
+    return [f"{100 * share:g}%" for share in (alpha / 2, 1 - alpha / 2)]
 
 
 def coefficient_table(names: list[str], tests: TTests, alpha: float = 0.05) -> list[list[str]]:
-    limits = [f"{100 * share:g}%" for share in (alpha / 2, 1 - alpha / 2)]
-    table = [["", "coef", "std err", "t", "p", *limits]]
+    statistic = "z" if np.isinf(tests.df).any() else "t"
+    table = [["", "coef", "std err", statistic, "p", *limit_headings(alpha)]]
     columns = (
         names,
         tests.values,
@@ -71,6 +78,7 @@ def _shortened(formula: str) -> str:
 def row_notes(definition: Definition, state: State) -> list[str]:
     """How rows were chosen and weighed."""
     options = {
+        "Offset": definition.offset,
         "Weights": definition.weights,
         "Frequency": definition.frequency,
         "Filter": definition.filter,

@@ -46,7 +46,7 @@ def least_squares_parts(
     checks = (
         [_notes([diagnostics])] if isinstance(diagnostics, str) else _checks(diagnostics, charts)
     )
-    return Parts(headline, _figures(charts, "variance"), ["<h2>Assumptions</h2>", *checks])
+    return Parts(headline, figures(charts, "variance"), ["<h2>Assumptions</h2>", *checks])
 
 
 def report_page(
@@ -138,6 +138,10 @@ def _folded(label: str, content: str) -> str:
     return f"<details><summary>{label}</summary>{content}</details>"
 
 
+def folded_table(label: str, rows: Sequence[Sequence[str]]) -> str:
+    return _folded(label, _table(rows, "narrow"))
+
+
 def _figure(chart: Chart | str, *size: int) -> str:
     if isinstance(chart, str):
         return _notes([chart])
@@ -149,7 +153,8 @@ def _pair(left: Chart | str, right: Chart | str) -> str:
     return f'<div class="pair">{_figure(left)}{"" if right == left else _figure(right)}</div>'
 
 
-def _figures(charts: Mapping[str, Chart | str], second: str) -> str:
+def figures(charts: Mapping[str, Chart | str], second: str) -> str:
+    """The plots that open a page."""
     event = _figure(charts["event"], 860, 320) if "event" in charts else ""
     return _pair(charts["coefficients"], charts[second]) + event
 
@@ -159,7 +164,7 @@ def _checks(diagnostics: Findings, charts: Mapping[str, Chart | str]) -> list[st
     parts.append(_notes(further_notes(diagnostics)))
     if inflation := diagnostics.collinearity.details.get("term_vif"):
         table = [["Term", "VIF"], *([term, number(vif, 4)] for term, vif in inflation.items())]
-        parts.append(_folded("Variance inflation by term", _table(table, "narrow")))
+        parts.append(folded_table("Variance inflation by term", table))
     parts.append(_pair(charts["residuals"], charts["qq"]))
     if not diagnostics.no_influence:
         parts.append("<h2>Most influential rows</h2>")
@@ -235,5 +240,5 @@ def _history(estimate: Estimate, history: Sequence[Record]) -> list[str]:
         "<h2>How the coefficients moved</h2>",
         _notes(notes),
         f'<div class="panels">{panels}</div>',
-        _folded("The steps", _table(table, "narrow")),
+        folded_table("The steps", table),
     ]

@@ -14,6 +14,7 @@ from streamreg.api.options import FitOptions
 #: Options that a function knows only in order to say where they belong.
 ERRORS = {"cov_type", "cluster", "time", "unit", "maxlags"}
 REFUSED = {
+    "glm": {"by", "folds"},
     "ols": {"by", "folds"},
     "ols_many": {"by", "folds"},
     "ols_by": {"folds", "singletons", *ERRORS},

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from streamreg.design.definition import Definition
+from streamreg.design.definition import Definition, FamilyOptions
 from streamreg.design.design import Design
 from streamreg.design.kinds import kind_of, rounding
 from streamreg.design.levels import label_values
@@ -17,6 +17,7 @@ from streamreg.design.terms import Formula, Term, Variable, term_name
 from streamreg.errors import StreamregError, absent_column
 from streamreg.estimation.estimate import Coefficients
 from streamreg.estimation.gram import Gram
+from streamreg.irls.estimate import GLMEstimate
 from streamreg.sources.base import Batch, Source
 
 #: A new row keeps to a relation among the fitted columns if it is off by no more than this
@@ -47,6 +48,9 @@ def design_for(
     if not isinstance(filter, str | None):
         raise StreamregError("filter takes a condition as text, such as 'x > 0'.")
     definition = Definition(fitted.definition.formula, weights, frequency, filter or None)
+    if inputs:
+        link = {name: getattr(fitted.definition, name) for name in FamilyOptions.__annotations__}
+        definition = replace(definition, **link)
     design = replace(fitted, definition=definition, formula=formula)
     names = [*design.required, *(design.filter.columns if design.filter else ())]
     kinds = {
@@ -166,6 +170,15 @@ class Predictor:
                 relative[number] = max(stored, default=0.0)
         numerics, sizes = [c.numeric for c in coding.columns], np.abs(self.shift) + self.spread
         return relative[numerics] + absolute[numerics] / np.where(sizes > 0, sizes, np.inf)
+
+
+def linear_predictor(fit: GLMEstimate, rows: Rows) -> np.ndarray:
+    """η, with the offset, in rows that `Predictor.matrix` has accepted."""
+    if rows.design.offset is None:
+        return fit.linear(rows)
+    offset = np.asarray(rows.numbers(rows.design.offset), float)
+    rows.require_finite_values(str(rows.design.definition.offset), offset)
+    return fit.linear(rows) + offset
 
 
 def values_of(variable: Variable, rows: Rows) -> np.ndarray:

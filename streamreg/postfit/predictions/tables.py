@@ -9,15 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from streamreg.design.compatibility import Feature, require_compatible
 from streamreg.design.definition import column_names
 from streamreg.design.design import Design
+from streamreg.design.families import Family
 from streamreg.design.kinds import rounding, value_type
 from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError, listed
+from streamreg.irls.estimate import GLMEstimate
 from streamreg.postfit.predictions.predictor import (
     Predictor,
     design_for,
     fields_of,
+    linear_predictor,
     usable_rows,
     values_of,
 )
@@ -49,6 +53,8 @@ class Predict:
     response: Design | None
     weights: Design | None
     uncertainty: Uncertainty | None
+    #: What turns the linear predictor into a mean, unless that is itself what is wanted.
+    family: Family | None
 
     @classmethod
     def of(
@@ -67,6 +73,9 @@ class Predict:
             raise StreamregError("alpha sets the level of an interval. Ask for one, or drop it.")
         residuals = ("residual",) if options.get("residuals") else ()
         computed = ("fitted", *residuals, *_INTERVALS[interval])
+        if "pi_lower" in computed:
+            require_compatible(fit.features, Feature.NEW_ROW_INTERVALS)
+        family = _mean_family(fit.coding.design, options)
         keep = column_names("keep", options.get("keep"))
         if clashes := [name for name in keep if name in computed]:
             raise StreamregError(
@@ -86,6 +95,7 @@ class Predict:
             reading(response=True) if residuals else None,
             reading(weights=weights) if weights and "pi_lower" in computed else None,
             uncertainty,
+            family,
         )
 
     @property
@@ -132,11 +142,11 @@ class Predict:
         stand_in = self.predictor.shift[fit.response]
         if y.expression in rows.design.numbers:
             stand_in = values_of(y, rows)
-        gap = _where_kept(rows, matrix @ fit.residual)
+        if isinstance(fit, GLMEstimate):
+            stand_in, gap = _where_kept(rows, linear_predictor(fit, rows)), np.zeros(1)
+        else:
+            gap = _where_kept(rows, matrix @ fit.residual)
         values = {"fitted": (fitted := stand_in - gap)}
-        if self.response:
-            observed = usable_rows(self.response, rows.batch)
-            values["residual"] = (_where_kept(observed, values_of(y, observed)) - stand_in) + gap
         if uncertainty := self.uncertainty:
             values["mean_se"], mean = (_where_kept(rows, part) for part in uncertainty(matrix))
             margins = {"ci": mean}
@@ -144,11 +154,37 @@ class Predict:
                 margins["pi"] = uncertainty.of_new_rows(mean, self._weights(rows.batch))
             for kind, margin in margins.items():
                 values[f"{kind}_lower"], values[f"{kind}_upper"] = fitted - margin, fitted + margin
+        if family := self.family:
+            values = _as_means(family, values)
+            stand_in = values["fitted"]
+        if self.response:
+            observed = usable_rows(self.response, rows.batch)
+            values["residual"] = (_where_kept(observed, values_of(y, observed)) - stand_in) + gap
         return values
 
     def _weights(self, batch: Batch) -> np.ndarray | float:
         rows = usable_rows(self.weights, batch) if self.weights else None
         return 1.0 if rows is None or rows.weights is None else _where_kept(rows, rows.weights)
+
+
+def _mean_family(design: Design, options: Mapping[str, Any]) -> Family | None:
+    if (which := options.get("which", "mean")) not in ("mean", "linear"):
+        raise StreamregError(f"which is 'mean' or 'linear', not {which!r}.")
+    if not design.definition.family:
+        return None
+    if which == "linear" and options.get("residuals"):
+        raise StreamregError("Residuals are from the mean, so they do not go with which 'linear'.")
+    return design.family if which == "mean" else None
+
+
+@np.errstate(over="ignore")
+def _as_means(family: Family, linear: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Limits are mapped, and so stay in the family's range. The error is by the delta method."""
+    slope = family.mean_slope
+    return {
+        name: values * slope(linear["fitted"]) if name == "mean_se" else family.mean(values)
+        for name, values in linear.items()
+    }
 
 
 def as_frame(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> "pd.DataFrame":
