@@ -8,8 +8,8 @@ from benchmarks.job import Job
 
 ENGINES = ("polars", "duckdb")
 STREAMING = (*ENGINES, "script")
-#: fixest runs with its defaults, under which it stops iterating about six digits from the answer.
-TOLERANCES = {"fixest": 1e-4}
+#: These run with their defaults, under which they stop iterating a few digits from the answer.
+TOLERANCES = {"fixest": 1e-4, "glum": 1e-3, "scikit-learn-logit": 1e-2}
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,15 @@ def absorbing(workload: data.Workload, job: Job, *others: str) -> Case:
     return Case(workload, job, peers=(), slow=peers, tolerance=1e-7)
 
 
+def logit(workload: data.Workload, job: Job, *peers: str) -> Case:
+    return replace(absorbing(workload, job), peers=peers, tolerance=1e-4)
+
+
 CAREERS = "worker", "firm", "year"
 TALL = Job(x(19))
 TRIPS = Job(x(3), factors=("vendor", "payment", "month"))
 KEYED = Job(x(9))
+CLICKS = Job(x(12), family="binomial")
 
 CASES = {
     # Numeric terms
@@ -98,6 +103,14 @@ CASES = {
     ),
     "groups-100": Case(data.KEYED, Job(x(5), by="g100"), ENGINES),
     "groups-100k": Case(data.KEYED, Job(x(5), by="g100k"), ENGINES),
+    # Generalised linear models
+    "clicks": logit(data.CLICKS, CLICKS, "glum", "scikit-learn-logit"),
+    "clicks-x10": Case(data.CLICKS, CLICKS, (), copies=10, beside="clicks"),
+    "defaults": logit(
+        data.DEFAULTS,
+        Job(x(5), factors=("grade", "region"), cluster="branch", family="binomial"),
+        "glum",
+    ),
     # Awkward shapes
     "one-file": Case(data.ONE_FILE, TALL),
     "tiny-row-groups": Case(data.TINY_GROUPS, TALL),

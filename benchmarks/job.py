@@ -23,6 +23,7 @@ class Job:
     cluster: str | None = None
     second_cluster: str | None = None  # which no peer takes
     by: str | None = None
+    family: str | None = None  # "binomial" or "poisson", in place of least squares
     response: str = "y"
     data: str = ""  # a folder
     scheduler: str | None = None  # the address of a Dask cluster
@@ -37,7 +38,7 @@ class Job:
     @property
     def options(self) -> dict[str, Any]:
         """Keyword arguments for streamreg."""
-        names = ("weights", "filter", "cov_type", "cluster", "by")
+        names = ("weights", "filter", "cov_type", "cluster", "by", "family")
         options = {name: getattr(self, name) for name in names if getattr(self, name)}
         if self.second_cluster:
             options["cluster"] = [self.cluster, self.second_cluster]

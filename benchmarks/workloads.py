@@ -141,6 +141,27 @@ def counts(rng: Generator, rows: int) -> Columns:
     return columns | {"y": rng.poisson(np.exp(0.2 * index))}
 
 
+def clicks(rng: Generator, rows: int) -> Columns:
+    """Twelve Gaussian terms, and a logit's response that is 1 in about a third of the rows."""
+    x = rng.standard_normal((12, rows))
+    index = np.linspace(-0.5, 0.6, len(x)) @ x - 1
+    return with_response(rng, x) | {"y": (rng.logistic(size=rows) < index).astype(np.int64)}
+
+
+def defaults(rng: Generator, rows: int) -> Columns:
+    """Loans of 2,000 branches in 30 regions of uneven size, of which one in 500 defaults."""
+    x = rng.standard_normal((5, rows))
+    grade, branch = rng.integers(7, size=rows), rng.integers(2_000, size=rows)
+    region = (30 * (branch / 2_000) ** 2).astype(np.int64)
+    index = np.linspace(-0.4, 0.5, len(x)) @ x + 0.3 * grade + 0.3 * np.sin(branch) - 7.6
+    return with_response(rng, x) | {
+        "y": (rng.logistic(size=rows) < index).astype(np.int64),
+        "grade": labels(grade, list("ABCDEFG")),
+        "region": region,
+        "branch": branch,
+    }
+
+
 def local(rng: Generator, rows: int) -> Columns:
     """As `panel`, with 10 workers to a firm, who move to a firm numbered within ten of theirs."""
     years = 10
@@ -239,6 +260,8 @@ LINEITEM = LineItem("lineitem", lambda rng, rows: {}, rows=18_000_000, files=6)
 PANEL = Workload("panel", panel, rows=10_000_000, files=10)
 LOCAL = Workload("local", local, rows=4_000_000, files=4)
 COUNTS = Workload("counts", counts, rows=4_000_000, files=4)
+CLICKS = Workload("clicks", clicks, rows=10_000_000, files=10)
+DEFAULTS = Workload("defaults", defaults, rows=10_000_000, files=10)
 SHOPPERS = Workload("shoppers", shoppers, rows=6_000_000, files=6)
 
 SHORT = Workload("short", normal, rows=4_000_000, files=4)  # a quarter of tall, for its variants

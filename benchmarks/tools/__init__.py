@@ -6,6 +6,8 @@ MODULES = {
     "duckdb": "duckdb_sums",
     "script": "numpy_sums",
     "scikit-learn": "sklearn_ridge",
+    "scikit-learn-logit": "sklearn_logit",
+    "glum": "glum_glm",
     "dask-ml": "dask_newton",
     "statsmodels": "statsmodels_wls",
     "pyfixest": "pyfixest_feols",

@@ -1,9 +1,10 @@
 """hdfe-stream, absorbing factors. Its low-level interface spares it the import of pyfixest."""
 
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import polars as pl
-from hdfe_stream import HDFEResult, StreamingHDFE
+from hdfe_stream import HDFEResult, StreamingGLM, StreamingHDFE
 
 from benchmarks.job import Answer, Job
 from benchmarks.tools.algebra import answer
@@ -11,8 +12,10 @@ from benchmarks.tools.algebra import answer
 
 def fit(job: Job) -> Answer:
     rows = pl.scan_parquet(job.files)
+    family = "logit" if job.family == "binomial" else job.family
+    model = partial(StreamingGLM, family=family) if family else StreamingHDFE
     with TemporaryDirectory() as scratch:
-        estimator = StreamingHDFE(
+        estimator = model(
             "y",
             list(zip(job.terms, map(pl.sql_expr, job.expressions[:-1]), strict=True)),
             [*job.absorb, *job.factors],
