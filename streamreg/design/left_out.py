@@ -51,6 +51,10 @@ class LeftOut:
     singletons: int = 0
     separated: int = 0
 
+    def __add__(self, other: "LeftOut") -> "LeftOut":
+        counts = self.singletons + other.singletons, self.separated + other.separated
+        return LeftOut([*self.levels, *other.levels], *counts)
+
     def contains(self, labels: Callable[[Expression], Labels]) -> np.ndarray:
         """Which rows are among them, given the rows' labels for any factor."""
         return reduce(np.logical_or, (levels.contains(labels) for levels in self.levels))

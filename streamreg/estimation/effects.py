@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -46,8 +47,16 @@ class Effect:
         """The level with each combination of its factors' levels, or -1."""
         if self.places is None:
             return positions[0]
-        places = np.ravel_multi_index(positions, self.grid, mode="clip")
-        return self.places.find(Labels(np.where(np.min(positions, axis=0) < 0, -1, places)))
+        places = positions[0].astype(np.int64)
+        for at, size in zip(positions[1:], self.grid[1:], strict=True):
+            places *= size
+            places += at
+        places[reduce(np.minimum, positions) < 0] = -1
+        return self.places.find(Labels(places))
+
+    def in_rows(self, matrix: Matrix) -> np.ndarray:
+        """Each row's level, or -1."""
+        return self.level([matrix.levels(factor) for factor in self.key])
 
     @property
     def positions(self) -> tuple[np.ndarray, ...]:
@@ -193,7 +202,7 @@ class Effects:
 
     def levels(self, matrix: Matrix) -> list[np.ndarray]:
         """Each row's level of each effect, or -1."""
-        return [effect.level([matrix.levels(f) for f in effect.key]) for effect in self.terms]
+        return [effect.in_rows(matrix) for effect in self.terms]
 
     @property
     def placement(self) -> Placement:
@@ -207,7 +216,7 @@ class Effects:
             return matrix
         columns, levels = matrix.dense(), self.levels(matrix)
         for at, solution in zip(levels, self.solution[: len(levels)], strict=True):
-            subtract_rows(columns, solution, at)
+            subtract_rows(columns, solution, at.clip(min=0))  # Rows left out may have none.
         with np.errstate(all="ignore"):  # Rows that are left out may hold anything.
             for part in self._sloping(self.solution, matrix, levels):
                 columns -= part

@@ -23,6 +23,8 @@ MOST_REFINEMENTS = 3
 MOST_ITERATIONS = 100_000
 #: A solve that takes more iterations than this is ill-conditioned enough to be worth refining.
 _FEW_ITERATIONS = 200
+#: A factor serves other weights while the logarithms of their ratios differ by no more than this.
+_MOST_CHANGE = 1.0
 
 #: Solves the reduced equations, given their right side and the squared norms of the columns.
 _Iterate = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -48,8 +50,9 @@ class LevelEquations:
         self.weights, self.crossings = weights, crossings
         self._reduced = Reduced(dict(enumerate(w[:, 0].copy() for w in weights)), crossings)
         self._graph: Reduced = plain._reduced if plain else self._reduced
-        #: The factored preconditioner, once the diagonal has proved too slow.
+        #: The factored preconditioner, once the diagonal has proved too slow, and its weights.
         self._precondition: Operator | None = None
+        self._factored_for = weights
         #: The most iterations that a solve has needed.
         self._iterations = 0
 
@@ -59,6 +62,33 @@ class LevelEquations:
 
     def solve(self, right: Sequence[np.ndarray]) -> Solved:
         return self._solve(right, self._converge)
+
+    def following(self, earlier: "LevelEquations") -> "LevelEquations":
+        """These equations, with what was learnt from those of the same rows under other weights."""
+        if earlier._precondition is not None:
+            changes = [
+                np.ptp(np.log(new[:, 0] / old[:, 0]))
+                for new, old in zip(self.weights, earlier._factored_for, strict=True)
+            ]
+            if max(changes) <= _MOST_CHANGE:
+                self._precondition = earlier._precondition
+                self._factored_for = earlier._factored_for
+            else:
+                self._precondition = preconditioners.factored(self._graph)
+        return self
+
+    def approach(
+        self, right: Sequence[np.ndarray], tolerance: float, squares: np.ndarray
+    ) -> Solved:
+        """A correction to earlier solutions for columns with these sums of `squares`.
+
+        Its error is within `tolerance` of its own size, or negligible beside those columns.
+        """
+
+        def iterate(rest: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+            return self._converge(rest, np.maximum((tolerance / _TOLERANCE) ** 2 * sizes, squares))
+
+        return self._solve(right, iterate)
 
     def refine(self, solution: Sequence[np.ndarray], residuals: Sequence[np.ndarray]) -> None:
         """Add to a solution what its residuals call for."""

@@ -1,6 +1,6 @@
 """What a state's tables say of the levels of absorbed effects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 
 from streamreg.design.design import Design
+from streamreg.design.left_out import LevelSet
 from streamreg.design.placement import Placement
 from streamreg.design.terms import Term, term_name
 from streamreg.errors import StreamregError
@@ -16,7 +17,7 @@ from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.effects import Effect
 from streamreg.kernels.counting import add_counts
 from streamreg.kernels.effects import copy_sums
-from streamreg.statistics.labels import Index
+from streamreg.statistics.labels import Index, LabelArray
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.tables import Grid
 
@@ -77,3 +78,16 @@ class Levels:
     def in_cells(self, table: Key, effect: Effect) -> np.ndarray:
         """An effect's level in each cell of a table."""
         return effect.level(self.placement.positions(self.moments, table, effect.key))
+
+
+def level_set(
+    design: Design, labels: Mapping[int, LabelArray], chosen: Mapping[Effect, np.ndarray]
+) -> LevelSet:
+    """Some levels of one effect, or combinations of several effects' levels, by their labels."""
+    return LevelSet.of(
+        {
+            design.factors[factor].expression: labels[factor][positions[levels]]
+            for effect, levels in chosen.items()
+            for factor, positions in zip(effect.key, effect.positions, strict=True)
+        }
+    )

@@ -12,12 +12,12 @@ import numpy as np
 
 from streamreg.design.coding import require_rows
 from streamreg.design.design import Design
-from streamreg.design.left_out import LeftOut, LevelSet
+from streamreg.design.left_out import LeftOut
 from streamreg.design.placement import Placement, Slots
 from streamreg.design.rows import naming_bad_values, select_rows
 from streamreg.errors import StreamregError
 from streamreg.estimation.absorption.crossing import Crossing
-from streamreg.estimation.absorption.levels import Levels
+from streamreg.estimation.absorption.levels import Levels, level_set
 from streamreg.kernels.effects import peel
 from streamreg.passes import Runner
 from streamreg.sources.base import Batch, Request
@@ -49,7 +49,7 @@ def without_singletons(
 
 
 def find_singletons(design: Design, runner: Runner) -> LeftOut:
-    """A design's singletons, from a pass that counts rows by level."""
+    """What a design leaves out once its singletons go too, from a pass that counts rows."""
     counted = runner.run(_CountLevels(design))
     moments = require_rows(counted)
     labels = {factor: moments.levels(factor) for factor in moments.layout.factors}
@@ -62,14 +62,11 @@ def find_singletons(design: Design, runner: Runner) -> LeftOut:
             "Every row is a singleton, or becomes one as others are left out. Absorb fewer effects."
         )
     emptied = [
-        {
-            design.factors[factor].expression: labels[factor][positions[rows == 0]]
-            for factor, positions in zip(effect.key, effect.positions, strict=True)
-        }
+        level_set(design, labels, {effect: rows == 0})
         for effect, rows in zip(levels.effects, left, strict=True)
         if not rows.all()
     ]
-    return LeftOut(list(map(LevelSet.of, emptied)), counted.nobs - int(left[0].sum()))
+    return design.left_out + LeftOut(emptied, singletons=counted.nobs - int(left[0].sum()))
 
 
 @dataclass(frozen=True)
