@@ -17,7 +17,7 @@ from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.effects import Effect
 from streamreg.kernels.counting import add_counts
 from streamreg.kernels.effects import copy_sums
-from streamreg.statistics.labels import Index, LabelArray
+from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.tables import Grid
 
@@ -51,6 +51,17 @@ class Levels:
         order = sorted(range(len(ranks)), key=ranks.__getitem__)
         return [self._crossing(a, b) for a, b in combinations(order, 2)]
 
+    def labelled(self, chosen: Mapping[Effect, np.ndarray]) -> LevelSet:
+        """Some levels of one effect, or combinations of several effects' levels."""
+        factors, labels = self.design.factors, self.placement.levels
+        return LevelSet.of(
+            {
+                factors[factor].expression: labels[factor][positions[levels]]
+                for effect, levels in chosen.items()
+                for factor, positions in zip(effect.key, effect.positions, strict=True)
+            }
+        )
+
     def _effect(self, term: Term) -> Effect:
         key = self.design.key(term)
         grid = tuple(len(self.placement.levels[factor]) for factor in key)
@@ -78,16 +89,3 @@ class Levels:
     def in_cells(self, table: Key, effect: Effect) -> np.ndarray:
         """An effect's level in each cell of a table."""
         return effect.level(self.placement.positions(self.moments, table, effect.key))
-
-
-def level_set(
-    design: Design, labels: Mapping[int, LabelArray], chosen: Mapping[Effect, np.ndarray]
-) -> LevelSet:
-    """Some levels of one effect, or combinations of several effects' levels, by their labels."""
-    return LevelSet.of(
-        {
-            design.factors[factor].expression: labels[factor][positions[levels]]
-            for effect, levels in chosen.items()
-            for factor, positions in zip(effect.key, effect.positions, strict=True)
-        }
-    )

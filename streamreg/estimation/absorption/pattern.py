@@ -3,7 +3,7 @@
 A first pass finds them by label. Later ones only look up their numbers and add to arrays.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -12,12 +12,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from streamreg.design.matrix import Matrix
+from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError
 from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.effects import Effect
 from streamreg.kernels.levels import add_to_levels, add_to_places, find_pairs
+from streamreg.statistics.labels import Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +60,22 @@ class Pairs:
 class Pattern:
     effects: Sequence[Effect]
     pairs: Sequence[Pairs]
+    #: What finds the labels of each factor.
+    indexes: Mapping[int, Index]
 
     @classmethod
     def of(cls, levels: Levels) -> Self:
-        return cls(levels.effects, list(map(Pairs.of, levels.crossings())))
+        pairs = list(map(Pairs.of, levels.crossings()))
+        return cls(levels.effects, pairs, levels.placement.indexes)
 
-    def levels(self, matrix: Matrix) -> list[np.ndarray]:
+    def levels(self, rows: Rows) -> list[np.ndarray]:
         """Each kept row's level of each effect."""
-        return [_known(matrix.sample.rows.take(effect.in_rows(matrix))) for effect in self.effects]
+
+        def positions(factor: int) -> np.ndarray:
+            labels = rows.labels(rows.design.factors[factor].expression)
+            return rows.kept.take(self.indexes[factor].find(labels))
+
+        return [_known(effect.level(list(map(positions, effect.key)))) for effect in self.effects]
 
 
 @dataclass(frozen=True, eq=False)

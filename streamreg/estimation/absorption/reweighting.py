@@ -13,6 +13,7 @@ import numpy as np
 
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
+from streamreg.design.rows import Rows
 from streamreg.estimation.absorption.equations import LevelEquations
 from streamreg.estimation.absorption.pattern import LevelSums, Pattern
 from streamreg.estimation.effects import Effects
@@ -38,8 +39,10 @@ class Remainders:
     def empty(cls, pattern: Pattern, columns: int) -> Self:
         return cls(LevelSums.empty(pattern, columns), np.zeros((2, columns, columns)))
 
-    def add(self, pattern: Pattern, solution: Sequence[np.ndarray], matrix: Matrix) -> None:
-        kept, levels, columns = matrix.sample.rows, pattern.levels(matrix), matrix.dense()
+    def add(
+        self, pattern: Pattern, solution: Sequence[np.ndarray], rows: Rows, matrix: Matrix
+    ) -> None:
+        kept, levels, columns = rows.kept, pattern.levels(rows), matrix.dense()
         if len(kept.positions):
             columns = columns.take(kept.positions, axis=1)
         for at, values in zip(levels, solution, strict=True):

@@ -8,52 +8,56 @@ between components are the separated ones. Among them are those of a level whose
 0 or all 1, and of any level that becomes so as others go.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from streamreg.design.coding import Coding
 from streamreg.design.design import Design
 from streamreg.design.left_out import LeftOut, LevelSet
-from streamreg.design.matrix import Matrix
-from streamreg.design.rows import select_rows
-from streamreg.estimation.absorption.levels import level_set
+from streamreg.design.rows import naming_bad_values, select_rows
+from streamreg.errors import StreamregError
+from streamreg.estimation.absorption.counting import count_levels
+from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.absorption.pattern import Pattern, added
 from streamreg.passes import Runner
 from streamreg.passes.blas import single_threaded
 from streamreg.sources.base import Batch, Request
 
 
-def without_separated(
-    coding: Coding, pattern: Pattern, bounds: tuple[float, float], runner: Runner
-) -> Design:
-    """The design that leaves those rows out, for a response that lies within some `bounds`."""
-    design = coding.design
-    while True:
-        marks = runner.run(_Mark(design, coding, pattern, bounds))
-        with single_threaded():
-            found = list(_separated(coding, pattern, marks))
+def without_separated(design: Design, runner: Runner) -> Design:
+    """The design of a generalised linear model that leaves those rows out, and counts them."""
+    levels = count_levels(design, runner)
+    pattern = Pattern.of(levels)
+    marks = every = runner.run(_Mark(design, pattern))
+    # With more than two effects, the rows that one pair separates may free another's.
+    while marks.nobs and (found := _separated(levels, pattern, marks.sides)):
         design = replace(design, left_out=design.left_out + LeftOut(found))
-        # With more than two effects, the rows that one pair separates may free another's.
-        if not found or len(pattern.effects) <= 2:
-            return design
+        marks = runner.run(_Mark(design, pattern))
+    if not marks.nobs:
+        raise StreamregError(
+            f"The absorbed effects predict {design.formula.responses[0].name!r} perfectly in "
+            "every row, as when it is constant within their levels. Absorb fewer effects."
+        )
+    return replace(design, left_out=design.left_out + LeftOut(separated=every.nobs - marks.nobs))
+
+
+class _Marks(NamedTuple):
+    #: For each crossing, or for a lone effect, whether each entry has a response above the least
+    #: possible, and whether it has one below the greatest.
+    sides: list[np.ndarray]
+    nobs: int
 
 
 @dataclass(frozen=True, eq=False)
 class _Mark:
-    """The job that marks each pair of levels, or each level of a lone effect, twice over.
-
-    The marks say whether it has a response above the lower bound, and one below the upper.
-    """
+    """The job that marks each pair of levels, or each level of a lone effect."""
 
     design: Design
-    coding: Coding
     pattern: Pattern
-    bounds: tuple[float, float]
     bulky = True
     uses_blas = False
 
@@ -61,28 +65,32 @@ class _Mark:
     def request(self) -> Request:
         return self.design.request
 
-    def scan(self, batches: Iterable[Batch]) -> list[np.ndarray]:
-        pattern, (response,) = self.pattern, self.design.formula.responses
+    def scan(self, batches: Iterable[Batch]) -> _Marks:
+        design, pattern, nobs = self.design, self.pattern, 0
         sizes = [pairs.size for pairs in pattern.pairs] or [pattern.effects[0].size]
         marks = [np.zeros((2, size), bool) for size in sizes]
         for batch in batches:
-            rows = select_rows(self.design, batch)
-            if not rows.kept.size:
-                continue
-            levels = pattern.levels(Matrix.of(self.coding, rows))
-            values = rows.kept.take(rows.numbers(response.expression))
-            sides = np.flatnonzero(values > self.bounds[0]), np.flatnonzero(values < self.bounds[1])
+            with naming_bad_values(batch):
+                rows = select_rows(design, batch)
+                if not rows.kept.size:
+                    continue
+                y = rows.kept.take(rows.numbers(design.formula.responses[0].expression))
+            # A response out of range is on neither side, so it stays to be refused.
+            side, levels = design.family.sides(y), pattern.levels(rows)
+            chosen = np.flatnonzero(side >= 0), np.flatnonzero(side <= 0)
             places = [pairs.places(levels) for pairs in pattern.pairs] or levels
             for both, at in zip(marks, places, strict=True):
-                for marked, side in zip(both, sides, strict=True):
-                    marked[at.take(side)] = True
-        return marks
+                for marked, some in zip(both, chosen, strict=True):
+                    marked[at.take(some)] = True
+            nobs += rows.count
+        return _Marks(marks, nobs)
 
-    def merge(self, parts: Sequence[list[np.ndarray]]) -> list[np.ndarray]:
-        return added(parts)
+    def merge(self, parts: Sequence[_Marks]) -> _Marks:
+        return _Marks(added([part.sides for part in parts]), sum(part.nobs for part in parts))
 
 
-def _separated(coding: Coding, pattern: Pattern, marks: Sequence[np.ndarray]) -> Iterator[LevelSet]:
+@single_threaded()
+def _separated(levels: Levels, pattern: Pattern, marks: Sequence[np.ndarray]) -> list[LevelSet]:
     """The levels whose rows are all separated, and then the separated pairs of other levels."""
     effects = pattern.effects
     emptied = [np.zeros(effect.size, bool) for effect in effects]
@@ -98,13 +106,11 @@ def _separated(coding: Coding, pattern: Pattern, marks: Sequence[np.ndarray]) ->
         emptied[pairs.a][first[sizes[rows[first]] == 1]] = True
         emptied[pairs.b][second[sizes[columns[second]] == 1]] = True
         between.append((pairs.a, first, pairs.b, second))
-    for effect, is_emptied in zip(effects, emptied, strict=True):
-        if is_emptied.any():
-            yield level_set(coding.design, coding.levels, {effect: is_emptied})
+    found = [{effect: mask} for effect, mask in zip(effects, emptied, strict=True) if mask.any()]
     for a, first, b, second in between:
         if (stays := ~(emptied[a][first] | emptied[b][second])).any():
-            levels = {effects[a]: first[stays], effects[b]: second[stays]}
-            yield level_set(coding.design, coding.levels, levels)
+            found.append({effects[a]: first[stays], effects[b]: second[stays]})
+    return list(map(levels.labelled, found))
 
 
 def _components(above: Any, below: Any) -> list[np.ndarray]:

@@ -4,28 +4,17 @@ The effects fit such rows exactly. They change no coefficient, but they add to t
 and clusters in a covariance.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 
-from streamreg.design.coding import require_rows
 from streamreg.design.design import Design
 from streamreg.design.left_out import LeftOut
-from streamreg.design.placement import Placement, Slots
-from streamreg.design.rows import naming_bad_values, select_rows
 from streamreg.errors import StreamregError
+from streamreg.estimation.absorption.counting import count_levels
 from streamreg.estimation.absorption.crossing import Crossing
-from streamreg.estimation.absorption.levels import Levels, level_set
 from streamreg.kernels.effects import peel
 from streamreg.passes import Runner
-from streamreg.sources.base import Batch, Request
-from streamreg.statistics import state
-from streamreg.statistics.measure import Sample, measure
-from streamreg.statistics.merger import Merger
-from streamreg.statistics.moments import Key, Layout
-from streamreg.statistics.state import State
 
 
 def without_singletons(
@@ -50,11 +39,7 @@ def without_singletons(
 
 def find_singletons(design: Design, runner: Runner) -> LeftOut:
     """What a design leaves out once its singletons go too, from a pass that counts rows."""
-    counted = runner.run(_CountLevels(design))
-    moments = require_rows(counted)
-    labels = {factor: moments.levels(factor) for factor in moments.layout.factors}
-    constant: dict[Key, Slots] = {(): Slots(np.array([0]), np.array([0]))}
-    levels = Levels(design, Placement(1, constant, labels, moments.origin), moments)
+    levels = count_levels(design, runner)
     counts = [levels.sums(effect)[:, 0, 0] for effect in levels.effects]
     left = without_singletons(counts, levels.crossings())
     if not left[0].any():
@@ -62,39 +47,8 @@ def find_singletons(design: Design, runner: Runner) -> LeftOut:
             "Every row is a singleton, or becomes one as others are left out. Absorb fewer effects."
         )
     emptied = [
-        level_set(design, labels, {effect: rows == 0})
+        levels.labelled({effect: rows == 0})
         for effect, rows in zip(levels.effects, left, strict=True)
         if not rows.all()
     ]
-    return design.left_out + LeftOut(emptied, singletons=counted.nobs - int(left[0].sum()))
-
-
-@dataclass(frozen=True)
-class _CountLevels:
-    """The job that counts rows, whatever their weights, by level and by pair of levels."""
-
-    design: Design
-    bulky = True
-
-    @property
-    def request(self) -> Request:
-        return self.design.request
-
-    @cached_property
-    def _layout(self) -> Layout:
-        keys = dict.fromkeys(map(self.design.key, self.design.formula.absorbed))
-        return Layout(1, tuple((key, (0,)) for key in keys))
-
-    def scan(self, batches: Iterable[Batch]) -> State:
-        merger = Merger(self.merge)
-        for batch in batches:
-            with naming_bad_values(batch):
-                rows = select_rows(self.design, batch)
-                factors = [rows.labels(factor.expression) for factor in self.design.factors]
-            sample = Sample([], factors, rows.kept, rows.frequency)
-            moments = measure(sample, self._layout) if rows.kept.size else None
-            merger.add(State(moments, rows.count, incomplete=rows.incomplete, missing=rows.missing))
-        return merger.total()
-
-    def merge(self, parts: Sequence[State]) -> State:
-        return state.merge(parts, self._layout)
+    return design.left_out + LeftOut(emptied, singletons=int(counts[0].sum() - left[0].sum()))

@@ -1,0 +1,100 @@
+"""Newton's steps with absorbed effects.
+
+The first pass finds the levels by label, and its solve settles their rank. The others sum by level
+number what the earlier effects leave of each column, and solve only for a correction.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from streamreg.design.design import Design
+from streamreg.design.matrix import Matrix
+from streamreg.design.rows import naming_bad_values
+from streamreg.estimation.absorption.levels import Levels
+from streamreg.estimation.absorption.pattern import Pattern
+from streamreg.estimation.absorption.reweighting import Reabsorber, Remainders
+from streamreg.estimation.effects import Effects
+from streamreg.estimation.least_squares import LeastSquares, regress
+from streamreg.estimation.solve import solve
+from streamreg.irls.job import Reweigh, Sums
+from streamreg.irls.linear import Linear
+from streamreg.passes import Runner
+from streamreg.sources.base import Batch, Request
+from streamreg.statistics.merger import Merger
+from streamreg.statistics.state import State
+
+#: The error of a correction to the effects, as a share of its size.
+_TOLERANCE = 1e-6
+
+
+class AbsorbingSteps:
+    """The passes and solves over one set of rows."""
+
+    def __init__(self, design: Design, runner: Runner) -> None:
+        self.design, self.runner = design, runner
+        self._first = State()
+        self._absorber: Reabsorber | None = None
+        self._remainders: Remainders | None = None
+
+    def sums(self, job: Reweigh) -> Sums:
+        if (absorber := self._absorber) is None:
+            return self.runner.run(job)
+        self._remainders = None
+        found, self._remainders = self.runner.run(
+            _ReweighLevels(job, absorber.pattern, absorber.effects)
+        )
+        return found
+
+    def solve(self, found: Sums) -> LeastSquares:
+        if self._absorber is None or self._remainders is None:
+            fit, self._first = solve(self.design, found.state)[0], found.state
+            placement = fit.coding.placement
+            levels = Levels(self.design, placement, found.state.moments)
+            self._absorber = Reabsorber(fit, Pattern.of(levels))
+            return fit
+        effects, gram = self._absorber.absorb(self._remainders, _TOLERANCE)
+        having = effects.coding.having
+        return regress(effects, gram, self.state(found), having("regressor"), having("response"))[0]
+
+    def state(self, found: Sums) -> State:
+        return self._first
+
+    def point(self, fit: LeastSquares) -> Linear:
+        return Linear.fitted(fit)
+
+
+class _Found(NamedTuple):
+    sums: Sums
+    remainders: Remainders
+
+
+@dataclass(frozen=True, eq=False)
+class _ReweighLevels:
+    """The job of a step after the first."""
+
+    step: Reweigh
+    pattern: Pattern
+    effects: Effects
+    bulky = True
+    uses_blas = False
+
+    @property
+    def request(self) -> Request:
+        return self.step.request
+
+    def scan(self, batches: Iterable[Batch]) -> _Found:
+        step, coding = self.step, self.effects.coding
+        sums, remainders = Merger(step.merge), Remainders.empty(self.pattern, len(coding.columns))
+        for batch in batches:
+            with naming_bad_values(batch):
+                rows = step.working.rows(step.design, batch)
+                if rows.kept.size:
+                    matrix = Matrix.of(coding, rows)
+                    remainders.add(self.pattern, self.effects.solution, rows, matrix)
+                    sums.add(replace(step.besides_products(rows), state=State(nobs=rows.count)))
+        return _Found(sums.total(), remainders)
+
+    def merge(self, parts: Sequence[_Found]) -> _Found:
+        sums, remainders = zip(*parts, strict=True)
+        return _Found(self.step.merge(sums), Remainders.merged(remainders))
