@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from streamreg.api.options import given, only, open_runner, specify
+from streamreg.api.options import drops_singletons, given, only, open_runner, specify
 from streamreg.api.statistics import ONE_SHOT, Statistics
 from streamreg.design.compatibility import Feature
 from streamreg.design.design import bind
@@ -26,7 +26,7 @@ def maximum_likelihood(
             f"A generalised linear model reads its rows several times, but {ONE_SHOT}. "
             "Write the rows to Parquet files and fit those."
         )
-    estimate = fit_glm(bind(definition, runner.source), runner)
+    estimate = fit_glm(bind(definition, runner.source), runner, None, drops_singletons(options))
     if not only(given(options), CovarianceOptions):
         method = estimate.default_method
     return Statistics(estimate.coding.design, estimate.state, method, runner), estimate

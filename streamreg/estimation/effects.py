@@ -116,11 +116,13 @@ class Effects:
         """What a result says of its effects."""
         if not self:
             return {}
+        design = self.coding.design
         return {
             "absorbed": self.sizes,
             "df_absorbed": self.rank,
             "df_absorbed_is_exact": self.overlap.is_exact,
-            "n_singletons": self.coding.design.left_out.singletons or self.singletons,
+            "n_singletons": design.left_out.singletons or self.singletons,
+            **({"n_uninformative": design.left_out.separated} if design.definition.family else {}),
         }
 
     def within(self, gram: Gram) -> Gram:
@@ -155,6 +157,11 @@ class Effects:
             for a, b in combinations(range(len(names)), 2)
             if (count := overlap.between(a, b).count) > 1 and not {a, b} & overlap.spanned.keys()
         ]
+        if separated := self.coding.design.left_out.separated:
+            notes.append(
+                "Rows left out because the effects predict them perfectly, as in a level whose "
+                f"responses are all 0: {separated:,}."
+            )
         if left_out := self.coding.design.left_out.singletons:
             notes.append(f"Rows left out as singletons: {left_out:,}.")
         elif self.singletons:

@@ -17,9 +17,16 @@ from streamreg.passes import Runner
 MAX_PASSES = 100
 
 
-def fit_glm(design: Design, runner: Runner, start: GLMEstimate | None = None) -> GLMEstimate:
+def fit_glm(
+    design: Design, runner: Runner, start: GLMEstimate | None = None, drops_singletons: bool = False
+) -> GLMEstimate:
     """Maximise the likelihood. `start` is an earlier fit of the same design, to any rows."""
-    steps = Steps(design, runner)
+    if design.formula.absorbed:
+        from streamreg.irls.absorbed import AbsorbedSteps  # SciPy's solvers are slow to import.
+
+        steps: Steps = AbsorbedSteps(design, runner, drops_singletons)
+    else:
+        steps = Steps(design, runner)
     return maximise(steps, start.linear if start else steps.start())
 
 

@@ -68,7 +68,8 @@ class Reabsorber:
     """Starts from a fit under any positive weights, which settles all that is a matter of rank."""
 
     def __init__(self, fit: LeastSquares, pattern: Pattern) -> None:
-        self.pattern, self.effects = pattern, fit.effects
+        # The weights were no counts of rows, so they did not show the singletons.
+        self.pattern, self.effects = pattern, replace(fit.effects, singletons=None)
         assert fit.effects.remainder is not None
         self._first = fit.effects.remainder
         self._equations: LevelEquations | None = None
@@ -89,7 +90,8 @@ class Reabsorber:
                 equations = equations.following(self._equations)
             rights = [right.take(free, axis=1) for right in sums]
             changes, residuals = equations.approach(rights, tolerance, squares[free])
-            fitted = sum(c.T @ (r + e) for c, r, e in zip(changes, rights, residuals, strict=True))
+            parts = zip(changes, rights, residuals, strict=True)
+            fitted = np.sum([change.T @ (right + left) for change, right, left in parts], axis=0)
             solution = [
                 values + change @ relations[:, free].T
                 for values, change in zip(self.effects.solution, changes, strict=True)

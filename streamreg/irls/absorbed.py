@@ -8,17 +8,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from streamreg.design.coding import require_rows
 from streamreg.design.design import Design
 from streamreg.design.matrix import Matrix
 from streamreg.design.rows import naming_bad_values
 from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.absorption.pattern import Pattern
 from streamreg.estimation.absorption.reweighting import Reabsorber, Remainders
+from streamreg.estimation.absorption.separation import without_separated
+from streamreg.estimation.absorption.singletons import find_singletons
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.least_squares import LeastSquares, regress
-from streamreg.estimation.solve import solve
 from streamreg.irls.job import Reweigh, Sums
-from streamreg.irls.linear import Linear
+from streamreg.irls.steps import Steps
+from streamreg.irls.working import Guess
 from streamreg.passes import Runner
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics.merger import Merger
@@ -28,40 +31,40 @@ from streamreg.statistics.state import State
 _TOLERANCE = 1e-6
 
 
-class AbsorbingSteps:
-    """The passes and solves over one set of rows."""
+class AbsorbedSteps(Steps):
+    """The state of every step is that of the first, since the later ones keep only `Remainders`."""
 
-    def __init__(self, design: Design, runner: Runner) -> None:
-        self.design, self.runner = design, runner
-        self._first = State()
+    def __init__(self, design: Design, runner: Runner, drops_singletons: bool) -> None:
+        design = without_separated(design, runner)
+        if drops_singletons:
+            design = replace(design, left_out=find_singletons(design, runner))
+        super().__init__(design, runner)
+        self._state = State()
         self._absorber: Reabsorber | None = None
         self._remainders: Remainders | None = None
 
-    def sums(self, job: Reweigh) -> Sums:
+    def start(self) -> Guess:
+        """A sample would lack most levels."""
+        return Guess(0.0)
+
+    def sum(self, job: Reweigh) -> Sums:
         if (absorber := self._absorber) is None:
-            return self.runner.run(job)
-        self._remainders = None
+            return super().sum(job)
+        self._remainders = None  # It makes room for the next.
         found, self._remainders = self.runner.run(
             _ReweighLevels(job, absorber.pattern, absorber.effects)
         )
-        return found
+        return replace(found, state=self._state)
 
-    def solve(self, found: Sums) -> LeastSquares:
+    def solve(self, state: State) -> LeastSquares:
         if self._absorber is None or self._remainders is None:
-            fit, self._first = solve(self.design, found.state)[0], found.state
-            placement = fit.coding.placement
-            levels = Levels(self.design, placement, found.state.moments)
+            fit, self._state = super().solve(state), state
+            levels = Levels(self.design, fit.coding.placement, require_rows(state))
             self._absorber = Reabsorber(fit, Pattern.of(levels))
             return fit
         effects, gram = self._absorber.absorb(self._remainders, _TOLERANCE)
         having = effects.coding.having
-        return regress(effects, gram, self.state(found), having("regressor"), having("response"))[0]
-
-    def state(self, found: Sums) -> State:
-        return self._first
-
-    def point(self, fit: LeastSquares) -> Linear:
-        return Linear.fitted(fit)
+        return regress(effects, gram, state, having("regressor"), having("response"))[0]
 
 
 class _Found(NamedTuple):
@@ -92,7 +95,7 @@ class _ReweighLevels:
                 if rows.kept.size:
                     matrix = Matrix.of(coding, rows)
                     remainders.add(self.pattern, self.effects.solution, rows, matrix)
-                    sums.add(replace(step.besides_products(rows), state=State(nobs=rows.count)))
+                    sums.add(step.besides_products(rows))
         return _Found(sums.total(), remainders)
 
     def merge(self, parts: Sequence[_Found]) -> _Found:
