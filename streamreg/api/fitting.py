@@ -9,6 +9,7 @@ from streamreg.api.result import Result, result_of, results_of
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import column_names
+from streamreg.design.recency import RecencyOptions
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import CovarianceOptions
 
@@ -16,8 +17,10 @@ if TYPE_CHECKING:
     from streamreg.api.glm_result import GLMResult
     from streamreg.api.grouped import GroupedResult
 
+_RECENCY = RecencyOptions.__annotations__
 
-@keywords(FitOptions, refused=["by", "folds"])
+
+@keywords(FitOptions, refused=["by", "folds", *_RECENCY])
 def ols(formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]) -> Result:
     """Fit a linear model by least squares, in one pass over the data.
 
@@ -45,7 +48,7 @@ def ols(formula: str | None = None, data: Any = None, **options: Unpack[FitOptio
     return result_of(single_call(formula, data, options, Feature.ONE_RESULT), None, {})
 
 
-@keywords(FitOptions, refused=["by", "folds"])
+@keywords(FitOptions, refused=["by", "folds", *_RECENCY])
 def ols_many(
     formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]
 ) -> dict[str, Result]:
@@ -53,7 +56,9 @@ def ols_many(
     return results_of(single_call(formula, data, options), None, {})
 
 
-@keywords(FitOptions, refused=["folds", "singletons", *CovarianceOptions.__annotations__])
+@keywords(
+    FitOptions, refused=["folds", "singletons", *_RECENCY, *CovarianceOptions.__annotations__]
+)
 def ols_by(
     formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]
 ) -> "GroupedResult":
@@ -63,7 +68,7 @@ def ols_by(
     return grouped_result(single_call(formula, data, options, Feature.GROUPS))
 
 
-@keywords(GLMOptions, refused=["by", "folds"])
+@keywords(GLMOptions, refused=["by", "folds", *_RECENCY])
 def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptions]) -> "GLMResult":
     """Fit a generalised linear model by maximum likelihood, in a few passes over the data.
 

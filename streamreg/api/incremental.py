@@ -8,10 +8,15 @@ from streamreg.api.keywords import keywords
 from streamreg.api.options import PenaltyOptions, ResultOptions, check_options
 from streamreg.api.result import Result, result_of, results_of
 from streamreg.api.statistics import Statistics
+from streamreg.design.recency import RecencyOptions
 
 if TYPE_CHECKING:
     from streamreg.api.grouped import GroupedResult
     from streamreg.api.penalised import PenalisedResult
+
+
+class SolveOptions(RecencyOptions, ResultOptions, total=False):
+    """Which of the kept groups count in a result, and how its errors are estimated."""
 
 
 class IncrementalModel(ABC):
@@ -19,18 +24,26 @@ class IncrementalModel(ABC):
     def _statistics(self, options: Mapping[str, Any]) -> Statistics:
         """The current statistics. `options` say how to reach the rows again."""
 
-    @keywords(ResultOptions)
-    def result(self, formula: str | None = None, **options: Unpack[ResultOptions]) -> Result:
-        """The fit to all rows so far, or with `formula`, that of a sub-model."""
-        check_options(options, ResultOptions)
+    @keywords(SolveOptions)
+    def result(self, formula: str | None = None, **options: Unpack[SolveOptions]) -> Result:
+        """The fit to all rows so far, or with `formula`, that of a sub-model.
+
+        A model kept `by` a number, or by a date or timestamp counted in days, also takes these.
+        Either replaces both of the model's defaults, and ``window=math.inf`` is all the rows.
+
+        Args:
+            window: Use the groups whose `by` is above the latest less this.
+            half_life: Weigh each group by ``0.5 ** ((latest - by) / half_life)``.
+        """
+        check_options(options, SolveOptions)
         return result_of(self._statistics(options), formula, options)
 
-    @keywords(ResultOptions)
+    @keywords(SolveOptions)
     def results(
-        self, formula: str | None = None, **options: Unpack[ResultOptions]
+        self, formula: str | None = None, **options: Unpack[SolveOptions]
     ) -> dict[str, Result]:
         """The fit of each response of a formula such as ``y1 + y2 ~ x``."""
-        check_options(options, ResultOptions)
+        check_options(options, SolveOptions)
         return results_of(self._statistics(options), formula, options)
 
     def groups(self) -> "GroupedResult":

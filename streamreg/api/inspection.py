@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from streamreg.api.diagnostics import Diagnostics
 from streamreg.api.staging import staged
 from streamreg.api.statistics import Statistics
-from streamreg.design.compatibility import Feature, conflict
+from streamreg.design.compatibility import Feature, conflict, require_compatible
 from streamreg.errors import StreamregError, suggestion
 from streamreg.estimation.anova import analyse
 from streamreg.estimation.covariance import Covariance
@@ -100,10 +100,13 @@ class LeastSquaresInspection(Inspection):
     from_state, from_rows = ("coefficients", "variance"), ("residuals", "qq")
 
     def diagnostics(self) -> Diagnostics:
+        require_compatible(self.estimate.features, Feature.DIAGNOSTICS)
         return Diagnostics.of(self.estimate, self.covariance.method, self.gram, self._residuals)
 
     def _parts(self, drawn: Mapping[str, Chart | str], obstacle: str | None) -> Parts:
-        checks = f"These need a second pass, but {obstacle}." if obstacle else self.diagnostics()
+        checks = conflict(self.estimate.features, Feature.DIAGNOSTICS) or (
+            f"These need a second pass, but {obstacle}." if obstacle else self.diagnostics()
+        )
         return least_squares_parts(self.estimate, drawn, checks)
 
     def _particular_chart(self, kind: str) -> Chart | str:
@@ -112,6 +115,8 @@ class LeastSquaresInspection(Inspection):
             return conflict(estimate.features, Feature.ANOVA) or charts.variance_chart(
                 estimate, analyse(estimate, covariance, self.gram, 1)
             )
+        if reason := conflict(estimate.features, Feature.DIAGNOSTICS):
+            return reason
         if estimate.is_exact:
             return "The fit is exact, so there are no residuals to plot."
         if kind == "qq":

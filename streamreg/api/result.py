@@ -130,6 +130,7 @@ def results_of(
     statistics: Statistics, formula: str | None, options: Mapping[str, Any]
 ) -> dict[str, Result]:
     """The result for each response of a model, or of its sub-model `formula`."""
+    statistics = statistics.recent(options)
     method, estimates = statistics.method_for(options), statistics.estimates(formula)
     return {
         estimate.response_name: Result.of(statistics, estimate, method) for estimate in estimates
@@ -137,4 +138,5 @@ def results_of(
 
 
 def result_of(statistics: Statistics, formula: str | None, options: Mapping[str, Any]) -> Result:
+    statistics = statistics.recent(options)
     return Result.of(statistics, statistics.estimate(formula), statistics.method_for(options))

@@ -13,6 +13,7 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.recency import narrowed
 from streamreg.estimation.solve import solve
 from streamreg.passes import Runner
 from streamreg.statistics.state import State
@@ -29,10 +30,18 @@ class Statistics:
     #: The same rows for further passes, or the reason why they cannot be read again.
     rows: Runner | str
 
+    @property
+    def features(self) -> dict[Feature, str]:
+        return model_features(self.design.definition, self.design.formula) | self.method.features
+
     def require(self, *uses: Feature) -> None:
         """Refuse uses that do not go with the model."""
-        features = model_features(self.design.definition, self.design.formula)
-        require_compatible(features | self.method.features, *uses)
+        require_compatible(self.features, *uses)
+
+    def recent(self, options: Mapping[str, Any]) -> "Statistics":
+        """Those of the window and decay that `options` ask for, or else of the model's own."""
+        design, state = narrowed(self.design, self.state, options)
+        return self if design is self.design else replace(self, design=design, state=state)
 
     def estimates(self, formula: str | None = None) -> list[LeastSquares]:
         """The fit of each response of the model, or of its sub-model `formula`."""

@@ -41,6 +41,18 @@ def add_covariance(parser: ArgumentParser) -> None:
     group.add_argument("--maxlags", metavar="N", type=int, help="the lags of HAC or DK")
 
 
+def add_recency(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "recent rows of a saved model", "along the last column of --by, in days for times"
+    )
+    group.add_argument(
+        "--window", metavar="N", type=float, help="one fit of the latest N, or with inf, of all"
+    )
+    group.add_argument(
+        "--half-life", metavar="N", type=float, help="one fit in which weights halve every N"
+    )
+
+
 def add_running(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("running")
     group.add_argument("--scheduler", help="threads (default), processes, sync, or a Dask address")

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from streamreg.cli import arguments
-from streamreg.cli.output import add_output, check_output, show
+from streamreg.cli.output import add_output, asks_for_groups, check_output, show
 from streamreg.errors import StreamregError
 
 
@@ -19,6 +19,7 @@ def register(commands: arguments.Commands) -> None:
     parser.add_argument(
         "--singletons", choices=("keep", "drop"), help="rows that are alone in an absorbed level"
     )
+    arguments.add_recency(parser)
     arguments.add_covariance(parser)
     add_output(parser)
     arguments.add_running(parser)
@@ -34,7 +35,10 @@ def _fit(args: Namespace) -> None:
     formula, data = arguments.formula_and_data(args)
     if args.overwrite and args.save is None and args.fixef is None:
         raise StreamregError("--overwrite applies to --save and --fixef. Add one, or drop it.")
-    check_output(define(formula, **arguments.given(args, ModelOptions)), args)
+    definition = define(formula, **arguments.given(args, ModelOptions))
+    if args.save is None and (args.window or args.half_life):
+        raise StreamregError("--window and --half-life are for saved models. Add --save.")
+    check_output(definition, args, asks_for_groups(definition, args))
     if args.save is not None:
         from streamreg.cli.saved import fit_and_save
 

@@ -72,7 +72,13 @@ def _without_warnings() -> Iterator[None]:
         yield
 
 
-def check_output(definition: "Definition", args: Namespace) -> None:
+def asks_for_groups(definition: "Definition", args: Namespace) -> bool:
+    """Whether a model is to be shown group by group, for want of a window or a half-life."""
+    spans = definition.window, definition.half_life, args.window, args.half_life
+    return bool(definition.by) and all(span is None for span in spans)
+
+
+def check_output(definition: "Definition", args: Namespace, by_group: bool) -> None:
     """Refuse flags that do not suit a model, before any pass is made for it."""
     from streamreg.design.compatibility import Feature, model_features, require_compatible
     from streamreg.estimation.covariance import CovarianceOptions
@@ -81,10 +87,12 @@ def check_output(definition: "Definition", args: Namespace) -> None:
         raise StreamregError("--cov-params applies to --json. Add that, or drop it.")
     further = [flag for flag in _FURTHER if getattr(args, flag) is not None]
     further += given(args, CovarianceOptions)
-    features = model_features(replace(definition, formula=args.submodel or definition.formula))
+    shown = replace(definition, formula=args.submodel or definition.formula)
+    features = model_features(shown.with_recency(vars(args)))
     if further:
         features[Feature.FURTHER] = f"--{further[0].replace('_', '-')}"
-    uses = {Feature.ANOVA: args.anova, Feature.FIXEF: args.fixef}
+    uses = {Feature.ANOVA: args.anova, Feature.FIXEF: args.fixef, Feature.GROUPS: by_group}
+    uses[Feature.DIAGNOSTICS] = args.diagnostics
     require_compatible(features, *filter(uses.get, uses))
     if args.test is not None and args.test_regex is not None:
         raise StreamregError("Give either --test or --test-regex.")
@@ -114,12 +122,19 @@ def show(
 ) -> None:
     """Print the results of some statistics, followed by `extras`."""
     from streamreg.api.result import results_of
+    from streamreg.design.compatibility import Feature, conflict
+    from streamreg.design.recency import RecencyOptions
     from streamreg.estimation.covariance import CovarianceOptions
 
-    options = given(args, CovarianceOptions)
-    check_output(statistics.design.definition, args)
+    options = given(args, CovarianceOptions) | given(args, RecencyOptions)
+    definition = statistics.design.definition
+    # A model that can have no fit by group is kept apart only for its windows.
+    by_group = asks_for_groups(definition, args) and not conflict(
+        statistics.features, Feature.GROUPS
+    )
+    check_output(definition, args, by_group)
     whole_matrix = {"cov_params": True} if args.cov_params else {}
-    if statistics.design.definition.by:
+    if by_group:
         from streamreg.api.grouped import grouped_result
 
         fits: dict[str, tuple[Showable, Mapping[str, Showable]]] = {

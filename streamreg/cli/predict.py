@@ -50,6 +50,7 @@ def _add_model_and_data(parser: ArgumentParser, filtering: str) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="files, folders, globs or URLs")
     parser.add_argument("--filter", metavar="CONDITION", help=filtering)
     arguments.add_submodel(parser)
+    arguments.add_recency(parser)
 
 
 def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
@@ -57,6 +58,7 @@ def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
     from streamreg.api.options import ResultOptions
     from streamreg.api.result import result_of
     from streamreg.design.compatibility import Feature, model_features, require_compatible
+    from streamreg.design.recency import RecencyOptions
     from streamreg.model import Model
     from streamreg.passes import RunOptions
 
@@ -67,7 +69,7 @@ def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
         definition = statistics.design.definition
         features = model_features(replace(definition, formula=args.submodel or definition.formula))
         require_compatible(features, Feature.INTERVALS)
-    return result_of(statistics, args.submodel, options)
+    return result_of(statistics, args.submodel, options | arguments.given(args, RecencyOptions))
 
 
 def _predict(args: Namespace) -> None:

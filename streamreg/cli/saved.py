@@ -43,6 +43,7 @@ def register(commands: arguments.Commands) -> None:
     parser.add_argument("model", metavar="MODEL")
     parser.add_argument("--files", action="store_true", help="list the files that it holds")
     parser.add_argument("--history", action="store_true", help="the coefficients after each change")
+    arguments.add_recency(parser)
     arguments.add_covariance(parser)
     add_output(parser)
     arguments.add_running(parser)

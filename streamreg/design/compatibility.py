@@ -18,7 +18,9 @@ class Feature(StrEnum):
     SLOPES = "varying slopes"
     INSTRUMENTS = "instruments"
     RESPONSES = "several responses"
-    GROUPS = "groups (by)"
+    BY = "groups (by)"
+    WINDOW = "window"
+    DECAY = "half_life"
     FOLDS = "folds"
     ROBUST = "robust errors"
     LEVERAGE_ERRORS = "HC2 or HC3"
@@ -29,6 +31,7 @@ class Feature(StrEnum):
     NON_CANONICAL = "a link that is not canonical"
     PROBIT = "a probit model"
 
+    GROUPS = "a fit by group"
     PENALTY = "a penalty"
     #: A call that gives least squares and keeps no statistics for other solves.
     SINGLE_CALL = "a single call"
@@ -69,7 +72,7 @@ _TIED = "{other} tie together the residuals within each of their levels"
 RULES = (
     Rule(
         Feature.FAMILY,
-        (Feature.GROUPS, Feature.FOLDS, Feature.PENALTY, Feature.INSTRUMENTS, Feature.SLOPES),
+        (Feature.BY, Feature.FOLDS, Feature.PENALTY, Feature.INSTRUMENTS, Feature.SLOPES),
         "A generalised linear model does not go with {other}, which only least squares has.",
     ),
     Rule(
@@ -118,7 +121,29 @@ RULES = (
         "Only Poisson and logit models take {other}. For {feature}, write them as terms, as in "
         "C(firm).",
     ),
-    Rule(Feature.FURTHER, (Feature.GROUPS,), "{feature} does not go with a fit by group."),
+    Rule(
+        Feature.SINGLE_CALL,
+        (Feature.WINDOW, Feature.DECAY),
+        "{other} is for accumulators and saved models. In a single call, choose rows with a "
+        "filter, or take rolling windows of a fit by group.",
+    ),
+    Rule(
+        Feature.DECAY,
+        (Feature.SLOPES,),
+        "{feature} does not go with {other}. Use a window.",
+    ),
+    Rule(
+        Feature.DECAY,
+        (Feature.DIAGNOSTICS,),
+        "Under {feature} the weights do not measure precision, so residuals cannot be checked. "
+        "Check those of a window.",
+    ),
+    Rule(
+        Feature.FURTHER,
+        (Feature.GROUPS,),
+        "{feature} does not go with a fit by group. For one fit of a saved model's groups, give "
+        "--window, which may be inf.",
+    ),
     Rule(
         Feature.FIXEF,
         (Feature.RESPONSES,),
@@ -126,13 +151,19 @@ RULES = (
     ),
     Rule(
         Feature.PENALTY,
-        (Feature.GROUPS, *_BEYOND_PLAIN),
+        (Feature.BY, *_BEYOND_PLAIN),
         "A penalised fit does not go with {other}. Define the model without them.",
     ),
     Rule(
-        Feature.GROUPS,
-        (Feature.FOLDS, *_BEYOND_PLAIN),
+        Feature.BY,
+        (Feature.FOLDS,),
         "A fit by group does not go with {other}. Define the model without them.",
+    ),
+    Rule(
+        Feature.GROUPS,
+        _BEYOND_PLAIN,
+        "A fit by group does not go with {other}. Define the model without them, or ask an "
+        "accumulator or saved model for one fit of a window of its groups.",
     ),
     Rule(
         Feature.SINGLE_CALL,
@@ -224,7 +255,9 @@ def model_features(definition: Definition, formula: Formula | None = None) -> di
         Feature.EFFECTS: parts.absorbed,
         Feature.SLOPES: parts.slopes,
         Feature.INSTRUMENTS: parts.endogenous,
-        Feature.GROUPS: definition.by,
+        Feature.BY: definition.by,
+        Feature.WINDOW: definition.window,
+        Feature.DECAY: definition.half_life,
         Feature.FOLDS: definition.folds,
     }
     responses = (

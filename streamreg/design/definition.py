@@ -1,17 +1,18 @@
 """A model as the user states it. Python, the command line and saved models all share this."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from numbers import Integral
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from streamreg.design.families import Family, choose_family
 from streamreg.design.masking import QUOTED
+from streamreg.design.recency import RecencyOptions, checked_span
 from streamreg.errors import StreamregError
 
 
-class ModelOptions(TypedDict, total=False):
+class ModelOptions(RecencyOptions, total=False):
     """The arguments that, with a formula, say what is fitted and to which rows."""
 
     target: str | None
@@ -62,6 +63,9 @@ class Definition:
     family: str | None = None
     link: str | None = None
     offset: str | None = None
+    #: Those of a result, unless it asks for others. The statistics of all groups are kept.
+    window: float | None = None
+    half_life: float | None = None
 
     def difference(self, other: "Definition") -> str | None:
         """The first thing in which two definitions differ, beyond spacing."""
@@ -72,6 +76,16 @@ class Definition:
             ):
                 return f"{option} is {ours!r} in one and {theirs!r} in the other"
         return None
+
+    def with_recency(self, options: Mapping[str, Any]) -> "Definition":
+        """With the window and half-life of `options` in place of both its own, if they give one."""
+        if all(options.get(option) is None for option in RecencyOptions.__annotations__):
+            return self
+        return replace(
+            self,
+            window=checked_span("window", options, self.by),
+            half_life=checked_span("half_life", options, self.by),
+        )
 
 
 def _tokens(code: str | None) -> list[str]:
@@ -98,7 +112,7 @@ def define(formula: str | None = None, **options: Unpack[DefinitionOptions]) -> 
         family=family.name if family else None,
         link=family.link if family else None,
         offset=_text("offset", options.get("offset")),
-    )
+    ).with_recency(options)
 
 
 def _family(options: FamilyOptions) -> Family | None:

@@ -29,6 +29,7 @@ from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
 from streamreg.design.left_out import LeftOut
 from streamreg.design.objections import formula_objections
+from streamreg.design.recency import Recent, check_timeline
 from streamreg.design.requests import in_long_batches, request_for
 from streamreg.design.terms import Formula, Variable
 from streamreg.errors import StreamregError, absent_column
@@ -51,6 +52,8 @@ class Design:
     strict: bool = field(default=True, compare=False)
     #: The rows that absorbed effects would fit exactly, if they are left out.
     left_out: LeftOut = field(default_factory=LeftOut, compare=False)
+    #: The groups that count, and how much, if the fit is of a window or under decay.
+    recent: Recent | None = field(default=None, compare=False)
 
     @cached_property
     def filter(self) -> Expression | None:
@@ -134,6 +137,19 @@ class Design:
             keys.append(Variable("fold", Expression("fold", (folds,))))
         return tuple(keys)
 
+    @property
+    def timeline(self) -> int:
+        """The factor along which windows and decay run."""
+        return self.factor(self.groups[len(self.definition.by) - 1])
+
+    @property
+    def decays(self) -> bool:
+        return bool(self.recent and self.recent.half_life)
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.definition.weights) or self.decays
+
     @cached_property
     def coded(self) -> tuple[Variable, ...]:
         """The categories whose levels get coefficients."""
@@ -198,18 +214,22 @@ class Design:
 
     @cached_property
     def layout(self) -> Layout:
-        terms: dict[Key, set[int]] = {self.key(self.groups): {0}}
+        return self.layout_by(self.groups)
+
+    def layout_by(self, groups: Sequence[Variable]) -> Layout:
+        """The products to keep apart for some groups."""
+        terms: dict[Key, set[int]] = {self.key(groups): {0}}
         for term in self.formula.absorbed:
-            terms.setdefault(self.key([*self.groups, *term]), set()).add(0)
+            terms.setdefault(self.key([*groups, *term]), set()).add(0)
         for block in self.blocks:
-            key = self.key([*self.groups, *self.categories(block.subterm)])
+            key = self.key([*groups, *self.categories(block.subterm)])
             numbers = [self.numbers[expression] for _, expression in self.products(block.subterm)]
             terms.setdefault(key, set()).update(numbers)
         for slope in self.formula.slopes:
-            for variables in (self.groups, [*self.groups, *slope.effect]):
+            for variables in (groups, [*groups, *slope.effect]):
                 terms[self.key(variables)].add(self.numbers[slope.variable.expression])
         if self.unweighting is not None:
-            terms[self.key(self.groups)].add(self.numbers[self.unweighting])
+            terms[self.key(groups)].add(self.numbers[self.unweighting])
         return Layout(len(self.numerics), tuple((k, tuple(sorted(v))) for k, v in terms.items()))
 
     @property
@@ -223,7 +243,10 @@ class Design:
         labels = {name for factor in self.factors for name in factor.expression.columns}
         absorbed = {c for term in self.formula.absorbed for v in term for c in v.expression.columns}
         identifiers = {*absorbed, *_groupings(self.definition, self.names), *self.definition.by}
-        return request_for(self.kinds, labels, identifiers, self.ranked, self.filter)
+        condition = self.filter
+        if self.recent and (late := self.recent.condition):
+            condition = Expression("and", (condition, late)) if condition else late
+        return request_for(self.kinds, labels, identifiers, self.ranked, condition)
 
     @cached_property
     def long_request(self) -> Request:
@@ -252,6 +275,8 @@ class Design:
         require_compatible(model_features(self.definition, self.formula))
         check_weights(self.definition, self.kinds)
         check_time(self.definition.time, self.kinds)
+        if self.definition.window or self.definition.half_life:
+            check_timeline(self.definition.by[-1], self.kinds[self.definition.by[-1]])
         if self.definition.family:
             check_generalised(self.definition, self.formula, self.offset, self.kinds)
         if self.filter is not None:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from streamreg.design import arrays
 from streamreg.design.design import Design
-from streamreg.design.expression import Expression
+from streamreg.design.expression import Expression, column
 from streamreg.design.kinds import Kind, is_text, kind_of, value_type
 from streamreg.errors import StreamregError
 from streamreg.kernels.columns import Decimals, Selection
@@ -92,7 +92,13 @@ class Rows:
 
     @cached_property
     def weights(self) -> np.ndarray | None:
-        return self._weighting(self.design.definition.weights, whole=False)
+        """Precision weights, times any decay."""
+        given = self._weighting(self.design.definition.weights, whole=False)
+        if not ((recent := self.design.recent) and recent.half_life):
+            return given
+        decay = recent.weights(self.labels(column(recent.name)))
+        with np.errstate(all="ignore"):  # Rows that are left out hold anything.
+            return decay if given is None else decay * given
 
     @cached_property
     def frequency(self) -> np.ndarray | None:
@@ -193,6 +199,9 @@ def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
             keep, missing[name] = _both(keep, mask), lacking
     kept = Selection(size) if keep is None else Selection.where(keep)
     rows = Rows(design, batch, columns, kept, missing, candidates - kept.size)
+    if design.recent and kept.size:
+        inside = design.recent.contains(rows.labels(column(design.recent.name)))
+        return rows if inside.all() else replace(rows, kept=Selection.where(_both(keep, inside)))
     if design.left_out.levels and design.formula.absorbed and kept.size:
         others = ~design.left_out.contains(rows.labels)
         return replace(rows, kept=Selection.where(_both(keep, others)))

@@ -69,7 +69,11 @@ class Coefficients:
     @property
     def features(self) -> dict[Feature, str]:
         """What rules out some uses of the fit."""
-        has = {Feature.EFFECTS: self.effects.terms, Feature.SLOPES: self.effects.slopes}
+        has = {
+            Feature.EFFECTS: self.effects.terms,
+            Feature.SLOPES: self.effects.slopes,
+            Feature.DECAY: self.coding.design.decays,
+        }
         return named(*filter(has.get, has))
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamreg.design.coding import Coding, require_rows
+from streamreg.design.design import Design
 from streamreg.design.levels import label_values, level_order
 from streamreg.design.terms import Variable
 from streamreg.estimation.elimination import Elimination, eliminate
@@ -73,7 +74,7 @@ def sorted_groups(coding: Coding, state: State) -> Groups:
         coding,
         tuple(key._replace(codes=key.codes[order]) for key in keys),
         gram if (np.diff(order) > 0).all() else gram[order],  # The copy would be large.
-        _count_rows(coding, moments)[order],
+        np.rint(count_rows(coding.design, moments)[order]).astype(np.int64),
         np.ones(len(order), bool),
     )
 
@@ -90,15 +91,16 @@ def _key(coding: Coding, moments: Moments, variable: Variable, state: State) -> 
     return GroupKey(variable.name, values, codes)
 
 
-def _count_rows(coding: Coding, moments: Moments) -> np.ndarray:
-    design, grouped = coding.design, coding.placement.grouped
+def count_rows(design: Design, moments: Moments) -> np.ndarray:
+    """The rows in each group, to within rounding. Under decay each counts by its weight."""
+    grouped = design.key(design.groups)
     sums = moments.tables[grouped].sums
     counts = sums[:, 0, 0]
     if design.unweighting is not None:
         column = design.numbers[design.unweighting]
         shifted = sums[:, moments.layout.locate(grouped, 0, column), 0]
         counts = shifted + moments.origin[column] * counts
-    return np.rint(counts).astype(np.int64)
+    return counts
 
 
 def fit_groups(groups: Groups) -> GroupFits:

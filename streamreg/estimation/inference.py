@@ -159,7 +159,7 @@ def f_ratio(squares: float, count: int, covariance: Covariance) -> FTest:
 
 def is_beyond_doubt(covariance: Covariance) -> bool:
     """Whether every direction has the usual t test, or at worst one that is called unreliable."""
-    if not (covariance.method.is_robust and len(covariance.core)):
+    if not (covariance.core.ndim and len(covariance.core)):
         return covariance.doubt == Doubt.NONE
     left = covariance.core - _LEAST_LEFT * covariance.subtracted
     axes = np.linalg.eigh(left)[1]

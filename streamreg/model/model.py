@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from streamreg.api.incremental import IncrementalModel
+from streamreg.api.incremental import IncrementalModel, SolveOptions
 from streamreg.api.keywords import keywords
-from streamreg.api.options import ResultOptions, SpecificationOptions, check_options, specify
+from streamreg.api.options import SpecificationOptions, check_options, specify
 from streamreg.errors import StreamregError
 from streamreg.model import merging, removing
 from streamreg.model.changes import Changes
@@ -131,9 +131,9 @@ class Model(IncrementalModel):
         with transaction(self.path) as database:
             return read_history(database)
 
-    @keywords(ResultOptions)
+    @keywords(SolveOptions)
     def report(
-        self, out: PathLike, overwrite: bool = False, **options: Unpack[ResultOptions]
+        self, out: PathLike, overwrite: bool = False, **options: Unpack[SolveOptions]
     ) -> None:
         """Write the result's HTML report, with how the coefficients have moved."""
         self.result(**options).report(out, history=self.history(), overwrite=overwrite)

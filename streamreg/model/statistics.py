@@ -1,17 +1,19 @@
 """A saved model's statistics, with the way back to its files and the covariances it has kept."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from streamreg.api.options import open_runner
 from streamreg.api.statistics import Statistics
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, TemporaryError
 from streamreg.estimation.covariance import Covariance, Method, UnorderedTimes
 from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.recency import rows_within
 from streamreg.passes import Runner
 from streamreg.sources import FileSource
 from streamreg.sources.names import natural_key
@@ -26,6 +28,8 @@ from streamreg.store.records import Part
 @dataclass(frozen=True, eq=False)
 class SavedStatistics(Statistics):
     ledger: Ledger
+    #: How to reach the files.
+    options: Mapping[str, Any]
 
     @classmethod
     def load(cls, path: Path, options: Mapping[str, Any]) -> "SavedStatistics":
@@ -44,12 +48,32 @@ class SavedStatistics(Statistics):
                 "If that update has stopped, run it again to resume it.",
                 str(path),
             )
-        parts = in_order(ledger)
-        rows: Runner | str | None = next(filter(None, map(_obstacle, parts)), None)
-        if rows is None:
-            files = filter(None, (part.file for part in parts))
-            rows = open_runner(FileSource(files, options.get("storage_options")), options)
-        return cls(ledger.design, state, ledger.head.method, rows, ledger)
+        rows = _rows_of(in_order(ledger), options)
+        return cls(ledger.design, state, ledger.head.method, rows, ledger, options)
+
+    def recent(self, options: Mapping[str, Any]) -> Statistics:
+        """A second pass then needs only the parts that have rows in the window."""
+        recent = super().recent(options)
+        if recent.state.nobs == self.state.nobs:
+            return recent
+        try:
+            return replace(recent, rows=_rows_of(self._parts_of(recent), self.options))
+        except TemporaryError:
+            if Ledger.load(self.ledger.path).head.revision == self.ledger.head.revision:
+                raise
+        return self.load(self.ledger.path, self.options).recent(options)  # A writer came between.
+
+    def _parts_of(self, recent: Statistics) -> list[Part]:
+        """The search starts with the parts read last, and ends once it has all the rows."""
+        parts, needed, lacking = in_order(self.ledger), set(), recent.state.nobs
+        latest_first = sorted(reversed(parts), key=lambda part: -part.step)
+        with closing(self.ledger.states([part.id for part in latest_first], self.design)) as states:
+            for part, state in zip(latest_first, states, strict=True):
+                if count := rows_within(recent.design, state):
+                    needed.add(part.id)
+                if not (lacking := lacking - count):
+                    break
+        return [part for part in parts if part.id in needed]
 
     def reread(self, purpose: str) -> Runner:
         if isinstance(self.rows, str):
@@ -76,6 +100,14 @@ class SavedStatistics(Statistics):
             raise
         covariances.keep(path, total, estimate, covariance)
         return covariance
+
+
+def _rows_of(parts: Sequence[Part], options: Mapping[str, Any]) -> Runner | str:
+    """The way back to the rows of some parts, or why there is none."""
+    if obstacle := next(filter(None, map(_obstacle, parts)), None):
+        return obstacle
+    files = filter(None, (part.file for part in parts))
+    return open_runner(FileSource(files, options.get("storage_options")), options)
 
 
 def _obstacle(part: Part) -> str | None:

@@ -108,4 +108,6 @@ def _variances(fit: Estimate, covariance: Covariance) -> np.ndarray:
 def _key(total: str, estimate: Estimate, method: Method, rules: int) -> str:
     instruments = [stage.names for stage in estimate.auxiliary]
     named = [total, method, estimate.response_name, estimate.names, instruments]
+    if recent := estimate.coding.design.recent:
+        named.append([recent.first, recent.half_life])
     return sha256(dumps([*named, rules] if rules > 1 else named)).hexdigest()

@@ -33,6 +33,8 @@ class DefinitionRecord:
     family: str | None = None
     link: str | None = None
     offset: str | None = None
+    window: float | None = None
+    half_life: float | None = None
 
 
 @dataclass

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamreg.design.coding import Coding, require_rows
+from streamreg.design.coding import Coding
 from streamreg.estimation.absorption.equations import MOST_REFINEMENTS, LevelEquations
 from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.absorption.singletons import without_singletons
@@ -54,8 +54,7 @@ def _make_room(state: State) -> None:
 
 
 def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
-    moments = require_rows(state).about(coding.placement.origin)
-    levels = Levels(coding.design, coding.placement, moments)
+    levels = Levels.of(coding, state)
     sums = [levels.sums(effect) for effect in levels.effects]
     equations = plain = LevelEquations([right[:, -1].copy() for right in sums], levels.crossings())
     if basis := find_basis(levels, state) if coding.design.formula.slopes else None:
@@ -67,8 +66,8 @@ def _absorb(coding: Coding, gram: Gram, state: State) -> Effects:
         if basis:
             within = with_slope_noise(within, coding, basis, solution[basis.effect], state.nobs)
         overlap = _overlap(plain, equations, basis)
-    cells = {key: len(table) for key, table in moments.tables.items()}
-    singletons = None if coding.design.definition.weights else _singletons(plain)
+    cells = {key: len(table) for key, table in levels.moments.tables.items()}
+    singletons = None if coding.design.is_weighted else _singletons(plain)
     return Effects(
         coding,
         levels.effects,

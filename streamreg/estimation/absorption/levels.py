@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from streamreg.design.coding import Coding, require_rows
 from streamreg.design.design import Design
 from streamreg.design.left_out import LevelSet
 from streamreg.design.placement import Placement
@@ -19,7 +20,9 @@ from streamreg.kernels.counting import add_counts
 from streamreg.kernels.effects import copy_sums
 from streamreg.statistics.labels import Index
 from streamreg.statistics.moments import Key, Moments
+from streamreg.statistics.state import State
 from streamreg.statistics.tables import Grid
+from streamreg.statistics.weighting import pooled
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,14 @@ class Levels:
     placement: Placement
     #: About the placement's origin.
     moments: Moments
+
+    @classmethod
+    def of(cls, coding: Coding, state: State) -> "Levels":
+        """Effects are shared by all groups."""
+        design, placement, moments = coding.design, coding.placement, require_rows(state)
+        if design.groups:
+            moments = pooled(moments, placement.grouped, design.layout_by(()))
+        return cls(design, placement, moments.about(placement.origin))
 
     @cached_property
     def effects(self) -> Sequence[Effect]:

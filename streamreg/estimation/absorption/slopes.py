@@ -32,7 +32,7 @@ def find_basis(levels: Levels, state: State) -> Basis:
     blocks = [Block((x,), "regressor", ((x, False),)) for x in variables]
     coding = code_columns(replace(design, strict=False), state, blocks)
     # A coding has the constant last.
-    pooled = gram_of(coding, state).take(np.roll(np.arange(len(coding.columns)), 1))
+    pooled = gram_of(coding, state).pooled().take(np.roll(np.arange(len(coding.columns)), 1))
     numerics = np.array([0, *(design.numbers[x.expression] for x in variables)])
     pairs = moments.layout.locate(effect.key, numerics[:, None], numerics)
     cells = np.argsort(levels.in_cells(effect.key, effect))

@@ -51,7 +51,7 @@ def design_for(
     if inputs:
         link = {name: getattr(fitted.definition, name) for name in FamilyOptions.__annotations__}
         definition = replace(definition, **link)
-    design = replace(fitted, definition=definition, formula=formula)
+    design = replace(fitted, definition=definition, formula=formula, recent=None)
     names = [*design.required, *(design.filter.columns if design.filter else ())]
     kinds = {
         field.name: fitted.kinds.get(field.name) or kind_of(field, source.name)
