@@ -18,6 +18,9 @@ from streamreg.estimation.covariance import Method
 from streamreg.sources import DataFile
 from streamreg.store.records import Binding, Head, Part, Pending, Step
 
+#: How a table's sums are stored. See `tables`.
+Form = Literal["plain", "coded", "grid"]
+
 
 @dataclass
 class DefinitionRecord:
@@ -135,10 +138,12 @@ class StateRecord:
     rounding: dict[str, float]
     #: The factors of each table. A state of no rows has no tables.
     tables: tuple[tuple[int, ...], ...]
-    #: For each factor, the label of each key, unless the keys are the labels.
+    #: For each factor, the label of each key, unless the keys are the labels. See `vocabularies`.
     vocabularies: tuple[list[Any] | None, ...]
     #: The name, weight and squares of each of `State.errors`.
     errors: tuple[tuple[str, float, float], ...] = ()
+    #: That of each table, unless all are plain.
+    forms: tuple[Form, ...] = ()
 
 
 #: The record in which each class is stored. A dataclass that is not here is its own record.
