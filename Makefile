@@ -1,5 +1,6 @@
-# Each target installs what it needs into .venv. It takes Python 3.11 or newer.
-PYTHON ?= python3
+# Each target installs what it needs into .venv. The tests take the Python of .python-version,
+# since pyfixest and pyiceberg have no wheels for a later one.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
@@ -13,10 +14,10 @@ test: $(VENV)/has-test
 	$(BIN)/streamreg compile
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
-# The same tests, in an environment held to the floors in pyproject.toml. Run it on Python 3.11.
+# The same tests, in an environment held to the floors in pyproject.toml.
 test-lowest: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --python $(BIN)/python --resolution lowest-direct \
-		--no-deps $(addprefix --extra=,cluster delta plot s3 sklearn) --output-file $(VENV)/floors.txt --upgrade
+		--no-deps $(addprefix --extra=,cluster delta plot s3 sklearn tables) --output-file $(VENV)/floors.txt --upgrade
 	UV_CONSTRAINT=$(VENV)/floors.txt $(MAKE) test VENV=$(VENV)/lowest
 
 lint: $(VENV)/has-test $(VENV)/has-lint

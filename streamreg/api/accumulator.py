@@ -13,7 +13,7 @@ from streamreg.api.incremental import IncrementalModel
 from streamreg.api.keywords import keywords
 from streamreg.api.options import SpecificationOptions, check_options, open_runner, specify
 from streamreg.api.pickling import Versioned
-from streamreg.api.statistics import Statistics
+from streamreg.api.statistics import Statistics, keeping_errors
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns
 from streamreg.design.coding import code_columns, require_rows
 from streamreg.design.scan import Summarise
@@ -24,6 +24,9 @@ from streamreg.sources.storage import Options
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+_NOT_KEPT = "an accumulator does not keep rows that it was given in memory"
 
 
 class Accumulator(IncrementalModel, Versioned):
@@ -53,7 +56,7 @@ class Accumulator(IncrementalModel, Versioned):
             added = self._read(runner, before, options.get("storage_options"))
             with self._lock:
                 try:
-                    self._contents += added
+                    self._contents = self._checked(self._contents + added)
                     return self
                 except IncompatibleDesigns as reason:
                     # If another thread has fixed the kinds meanwhile, read again under those.
@@ -73,7 +76,19 @@ class Accumulator(IncrementalModel, Versioned):
             if isinstance(source, FileSource):  # A key that is text in earlier files stays text.
                 everything = FileSource([*before.files.examples.values(), *source.files], storage)
                 runner = replace(runner, source=everything.subset(source.files))
-        return Contents(bound, (runner.run(Summarise(bound.design)),), files)
+        in_memory = files.has_others or before.files.has_others
+        job = keeping_errors(bound.design, self._method, _NOT_KEPT if in_memory else None)
+        if before.lacks_robust:
+            job = Summarise(bound.design)
+        return Contents(bound, (runner.run(job),), files)
+
+    def _checked(self, contents: Contents) -> Contents:
+        """Refuse contents that would put the default errors out of reach."""
+        if contents.bound and contents.files.has_others and contents.lacks_robust:
+            job = keeping_errors(contents.bound.design, self._method, _NOT_KEPT)
+            if job.refusal:
+                raise StreamregError(job.refusal)
+        return contents
 
     def __add__(self, other: "Accumulator") -> "Accumulator":
         if not isinstance(other, Accumulator):
@@ -86,7 +101,7 @@ class Accumulator(IncrementalModel, Versioned):
             has_data = total._contents.bound and theirs.bound
             if not has_data and (difference := self._definition.difference(other._definition)):
                 raise IncompatibleDesigns(difference)
-            total._contents += theirs
+            total._contents = self._checked(total._contents + theirs)
         except IncompatibleDesigns as reason:
             raise StreamregError(f"These accumulators cannot be added: {reason}.") from None
         return total
@@ -110,7 +125,7 @@ class Accumulator(IncrementalModel, Versioned):
         contents = self._contents
         if contents.bound is None:
             raise StreamregError("The accumulator has no rows yet. Give it some with update().")
-        rows: Any = "an accumulator does not keep rows that it was given in memory"
+        rows: Any = _NOT_KEPT
         if not contents.files.has_others:
             rows = open_runner(
                 FileSource(contents.files.listed, options.get("storage_options")), options

@@ -94,6 +94,10 @@ class Contents:
         return sum(part.nobs for part in self.parts)
 
     @property
+    def lacks_robust(self) -> bool:
+        return any(part.lacks_robust for part in self.parts)
+
+    @property
     def state(self) -> State:
         return self.parts[0] if len(self.parts) == 1 else self._merged
 

@@ -75,7 +75,8 @@ class Result(BaseResult):
     ) -> WildBootstrap:
         """Test one restriction by the wild cluster bootstrap, which needs few clusters.
 
-        The first call reads the rows twice. `distribution` is ``"rademacher"`` or ``"webb"``.
+        The first call reads the rows twice, unless the model keeps sums by cluster.
+        `distribution` is ``"rademacher"`` or ``"webb"``.
         """
         from streamreg.api.wild_bootstrap import WildBootstrap
         from streamreg.postfit.wild_bootstrap import Draws
@@ -107,10 +108,13 @@ class Result(BaseResult):
 
     @cached_property
     def _by_cluster(self) -> ByCluster:
+        from streamreg.postfit.covariances.kept import kept_by_cluster
         from streamreg.postfit.covariances.robust import by_cluster
 
-        runner = self._statistics.reread("The wild bootstrap")
-        return by_cluster(self._estimate, self._covariance.method, runner)
+        statistics, method = self._statistics, self._covariance.method
+        return kept_by_cluster(self._estimate, method, statistics.state.robust) or by_cluster(
+            self._estimate, method, statistics.reread("The wild bootstrap")
+        )
 
     @cached_property
     def _inspection(self) -> LeastSquaresInspection:

@@ -5,8 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamreg.api.options import drops_singletons, given, only, open_runner, specify
-from streamreg.design.compatibility import Feature, model_features, require_compatible, several
+from streamreg.design.compatibility import (
+    Feature,
+    conflict,
+    model_features,
+    require_compatible,
+    several,
+)
 from streamreg.design.design import Design, bind
+from streamreg.design.robust import hindrance, too_many
 from streamreg.design.scan import Summarise
 from streamreg.design.submodel import submodel_blocks
 from streamreg.errors import StreamregError
@@ -33,6 +40,23 @@ class Statistics:
     @property
     def features(self) -> dict[Feature, str]:
         return model_features(self.design.definition, self.design.formula) | self.method.features
+
+    @property
+    def is_by_group(self) -> bool:
+        """Whether it is meant for a fit of each group, and not kept apart only for windows."""
+        definition = self.design.definition
+        has_one_fit = definition.window or definition.half_life or not definition.by
+        return not (has_one_fit or conflict(self.features, Feature.GROUPS))
+
+    @property
+    def needs_second_pass(self) -> bool:
+        """Whether the default errors do."""
+        return self.method.is_robust and self.state.lacks_robust
+
+    @property
+    def why_second_pass(self) -> str:
+        keeps = self.method.keeps
+        return hindrance(self.design, keeps) or f"the {keeps} are too many or were never kept"
 
     def require(self, *uses: Feature) -> None:
         """Refuse uses that do not go with the model."""
@@ -65,6 +89,11 @@ class Statistics:
         if not method.is_robust:
             return estimate.plain_covariance()
         require_compatible(estimate.features | method.features)
+        if self.state.robust:
+            from streamreg.postfit.covariances.kept import kept_covariance
+
+            if covariance := kept_covariance(estimate, method, self.state.robust):
+                return covariance
         from streamreg.postfit.covariances.robust import robust_covariance
 
         return robust_covariance(estimate, method, self.reread(f"The covariance ({method})"))
@@ -96,6 +125,25 @@ def _required(rows: Runner | str, purpose: str) -> Runner:
     return rows
 
 
+def second_pass_refusal(method: Method, reason: str, obstacle: str) -> str:
+    return f"The errors ({method}) need a second pass over the rows, as {reason}, but {obstacle}."
+
+
+def keeping_errors(design: Design, method: Method, obstacle: str | None) -> Summarise:
+    """The job that keeps the sums for `method` too.
+
+    If an `obstacle` prevents a second pass, errors that need one are refused.
+    """
+    if not (obstacle and method.is_robust):
+        return Summarise(design, keeps=method.keeps_for(design))
+    reason = hindrance(design, method.keeps)
+    refusal = second_pass_refusal(method, reason or too_many(method.keeps), obstacle)
+    refusal += " Write the rows to Parquet files and fit those, or use plain errors."
+    if reason:
+        raise StreamregError(refusal)
+    return Summarise(design, keeps=method.keeps, refusal=refusal)
+
+
 def first_pass(
     formula: str | None, data: Any, options: Mapping[str, Any], *uses: Feature
 ) -> Statistics:
@@ -103,7 +151,8 @@ def first_pass(
     definition, method = specify(formula, options, *uses)
     runner = open_runner(data, options)
     rows = runner if runner.source.repeatable else ONE_SHOT
-    if method.is_robust:  # Even a stream's first rows are not to be taken in vain.
+    # Even a stream's first rows are not to be taken in vain.
+    if method.is_robust and (not method.keeps or Feature.EFFECTS in model_features(definition)):
         _required(rows, f"The covariance ({method})")
     design = bind(definition, runner.source)
     empty = Statistics(design, State(), method, rows)
@@ -113,4 +162,6 @@ def first_pass(
 
         left_out = find_singletons(design, empty.reread(Feature.DROPPING))
         design = replace(design, left_out=left_out)
-    return replace(empty, design=design, state=runner.run(Summarise(design)))
+    # For one fit, two passes cost less than the sums that save the second.
+    job = keeping_errors(design, method, rows) if isinstance(rows, str) else Summarise(design)
+    return replace(empty, design=design, state=runner.run(job))

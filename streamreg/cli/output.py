@@ -122,16 +122,12 @@ def show(
 ) -> None:
     """Print the results of some statistics, followed by `extras`."""
     from streamreg.api.result import results_of
-    from streamreg.design.compatibility import Feature, conflict
     from streamreg.design.recency import RecencyOptions
     from streamreg.estimation.covariance import CovarianceOptions
 
     options = given(args, CovarianceOptions) | given(args, RecencyOptions)
     definition = statistics.design.definition
-    # A model that can have no fit by group is kept apart only for its windows.
-    by_group = asks_for_groups(definition, args) and not conflict(
-        statistics.features, Feature.GROUPS
-    )
+    by_group = statistics.is_by_group and asks_for_groups(definition, args)
     check_output(definition, args, by_group)
     whole_matrix = {"cov_params": True} if args.cov_params else {}
     if by_group:

@@ -1,7 +1,7 @@
 """The first pass: from batches of rows to the state of a model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from math import isfinite, prod
@@ -12,6 +12,7 @@ import pyarrow as pa
 from streamreg.design.design import Design
 from streamreg.design.kinds import rounding
 from streamreg.design.limits import Cells, check_limits, may_pass_limits
+from streamreg.design.robust import Keeps, measure_robust
 from streamreg.design.rounding import measure_errors
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
 from streamreg.errors import StreamregError
@@ -19,7 +20,7 @@ from streamreg.kernels.grouping import group
 from streamreg.kernels.memory import release_free_memory
 from streamreg.kernels.products import sum_logs
 from streamreg.sources.base import Batch, Request
-from streamreg.statistics import state
+from streamreg.statistics import robust, state
 from streamreg.statistics.labels import Labels, unite
 from streamreg.statistics.measure import Sample, measure
 from streamreg.statistics.merger import Merger, stacked
@@ -44,7 +45,14 @@ class Summarise:
 
     design: Design
     select: Select = select_rows
-    uses_blas = False
+    #: The sums for robust errors, which are given up if they grow too many.
+    keeps: Keeps | None = None
+    #: The refusal for that case, if the rows cannot be read again.
+    refusal: str | None = None
+
+    @property
+    def uses_blas(self) -> bool:
+        return self.keeps == "fourth moments"
 
     @property
     def request(self) -> Request:
@@ -52,22 +60,29 @@ class Summarise:
 
     @property
     def bulky(self) -> bool:
-        return self.design.many_levels
+        return self.design.many_levels or self.keeps == "sums by cluster"
 
     def scan(self, batches: Iterable[Batch]) -> State:
-        total = self.fold(self._states(iter(batches)))
+        merger = Merger(self.merge)
+        for part in self._states(iter(batches), merger):
+            merger.add(self._checked(part))
+        total = merger.total()
         if total.nbytes > _HUGE_STATE:
             pa.default_memory_pool().release_unused()
             release_free_memory()
         return total
 
-    def _states(self, batches: Iterator[Batch]) -> Iterator[State]:
+    def _states(self, batches: Iterator[Batch], earlier: Merger[State]) -> Iterator[State]:
+        def summarise(batch: Batch, running: Running | None = None) -> State:
+            is_lost = not self.keeps or any(part.lacks_robust for part in earlier.parts)
+            return self._summarise(batch, running, None if is_lost else self.keeps)
+
         for batch in batches:
-            part = self._summarise(batch)
-            if self.design.factors and part.nbytes > _LARGE_STATE:
+            part = summarise(batch)
+            if self.design.factors and part.moments and part.moments.nbytes > _LARGE_STATE:
                 del part  # Its rows are summed again, in place.
                 running = Running(self.design.layout)
-                yield from (self._summarise(batch, running) for batch in chain([batch], batches))
+                yield from (summarise(batch, running) for batch in chain([batch], batches))
                 yield from map(State, running.close())
             else:
                 yield part
@@ -82,7 +97,12 @@ class Summarise:
     def merge(self, parts: Sequence[State]) -> State:
         if self.design.factors:
             check_limits(self.design, *_cells_in(parts))
-        return state.merge(parts, self.design.layout)
+        return self._checked(state.merge(parts, self.design.layout))
+
+    def _checked(self, part: State) -> State:
+        if self.refusal and part.lacks_robust:
+            raise StreamregError(self.refusal)
+        return part
 
     def stack(self, parts: Sequence[State]) -> tuple[State, ...]:
         """A few states whose merge is that of these, and within the limits.
@@ -90,16 +110,21 @@ class Summarise:
         The time follows the size of the last, unless the limits are near.
         """
         parts = stacked(parts, lambda part: part.nbytes, self.merge)
-        if parts[1:] and may_pass_limits(self.design, *_cells_in(parts)):
+        kept = sum(robust.count(part.robust) for part in parts if part.robust)
+        if parts[1:] and (
+            kept > robust.MOST_SUMS or may_pass_limits(self.design, *_cells_in(parts))
+        ):
             return (self.merge(parts),)
         return parts
 
-    def _summarise(self, batch: Batch, running: Running | None = None) -> State:
+    def _summarise(self, batch: Batch, running: Running | None, keeps: Keeps | None) -> State:
         """The state of one batch, less what goes to `running`. It is whole only after a merge."""
         with naming_bad_values(batch):
             for expect_nan in (True,) if running else (False, True):
                 rows = self.select(self.design, batch, expect_nan)
                 if (result := _state_of(rows, running)) is not None:
+                    if keeps and result.nobs:
+                        return replace(result, robust=measure_robust(rows, keeps))
                     return result
         rows.require_finite()
         sizes = [np.abs(rows.kept.take(values)).max() for values in rows.sample.numbers]

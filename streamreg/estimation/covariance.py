@@ -10,6 +10,7 @@ import numpy as np
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import cluster_columns, column_names
 from streamreg.design.design import Design
+from streamreg.design.robust import Keeps, hindrance
 from streamreg.errors import Caveat, StreamregError, suggestion
 from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.support import Support
@@ -33,7 +34,7 @@ class CovarianceOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Method:
-    """A way to estimate the covariance. All but the default need a second pass."""
+    """A way to estimate the covariance. All but the default need further sums or a second pass."""
 
     cov_type: str = "nonrobust"
     cluster: tuple[str, ...] = ()
@@ -44,6 +45,16 @@ class Method:
     @property
     def is_robust(self) -> bool:
         return self.cov_type != "nonrobust"
+
+    @property
+    def keeps(self) -> Keeps | None:
+        """The sums from which it follows at any coefficients, if there are such."""
+        if self.cluster:
+            return "sums by cluster"
+        return "fourth moments" if self.cov_type in ("HC0", "HC1") else None
+
+    def keeps_for(self, design: Design) -> Keeps | None:
+        return None if hindrance(design, self.keeps) else self.keeps
 
     @property
     def units(self) -> str:

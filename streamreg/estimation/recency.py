@@ -14,6 +14,7 @@ from streamreg.design.levels import label_values
 from streamreg.design.recency import Recent
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.groups import count_rows
+from streamreg.statistics import robust
 from streamreg.statistics.labels import Labels
 from streamreg.statistics.moments import Moments
 from streamreg.statistics.state import State
@@ -36,6 +37,7 @@ def narrowed(design: Design, state: State, asked: Mapping[str, Any]) -> tuple[De
     return design, replace(
         state,
         moments=weighted(moments, design.timeline, recent.weights),
+        robust=robust.weighted(state.robust, design.timeline, recent.weights),
         nobs=nobs,
         # The likelihood needs the logarithms of the weights, which are not summed by group.
         log_weights=nan if design.is_weighted else 0.0,

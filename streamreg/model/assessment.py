@@ -6,10 +6,8 @@ from math import isfinite, sqrt
 
 import numpy as np
 
-from streamreg.design.design import Design
-from streamreg.errors import StreamregError, listed
+from streamreg.errors import listed
 from streamreg.estimation.least_squares import LeastSquares
-from streamreg.estimation.solve import solve
 from streamreg.model.changes import Changes, Prediction
 from streamreg.statistics.moments import Moments
 from streamreg.statistics.state import State
@@ -44,27 +42,10 @@ class _Errors:
         return self.df >= _FEW and self.squares > allowed
 
 
-def fits_of(design: Design, state: State) -> list[LeastSquares]:
-    """A fit for each response, or none if there is no single one."""
-    try:
-        return [] if design.definition.by else solve(design, state)
-    except StreamregError:  # such as too few rows so far, which asking for a result will explain
-        return []
-
-
-def by_coefficient(fits: Sequence[LeastSquares], values: Iterable[np.ndarray]) -> dict[str, float]:
-    """A number for each coefficient of each fit, under the names that a history uses."""
-    return {
-        f"{fit.response_name} ~ {name}" if len(fits) > 1 else name: value
-        for fit, numbers in zip(fits, values, strict=True)
-        for name, value in zip(fit.names, numbers.tolist(), strict=True)
-    }
-
-
-def shifts(last: Step, fits: Sequence[LeastSquares]) -> dict[str, float]:
-    """How far each coefficient has moved since the last step, in its plain standard errors."""
-    params = by_coefficient(fits, (fit.params for fit in fits))
-    errors = by_coefficient(fits, (fit.t_tests(fit.plain_covariance()).errors for fit in fits))
+def shifts(
+    last: Step, params: Mapping[str, float], errors: Mapping[str, float]
+) -> dict[str, float]:
+    """How far each coefficient has moved since the last step, in its standard errors."""
     return {
         name: (value - earlier) / errors[name]
         for name, value in params.items()
@@ -99,7 +80,7 @@ def assess(
     whole = []
     if predicted and all(errors for _, errors in predicted):
         whole = list(map(_pooled, zip(*(errors for _, errors in predicted), strict=True)))
-    elif fits and fits[0].nobs == last.nobs + added:
+    elif fits and fits[0].nobs == last.nobs + added and not fits[0].decay:
         whole = _growth(last, fits)
         name = listed((part.name for part, _ in predicted), most=3)
         worse = worse or [(name, errors) for errors in whole if errors.is_far_worse]
@@ -130,7 +111,7 @@ def _predict(fits: Sequence[LeastSquares], moments: Moments, rows: int) -> list[
             fit.response_name,
             float(fit.residual @ products @ fit.residual),
             rows,
-            fit.measures.scale,
+            fit.scale,
             fit.df_resid,
             1e-14 * float(np.abs(fit.residual) @ norms) ** 2,
         )

@@ -37,7 +37,7 @@ class Changes:
     rows_left_out: int = 0
     #: By response.
     predictions: Mapping[str, Prediction] = field(default_factory=dict)
-    #: How far each coefficient moved, in its plain standard errors.
+    #: How far each coefficient moved, in its standard errors.
     shifts: Mapping[str, float] = field(default_factory=dict)
     #: What someone should look at.
     notices: Sequence[str] = ()

@@ -1,23 +1,32 @@
 """The one way in which a model's parts are changed."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from datetime import UTC, datetime
-from math import isfinite
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
+from streamreg.api.statistics import Statistics
 from streamreg.design.binding import BoundDesign
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
-from streamreg.errors import StreamregError, printable
-from streamreg.estimation.least_squares import LeastSquares
-from streamreg.estimation.solve import solve
-from streamreg.model.assessment import assess, by_coefficient, fits_of, shifts
+from streamreg.errors import printable
+from streamreg.estimation.covariance import Method
+from streamreg.model.assessment import assess, shifts
 from streamreg.model.changes import Changes
+from streamreg.model.outcome import Outcome
+from streamreg.model.rereading import in_order
 from streamreg.sources import Source
 from streamreg.statistics.state import State
+from streamreg.store import covariances
 from streamreg.store.ledger import Ledger
-from streamreg.store.records import Binding, Head, Part, Step, new_id
+from streamreg.store.records import Binding, Head, Part, new_id
+
+_FROZEN = (
+    "The model's errors ({}) need a second pass, which cannot read archived files. "
+    "It takes no more rows until those are back or removed."
+)
 
 
 def bind_more(ledger: Ledger, staying: Sequence[Part], source: Source) -> BoundDesign:
@@ -27,6 +36,12 @@ def bind_more(ledger: Ledger, staying: Sequence[Part], source: Source) -> BoundD
     return BoundDesign.first(ledger.head.definition, source)
 
 
+def job_for(ledger: Ledger, staying: Sequence[Part], design: Design) -> Summarise:
+    """The job for more rows. It keeps sums for robust errors unless earlier rows lack them."""
+    is_whole = ledger.head.has_robust_sums or not ledger.has_rows(staying)
+    return Summarise(design, keeps=ledger.head.method.keeps_for(design) if is_whole else None)
+
+
 def commit(
     ledger: Ledger,
     head: Head,
@@ -34,83 +49,87 @@ def commit(
     parts: Sequence[Part],
     fresh: Mapping[str, State],
     changes: Changes,
+    options: Mapping[str, Any] | None,
 ) -> Changes:
-    """Make `parts` the model's, in one transaction. `fresh` holds the states not yet stored."""
+    """Make `parts` the model's, in one transaction.
+
+    `fresh` holds the states not yet stored. Files are read again only under some run `options`.
+    """
     counted = [part for part in parts if part.status != "removed"]
-    states, step = {part.id: fresh[part.id] for part in counted if part.id in fresh}, None
+    states = {part.id: fresh[part.id] for part in counted if part.id in fresh}
+    outcome = step = None
     if bound and {part.id for part in ledger.counted} != {part.id for part in counted}:
         bound = bound.for_origins([part.origin for part in counted])
-        total, step, changes = _refit(ledger, bound.design, counted, fresh, changes)
-        head = replace(head, binding=Binding.of(bound), total=new_id())
+        change = _Change(ledger, bound.design, counted, fresh)
+        total, outcome = change.total, change.outcome(head.sources, options)
+        step, changes = outcome.step(total.nobs, changes.action), change.assessed(changes, outcome)
+        has_sums = total.robust is not None
+        head = replace(head, binding=Binding.of(bound), total=new_id(), has_robust_sums=has_sums)
+        if not has_sums:
+            states = {id: replace(state, robust=None) for id, state in states.items()}
         states[head.total] = total
+    elif changes.kept and head.method.is_robust and not head.has_robust_sums:
+        changes = replace(changes, notices=[_FROZEN.format(head.method)])
     if head != ledger.head or set(parts) != set(ledger.parts):
         with ledger.opened(write=True) as database:
             ledger.write(database, head, parts, states.items(), step)
+            if outcome and head.method.is_robust:
+                for fit, covariance in zip(outcome.fits, outcome.covariances, strict=False):
+                    covariances.put(database, head.total, fit, covariance)
     for notice in changes.notices:
         logging.getLogger("streamreg").warning("%s", printable(notice))
     return changes
 
 
-def _refit(
-    ledger: Ledger,
-    design: Design,
-    counted: Sequence[Part],
-    fresh: Mapping[str, State],
-    changes: Changes,
-) -> tuple[State, Step, Changes]:
-    """The merged state of other parts, their step in the history, and what changed in the fit."""
-    before, after = {part.id for part in ledger.counted}, [part.id for part in counted]
-    only_adds = bool(before or ledger.unloaded) and before.issubset(after)
-    names = {*changes.added, *changes.replaced}
-    new = [part for part in counted if part.id not in before and part.name in names]
-    can_predict = bool(new) and ledger.design == design and not design.formula.absorbed
-    if only_adds or can_predict:
-        (earlier,) = ledger.states([ledger.head.total], design)
-        fresh = {**fresh, ledger.head.total: earlier}
-    # Subtracting would lose digits, so after a removal the rest are merged anew.
-    if only_adds:
-        after = [ledger.head.total, *(id for id in after if id not in before)]
-    total = Summarise(design).fold(ledger.states(after, design, fresh))
-    fits = fits_of(design, total)
-    step = step_of(fits, total, changes.action)
+@dataclass(frozen=True, eq=False)
+class _Change:
+    """From the parts of a ledger to others."""
 
-    if (last := ledger.last_step()) is None:
-        return total, step, replace(changes, rows_added=total.nobs, rows_left_out=total.incomplete)
-    notices = _lost_result(design, total) if last.params and not fits else []
-    notices += _lost_errors(ledger, counted)
-    changes = replace(changes, shifts=shifts(last, fits), notices=notices)
-    previous = fits_of(design, fresh[ledger.head.total]) if can_predict else []
-    states = ledger.states([part.id for part in new], design, fresh)
-    return total, step, assess(changes, zip(new, states, strict=True), previous, last, fits)
+    ledger: Ledger
+    design: Design
+    counted: Sequence[Part]
+    fresh: Mapping[str, State]
 
+    @cached_property
+    def _new(self) -> list[Part]:
+        before = {part.id for part in self.ledger.counted}
+        return [part for part in self.counted if part.id not in before]
 
-def _lost_result(design: Design, total: State) -> list[str]:
-    """A notice if the statistics cannot be solved."""
-    try:
-        solve(design, total)
-    except StreamregError as refusal:
-        return [f"The model no longer has a result. {refusal}"]
-    return []
+    @cached_property
+    def _earlier(self) -> State:
+        (total,) = self.ledger.states([self.ledger.head.total], self.design)
+        return total
 
+    def _states(self, parts: Sequence[Part]) -> Iterator[State]:
+        return self.ledger.states([part.id for part in parts], self.design, self.fresh)
 
-def _lost_errors(ledger: Ledger, counted: Sequence[Part]) -> list[str]:
-    """A notice if the default errors need a second pass over rows that are not at hand."""
-    gone = next((part for part in counted if part.status == "archived" or not part.file), None)
-    if gone is None or not ledger.head.method.is_robust:
-        return []
-    return [
-        f"The model's errors ({ledger.head.method}) need a second pass, which cannot read "
-        f"{gone.name!r}. Until that is back or removed, only plain errors are available."
-    ]
+    @cached_property
+    def total(self) -> State:
+        """Subtracting would lose digits, so after a removal the rest are merged anew."""
+        fold, staying = Summarise(self.design).fold, len(self.counted) - len(self._new)
+        if staying == len(self.ledger.counted) and (staying or self.ledger.unloaded):
+            return fold(chain([self._earlier], self._states(self._new)))
+        return fold(self._states(self.counted))
 
+    def _solved(self, total: State, method: Method) -> Outcome:
+        return Outcome.of(Statistics(self.design, total, method, "no data is read"))
 
-def step_of(fits: Sequence[LeastSquares], total: State, action: str) -> Step:
-    params = by_coefficient(fits, (fit.params for fit in fits))
-    return Step(
-        datetime.now(UTC).replace(microsecond=0),
-        action,
-        total.nobs,
-        {name: value if isfinite(value) else None for name, value in params.items()},
-        {fit.response_name: fit.measures.ssr for fit in fits if isfinite(fit.measures.ssr)},
-        fits[0].df_resid if fits else 0,
-    )
+    def outcome(self, sources: Sequence[str], options: Mapping[str, Any] | None) -> Outcome:
+        outcome = self._solved(self.total, self.ledger.head.method)
+        if options is None or not outcome.statistics.needs_second_pass:
+            return outcome
+        return outcome.completed(self.ledger, in_order(sources, self.counted), self.fresh, options)
+
+    def assessed(self, changes: Changes, outcome: Outcome) -> Changes:
+        """With what changed in the fit."""
+        last, design = self.ledger.last_step(), self.design
+        changes = replace(changes, notices=outcome.notices(last))
+        if last is None:
+            return replace(changes, rows_added=self.total.nobs, rows_left_out=self.total.incomplete)
+        changes = replace(changes, shifts=shifts(last, outcome.params, outcome.errors))
+        names = {*changes.added, *changes.replaced}
+        new = [part for part in self._new if part.name in names]
+        can_predict = new and self.ledger.design == design and not design.formula.absorbed
+        previous = self._solved(self._earlier, Method()).fits if can_predict else []
+        arrivals = zip(new, self._states(new), strict=True)
+        return assess(changes, arrivals, previous, last, outcome.fits)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import chain, combinations
 from pathlib import Path
 
+from streamreg.api.statistics import Statistics
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError, listed
-from streamreg.model.assessment import fits_of
-from streamreg.model.committing import step_of
 from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
-from streamreg.model.statistics import is_unchanged
+from streamreg.model.outcome import Outcome, require_errors
+from streamreg.model.rereading import is_unchanged
 from streamreg.statistics.state import State
 from streamreg.store.database import creating
 from streamreg.store.ledger import Ledger
@@ -44,7 +44,10 @@ def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
     empty = Head(ledgers[0].head.definition, ledgers[0].head.method)
     sources = dict.fromkeys(root for ledger in ledgers for root in ledger.head.sources)
     head = replace(empty, binding=Binding.of(bound), sources=tuple(sources), total=new_id())
-    step = step_of(fits_of(design, total), total, f"merged {len(ledgers):,} models")
+    head = replace(head, has_robust_sums=total.robust is not None)
+    statistics = Statistics(design, total, head.method, "a merge reads no data")
+    require_errors(statistics, list(counted.values()), ledgers)
+    step = Outcome.of(statistics).step(total.nobs, f"merged {len(ledgers):,} models")
     with creating(path, overwrite) as database:
         everything = chain(states(), [(head.total, total)])
         Ledger(path, empty).write(database, head, list(parts.values()), everything, step)

@@ -15,7 +15,8 @@ from streamreg.model import merging, removing
 from streamreg.model.changes import Changes
 from streamreg.model.missing import Answers, MissingFiles
 from streamreg.model.named_rows import update_rows
-from streamreg.model.statistics import SavedStatistics, in_order
+from streamreg.model.rereading import in_order
+from streamreg.model.statistics import SavedStatistics
 from streamreg.model.updating import update_files
 from streamreg.passes import RunOptions
 from streamreg.sources.listing import PathLike
@@ -124,10 +125,11 @@ class Model(IncrementalModel):
 
     def files(self) -> list[Part]:
         """The files and named rows in the fit, each with its `name`, `nobs` and `status`."""
-        return in_order(Ledger.load(self.path))
+        ledger = Ledger.load(self.path)
+        return in_order(ledger.head.sources, ledger.counted)
 
     def history(self) -> list[Step]:
-        """The coefficients as each change left them, oldest first."""
+        """The coefficients and their standard errors as each change left them, oldest first."""
         with transaction(self.path) as database:
             return read_history(database)
 

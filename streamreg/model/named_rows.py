@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from streamreg.api.options import open_runner
+from streamreg.api.statistics import keeping_errors
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
-from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.model.changes import Changes
-from streamreg.model.committing import bind_more, commit
+from streamreg.model.committing import bind_more, commit, job_for
 from streamreg.sources import file_paths
 from streamreg.statistics.state import State
 from streamreg.store.database import busy
@@ -26,7 +26,10 @@ def update_rows(path: Path, data: Any, name: str, options: Mapping[str, Any]) ->
         )
     before = Ledger.load_for_name(path, name)
     bound = bind_more(before, _others(before, name), runner.source)
-    state = runner.run(Summarise(bound.design))
+    job = job_for(before, _others(before, name), bound.design)
+    if job.keeps or not before.has_rows(before.parts):  # Refuse before a stream is used up.
+        job = keeping_errors(bound.design, before.head.method, f"{name!r} comes from memory")
+    state = runner.run(job)
     part = Part(new_id(), name, state.nobs)
     with write_lock(path):
         ledger = Ledger.load_for_name(path, name)
@@ -35,7 +38,7 @@ def update_rows(path: Path, data: Any, name: str, options: Mapping[str, Any]) ->
             bound = _reconciled(ledger, others, bound, state)
         is_new = len(others) == len(ledger.parts)
         changes = Changes(added=[name]) if is_new else Changes(replaced=[name])
-        return commit(ledger, ledger.head, bound, [*others, part], {part.id: state}, changes)
+        return commit(ledger, ledger.head, bound, [*others, part], {part.id: state}, changes, {})
 
 
 def _others(ledger: Ledger, name: str) -> list[Part]:

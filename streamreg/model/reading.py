@@ -8,13 +8,14 @@ from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from streamreg.api.options import open_runner
-from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
 from streamreg.kernels.memory import release_free_memory
 from streamreg.model.row_samples import sample_rows
 from streamreg.passes import Bar
 from streamreg.sources import Batch, DataFile, FileSource, Request, footer_digest
 from streamreg.sources.storage import Options, is_url
+from streamreg.statistics import robust
+from streamreg.statistics.robust import RobustSums
 from streamreg.statistics.state import State
 
 #: The first wave has at most this many files, and this many bytes.
@@ -45,6 +46,10 @@ class SummariseEach:
     def bulky(self) -> bool:
         return self.whole.bulky
 
+    @property
+    def uses_blas(self) -> bool:
+        return self.whole.uses_blas
+
     def scan(self, batches: Iterable[Batch]) -> dict[str, FileSummary]:
         files = groupby(batches, lambda batch: batch.spans[0].source)
         return {path: self._summarise(run) for path, run in files}
@@ -69,7 +74,7 @@ class SummariseEach:
 
 
 def read_waves(
-    design: Design, source: FileSource, options: Mapping[str, Any], bar: Bar
+    job: Summarise, source: FileSource, options: Mapping[str, Any], bar: Bar
 ) -> Iterator[dict[DataFile, FileSummary]]:
     """The files' summaries, a wave at a time.
 
@@ -80,16 +85,20 @@ def read_waves(
     weights = [max(file.size / _FIRST_BYTES, 1 / FIRST_FILES) for file in files]
     largest = max(sum(weights) / _SHARES, 1.0)
     # With many levels a file's statistics can be as large as the file.
-    budget = min(_STATE_BYTES / max(source.size, 1) * sum(weights), 1) if design.many_levels else 1
-    start = 0
+    budget = min(_STATE_BYTES / max(source.size, 1) * sum(weights), 1) if job.bulky else 1
+    start, kept = 0, list[RobustSums | None]()
     while start < len(files):
         end, weight = start + 1, weights[start]
         while end < len(files) and weight + weights[end] <= budget:
             end, weight = end + 1, weight + weights[end]
         wave = source.subset(files[start:end])
-        found = open_runner(wave, options).run_under(bar, SummariseEach(Summarise(design)))
+        found = open_runner(wave, options).run_under(bar, SummariseEach(job))
         release_free_memory()  # The next wave has new threads, which would not reuse it.
         yield {file: found.get(file.path, FileSummary(State())) for file in wave.files}
+        if job.keeps and end < len(files):  # Sums that are too many in all are not worth storing.
+            kept += [summary.state.robust for summary in found.values() if summary.state.nobs]
+            kept = [robust.merge(kept)] if kept else []
+            job = replace(job, keeps=None) if kept == [None] else job
         size = sum(summary.state.nbytes for summary in found.values())
         start, budget = end, min(2 * budget, largest, weight * _STATE_BYTES / max(size, 1))
 

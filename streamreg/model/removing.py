@@ -41,7 +41,7 @@ def remove(ledger: Ledger, targets: Sequence[str]) -> Changes:
     parts += [replace(part, status="removed", fingerprint=marks[part.id]) for part in files]
     changes = Changes(removed=sorted(part.name for part in chosen.values()))
     head = replace(ledger.head, sources=tuple(sources))
-    return commit(ledger, head, ledger.bound, parts, {}, changes)
+    return commit(ledger, head, ledger.bound, parts, {}, changes, None)
 
 
 def _matching(parts: Sequence[Part], target: str, root: str) -> list[Part]:

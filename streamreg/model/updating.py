@@ -11,7 +11,7 @@ from streamreg.design.binding import BoundDesign
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
 from streamreg.model.changes import Changes
-from streamreg.model.committing import bind_more, commit
+from streamreg.model.committing import bind_more, commit, job_for
 from streamreg.model.compaction import Rewrites, Search
 from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
 from streamreg.model.missing import Answers
@@ -73,8 +73,9 @@ class _Update:
         done = {x.part.file: x.part for x in self.ledger.pending if x.binding == binding}
         source = everything.subset(file for file in found.unread if file not in done)
         remaining = len(source.files)
+        job = job_for(self.ledger, staying, bound.design)
         with closing(Bar(source.size, self.options.get("progress"))) as bar:
-            for wave in read_waves(bound.design, source, self.options, bar):
+            for wave in read_waves(job, source, self.options, bar):
                 for file, digest in zip(wave, digests(list(wave), storage), strict=True):
                     (state, sample), root = wave[file], found.unread[file]
                     part = Part(new_id(), file, state.nobs, root, digest, sample=sample)
@@ -141,7 +142,7 @@ class _Update:
         emptied -= {part.source for part in parts}
         sources = [root for root, x in found.listings.items() if x.found or root not in emptied]
         head = replace(self.ledger.head, sources=tuple(sources), unfinished=False)
-        return commit(self.ledger, head, self.bound, parts, self.fresh, changes)
+        return commit(self.ledger, head, self.bound, parts, self.fresh, changes, self.options)
 
     def _rewrites(
         self, new: Sequence[Part], staying: Sequence[Part], dropped: Sequence[Part]

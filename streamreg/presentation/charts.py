@@ -55,9 +55,9 @@ class Axis(NamedTuple):
 
 
 class Marks(NamedTuple):
-    """Dots, a line that breaks at NaN, or bars from zero to `x`."""
+    """Dots, a line that breaks at NaN, bars from zero to `x`, or a pale band with that outline."""
 
-    kind: Literal["dots", "line", "bars"]
+    kind: Literal["dots", "line", "bars", "band"]
     x: np.ndarray
     y: np.ndarray
     colour: Colour = "main"
@@ -91,6 +91,8 @@ class Record(Protocol):
     def nobs(self) -> int: ...
     @property
     def params(self) -> Mapping[str, float | None]: ...
+    @property
+    def bse(self) -> Mapping[str, float]: ...
 
 
 def shortened(name: str) -> str:
@@ -249,15 +251,17 @@ def history_charts(names: Sequence[str], history: Sequence[Record]) -> list[Char
         return float((np.nanmax(path) - np.nanmin(path)) / (np.nanmax(np.abs(path)) or 1.0))
 
     chosen = sorted(paths, key=movement, reverse=True)[:MOST_HISTORIES]
+    return [_history_chart(name, path, history) for name, path in paths.items() if name in chosen]
+
+
+def _history_chart(name: str, path: np.ndarray, history: Sequence[Record]) -> Chart:
+    """A band of 1.96 standard errors follows each run of steps that have them."""
     steps = np.arange(1.0, len(history) + 1)
-    return [
-        Chart(
-            name,
-            "",
-            Axis.around("Step", steps)._replace(whole=True),
-            Axis.around("", path),
-            [Marks("line", steps, path), Marks("dots", steps, path)],
-        )
-        for name, path in paths.items()
-        if name in chosen
-    ]
+    reach = 1.96 * np.array([step.bse.get(name, np.nan) for step in history])
+    known, marks = np.flatnonzero(np.isfinite(path + reach)), []
+    for run in filter(len, np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)):
+        outline = np.concatenate([(path + reach)[run], (path - reach)[run[::-1]]])
+        marks.append(Marks("band", steps[np.concatenate([run, run[::-1]])], outline))
+    marks += [Marks("line", steps, path), Marks("dots", steps, path)]
+    y = Axis.around("", np.concatenate([mark.y for mark in marks]))
+    return Chart(name, "", Axis.around("Step", steps)._replace(whole=True), y, marks)

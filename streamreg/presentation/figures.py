@@ -51,6 +51,8 @@ def _draw(chart: Chart, ax: "Axes") -> None:
     for kind, x, y, colour in chart.marks:
         if kind == "bars":
             ax.bar_label(ax.barh(y, x, color=COLOURS[colour]), fmt="%.1f", padding=3)
+        elif kind == "band":
+            ax.fill(x, y, color=COLOURS[colour], alpha=0.2)
         else:
             ax.plot(x, y, "-" if kind == "line" else "o", color=COLOURS[colour], markersize=4)
     ax.set_title(printable(chart.title), **_AS_TEXT)

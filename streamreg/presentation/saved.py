@@ -57,11 +57,18 @@ class History:
             (
                 f"{step.when:%Y-%m-%d %H:%M:%S}  {step.action}",
                 f"{step.nobs:,}",
-                *("" if (x := step.params.get(name)) is None else number(x) for name in names),
+                *(_estimate(step, name) for name in names),
             )
             for step in self.steps
         ]
-        return Summary("History", table=[("When (UTC)", "Rows", *names), *rows])
+        title = "History, with standard errors in parentheses"
+        return Summary(title, table=[("When (UTC)", "Rows", *names), *rows])
+
+
+def _estimate(step: Step, name: str) -> str:
+    if (value := step.params.get(name)) is None:
+        return ""
+    return number(value) + (f" ({step.bse[name]:.3g})" if name in step.bse else "")
 
 
 def describe_changes(changes: Mapping[str, Any]) -> str:

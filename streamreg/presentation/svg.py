@@ -76,8 +76,10 @@ def _ticks(axis: Axis) -> dict[float, str]:
 def _marks(marks: Marks, x: _Scale, y: _Scale) -> str:
     points, colour = list(zip(x(marks.x), y(marks.y), strict=True)), COLOURS[marks.colour]
     runs = [list(run) for gap, run in groupby(points, lambda p: isnan(sum(p))) if not gap]
-    if marks.kind == "line":
+    if marks.kind in ("line", "band"):
         path = "".join("M" + " ".join(f"{a:g} {b:g}" for a, b in run) for run in runs)
+        if marks.kind == "band":
+            return f'<path class="band" fill="{colour}" stroke="{colour}" d="{path}z"/>'
         return f'<path class="line {marks.colour}" stroke="{colour}" d="{path}"/>'
     if marks.kind == "dots":
         path = "".join(f"M{a:g} {b:g}h0" for run in runs for a, b in run)

@@ -110,15 +110,18 @@ class Moments:
 
 def merge(parts: Sequence[Moments], layout: Layout) -> Moments:
     """The moments of all the parts' rows. Each has a joint form of this layout, or tables of it."""
-    # The origin nearest zero costs no part more than the rounding of its places values.
-    origin = parts[0].origin
-    if len({part.origin.tobytes() for part in parts}) > 1:
-        origins = np.array([part.origin for part in parts])
-        origin = origins[np.abs(origins).argmin(axis=0), np.arange(layout.width)]
+    origin = common_origin([part.origin for part in parts])
     ready = [part for part in parts if part.layout == layout]
     for form in dict.fromkeys(part.layout for part in parts if part.layout != layout):
         ready.append(_combine([part for part in parts if part.layout == form], form, origin))
     return _combine(ready, layout, origin)
+
+
+def common_origin(origins: Sequence[np.ndarray]) -> np.ndarray:
+    """The origin nearest zero costs no part more than the rounding of its own values."""
+    if len({origin.tobytes() for origin in origins}) == 1:
+        return origins[0]
+    return np.array(origins)[np.abs(origins).argmin(axis=0), np.arange(len(origins[0]))]
 
 
 def _combine(parts: Sequence[Moments], layout: Layout, origin: np.ndarray) -> Moments:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from math import fsum, sqrt
 from typing import NamedTuple
 
-from streamreg.statistics import moments
+from streamreg.statistics import moments, robust
 from streamreg.statistics.moments import Layout, Moments
+from streamreg.statistics.robust import RobustSums
 
 
 class Errors(NamedTuple):
@@ -34,10 +35,16 @@ class State:
     rounding: Mapping[str, float] = field(default_factory=dict)
     #: By name, for the numeric columns whose rounding does not follow from that.
     errors: Mapping[str, Errors] = field(default_factory=dict)
+    #: What gives robust errors without the rows, if that has been kept of them all.
+    robust: RobustSums | None = None
 
     @property
     def nbytes(self) -> int:
-        return self.moments.nbytes if self.moments else 0
+        return sum(sums.nbytes for sums in (self.moments, self.robust) if sums)
+
+    @property
+    def lacks_robust(self) -> bool:
+        return self.nobs > 0 and self.robust is None
 
 
 def merge(states: Sequence[State], layout: Layout) -> State:
@@ -57,6 +64,7 @@ def merge(states: Sequence[State], layout: Layout) -> State:
         missing,
         _merge_rounding(states),
         _merge_errors(states),
+        robust=robust.merge([state.robust for state in states if state.nobs]),
     )
 
 

@@ -13,7 +13,7 @@ from streamreg.estimation.doubts import Doubt
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
 from streamreg.store.codec import dumps, require
-from streamreg.store.database import transaction
+from streamreg.store.database import Database, transaction
 from streamreg.store.ledger import read_head
 from streamreg.store.packing import pack, unpack
 
@@ -77,6 +77,12 @@ def recall(
 
 def keep(path: Path, total: str, estimate: Estimate, covariance: Covariance) -> None:
     """Save a covariance, unless the model has moved on or cannot be written."""
+    with suppress(StreamregError), transaction(path, write=True) as database:
+        if read_head(database).total == total:
+            put(database, total, estimate, covariance)
+
+
+def put(database: Database, total: str, estimate: Estimate, covariance: Covariance) -> None:
     facts, arrays = [], []
     pairs = (estimate, *estimate.auxiliary), (covariance, *covariance.auxiliary)
     for fit, entry in zip(*pairs, strict=True):
@@ -86,12 +92,9 @@ def keep(path: Path, total: str, estimate: Estimate, covariance: Covariance) -> 
         arrays += [entry.core, _variances(fit, entry), entry.subtracted]
         for way in entry.support:
             arrays += [way.vectors, way.units, way.shares, way.absorbed]
-    if not all(np.isfinite(array).all() for array in arrays):
-        return
-    with suppress(StreamregError), transaction(path, write=True) as database:
-        if read_head(database).total == total:
-            key = _key(total, estimate, covariance.method, RULES)
-            database.put("covariances", key, pack(facts, arrays))
+    if all(np.isfinite(array).all() for array in arrays):
+        key = _key(total, estimate, covariance.method, RULES)
+        database.put("covariances", key, pack(facts, arrays))
 
 
 def _is_in_basis(fit: Estimate, covariance: Covariance, variances: np.ndarray) -> bool:

@@ -5,7 +5,7 @@ as its ledger saw it, so of two processes one is refused, and a killed one leave
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
@@ -54,7 +54,8 @@ class Ledger:
             last = _last_step(database, head)
             is_new = not database.get("parts", Part("", name, 0).stored_key)
             is_current = database.version == FORMAT_VERSION
-            if is_current and is_new and head.binding and last and last.nobs:
+            is_complete = head.has_robust_sums or not head.method.is_robust
+            if is_current and is_complete and is_new and head.binding and last and last.nobs:
                 _check_names(head, [])
                 return cls(path, head, _design(head.definition, head.binding), unloaded=head.parts)
             return cls.read(path, database)
@@ -97,7 +98,7 @@ class Ledger:
 
     def states(
         self, ids: Iterable[str], design: Design, fresh: Mapping[str, State] | None = None
-    ) -> Iterator[State]:
+    ) -> Generator[State]:
         """Some states, one at a time, from `fresh` or else from the file."""
         with self.opened() as database:
             for id in ids:

@@ -71,6 +71,8 @@ class Head:
     history: int = 0
     #: The schemas of tables. They can be large, so a stored file has only the digest of its own.
     schemas: tuple[bytes, ...] = ()
+    #: Whether the total has the sums that give robust errors.
+    has_robust_sums: bool = False
 
 
 @dataclass(frozen=True)
@@ -132,3 +134,5 @@ class Step:
     #: The residual sum of squares of each response, and their degrees of freedom.
     ssr: dict[str, float] = field(default_factory=dict)
     df_resid: int = 0
+    #: The model's default standard errors, where they were at hand.
+    bse: dict[str, float] = field(default_factory=dict)

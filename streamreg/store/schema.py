@@ -96,6 +96,7 @@ class HeadRecord:
     parts: int
     history: int
     schemas: tuple[bytes, ...] = ()
+    has_robust_sums: bool = False
 
 
 @dataclass
@@ -125,6 +126,16 @@ class StepRecord:
     params: dict[str, float | None]
     ssr: dict[str, float] = field(default_factory=dict)
     df_resid: int = 0
+    bse: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class MomentsRecord:
+    """What describes the arrays of some moments. Fourth moments list no tables."""
+
+    tables: tuple[tuple[int, ...], ...] = ()
+    vocabularies: tuple[list[Any] | None, ...] = ()
+    forms: tuple[Form, ...] = ()
 
 
 @dataclass
@@ -144,6 +155,7 @@ class StateRecord:
     errors: tuple[tuple[str, float, float], ...] = ()
     #: That of each table, unless all are plain.
     forms: tuple[Form, ...] = ()
+    robust: MomentsRecord | None = None
 
 
 #: The record in which each class is stored. A dataclass that is not here is its own record.

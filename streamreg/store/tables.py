@@ -40,10 +40,8 @@ def decode_table(
     form: Form, vocabularies: Sequence[Vocabulary], pairs: int, arrays: Iterator[np.ndarray]
 ) -> Table | Grid:
     """The table of some factors, from as many of the arrays as are its own."""
-    keys = take(arrays, len(vocabularies))
-    require(all(k.ndim == 1 and k.size and k.dtype.kind == "i" for k in keys), _MISFIT)
-    keys = [column.astype(np.int64 if column.itemsize > 4 else np.int32) for column in keys]
-    labels = tuple(map(Labels, keys, vocabularies))
+    labels = decode_labels(vocabularies, arrays)
+    keys = [column.keys for column in labels]
     if form == "grid":
         require(len(keys) == 2 and pairs == 1, _MISFIT)
         return Grid(labels, _counts(keys, *take(arrays, 1)))
@@ -51,6 +49,15 @@ def decode_table(
     require(all(len(column) == cells for column in keys), _MISFIT)
     _check_distinct(keys)
     return Table(labels, (_plain if form == "plain" else _coded)(cells, pairs, arrays))
+
+
+def decode_labels(
+    vocabularies: Sequence[Vocabulary], arrays: Iterator[np.ndarray]
+) -> tuple[Labels, ...]:
+    keys = take(arrays, len(vocabularies))
+    require(all(k.ndim == 1 and k.size and k.dtype.kind == "i" for k in keys), _MISFIT)
+    keys = [column.astype(np.int64 if column.itemsize > 4 else np.int32) for column in keys]
+    return tuple(map(Labels, keys, vocabularies))
 
 
 def take(arrays: Iterator[np.ndarray], count: int) -> list[np.ndarray]:

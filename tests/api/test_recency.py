@@ -130,7 +130,8 @@ def test_plain_errors_under_decay_are_a_sandwich(frame, formula, terms, instrume
     test = fit.f_test("x = 0")
     assert 0.95 * df < test.df_denom <= (1 + tolerance) * df
     assert fit.pvalues["x"] == pytest.approx(stats.f.sf(fit.tvalues["x"] ** 2, 1, test.df_denom))
-    assert math.isnan(fit.llf) and "no likelihood" in " ".join(fit.notes)
+    assert math.isnan(fit.llf)
+    assert "no likelihood" in " ".join(fit.notes)
 
 
 def test_slow_decay_gives_the_usual_errors(frame):
@@ -144,7 +145,8 @@ def test_fast_decay_with_effects_leaves_out_what_has_no_weight(frame):
     rows = decayed(frame, 0.15)
     expected = smf.wls("y ~ x + C(shop) + C(day)", rows, rows.decay).fit()
     assert fit.params["x"] == pytest.approx(expected.params["x"], rel=1e-8)
-    assert fit.nobs == (rows.day > 1).sum() and fit.bse["x"] > 0
+    assert fit.nobs == (rows.day > 1).sum()
+    assert fit.bse["x"] > 0
 
 
 def test_tests_and_predictions_follow_the_window(frame, folder, tmp_path):

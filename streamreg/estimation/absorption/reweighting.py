@@ -18,7 +18,7 @@ from streamreg.estimation.absorption.equations import LevelEquations
 from streamreg.estimation.absorption.pattern import LevelSums, Pattern
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.gram import Gram
-from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.estimate import Coefficients
 from streamreg.kernels.columns import Selection
 from streamreg.kernels.effects import subtract_rows
 from streamreg.kernels.elimination import congruence
@@ -67,7 +67,7 @@ class Remainders:
 class Reabsorber:
     """Starts from a fit under any positive weights, which settles all that is a matter of rank."""
 
-    def __init__(self, fit: LeastSquares, pattern: Pattern) -> None:
+    def __init__(self, fit: Coefficients, pattern: Pattern) -> None:
         # The weights were no counts of rows, so they did not show the singletons.
         self.pattern, self.effects = pattern, replace(fit.effects, singletons=None)
         assert fit.effects.remainder is not None

@@ -46,7 +46,7 @@ class ByCluster:
     def of(cls, runner: Runner, design: Design, estimate: Estimate, sums: ClusterSums) -> Self:
         (summed,), (way,) = sums.by_way, sums.ways
         dummies = _Dummies.of(sums.sizes, sums.nested(estimate))
-        _require_room(estimate, summed.count, dummies)
+        require_room(estimate, summed.count, dummies)
         clusters = Clusters.of(sorted(way), summed.labels, np.arange(summed.count))
         found = runner.run(_SumByCluster(design, estimate, clusters, dummies))
         products, scores = found.products[:, :-1, :-1], found.products[:, :-1, -1]
@@ -108,7 +108,10 @@ class _Dummies:
         return whitener @ squares @ whitener.T, whitener
 
 
-def _require_room(estimate: Estimate, clusters: int, dummies: _Dummies) -> None:
+_NO_DUMMIES = _Dummies((), (0,))
+
+
+def require_room(estimate: Estimate, clusters: int, dummies: _Dummies = _NO_DUMMIES) -> None:
     size = len(estimate.root) + dummies.count
     if clusters * size**2 > MOST_PRODUCTS:
         names = [estimate.effects.names[effect] for effect in dummies.effects]

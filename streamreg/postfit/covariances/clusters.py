@@ -53,10 +53,11 @@ class Clusters:
         return spelled(design, dict(zip(self.columns, labels, strict=True)))
 
     def find(self, rows: Rows) -> np.ndarray:
-        found, *places = (
-            index.find(rows.labels(column(name)))
-            for name, index in zip(self.columns, self.labels, strict=True)
-        )
+        return self.among([rows.labels(column(name)) for name in self.columns])
+
+    def among(self, labels: Sequence[Labels]) -> np.ndarray:
+        """The cluster of each combination of labels in `columns`, or -1."""
+        found, *places = (index.find(x) for x, index in zip(labels, self.labels, strict=True))
         for index, place, pairs in zip(self.labels[1:], places, self.pairs, strict=True):
             joint = found * np.int64(len(index.known)) + place
             found = pairs.find(Labels(np.where((found < 0) | (place < 0), -1, joint)))

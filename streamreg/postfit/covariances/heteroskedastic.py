@@ -67,16 +67,25 @@ class RowSums:
 
     def covariance(self, estimate: Estimate) -> Covariance:
         meat = estimate.effects.placement.products(self.moments.total())[0][0]
-        correction = estimate.nobs / estimate.df_resid if self.method.cov_type == "HC1" else 1.0
-        core = correction * whitened(estimate, meat)
-        return Covariance(self.method, core, estimate.df_resid, correction=correction)
+        return row_covariance(estimate, self.method, whitened(estimate, meat))
 
     def support(self, estimate: Estimate, reread: Reread) -> list[Support]:
         heavy = np.vstack([np.empty((0, len(estimate.root))), *self.heavy])
-        count, free = estimate.nobs, (1 - np.square(heavy).sum(axis=1)).clip(min=0)
-        # The effects' share of the leverage is not known by row, and counts as even.
-        rest_share = estimate.df_resid / count if self.method.cov_type == "HC0" else 1.0
-        shares = free * rest_share * count / (count - len(estimate.root))
-        if power := _POWERS.get(self.method.cov_type):
-            shares = free ** (1.0 - power)
-        return [Support(heavy, np.arange(len(heavy)), shares, rest_share, count).trimmed()]
+        return [row_support(estimate, self.method, heavy)]
+
+
+def row_covariance(estimate: Estimate, method: Method, core: np.ndarray) -> Covariance:
+    """From the cross products of the scores in the orthonormal basis."""
+    correction = estimate.nobs / estimate.df_resid if method.cov_type == "HC1" else 1.0
+    return Covariance(method, correction * core, estimate.df_resid, correction=correction)
+
+
+def row_support(estimate: Estimate, method: Method, heavy: np.ndarray) -> Support:
+    """From the rows of high leverage in the orthonormal basis."""
+    count, free = estimate.nobs, (1 - np.square(heavy).sum(axis=1)).clip(min=0)
+    # The effects' share of the leverage is not known by row, and counts as even.
+    rest_share = estimate.df_resid / count if method.cov_type == "HC0" else 1.0
+    shares = free * rest_share * count / (count - len(estimate.root))
+    if power := _POWERS.get(method.cov_type):
+        shares = free ** (1.0 - power)
+    return Support(heavy, np.arange(len(heavy)), shares, rest_share, count).trimmed()

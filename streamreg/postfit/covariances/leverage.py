@@ -79,7 +79,7 @@ def principal_rows(
     wanted = [grouping for grouping in groupings if grouping.count]
     found = iter(runner.run(_SetProducts(design, estimate, wanted)) if wanted else ())
     return [
-        list(_principal(next(found), grouping, estimate)) if grouping.count else []
+        list(principal(next(found), grouping, estimate)) if grouping.count else []
         for grouping in groupings
     ]
 
@@ -162,7 +162,7 @@ class _SparseProducts:
         return self._sums.total() if self._sums else None
 
 
-def _principal(products: Products, grouping: Grouping, estimate: Estimate) -> Iterator[np.ndarray]:
+def principal(products: Products, grouping: Grouping, estimate: Estimate) -> Iterator[np.ndarray]:
     """Each set's eigenvectors, as rows, each as long as the root of its value.
 
     A set has none if a matrix norm, which no eigenvalue passes, shows that none is of use.

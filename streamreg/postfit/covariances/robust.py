@@ -34,15 +34,21 @@ def robust_covariance(estimate: Estimate, method: Method, runner: Runner) -> Cov
     if method.cov_type == "CRV3":
         return estimate.vetted(jackknife(estimate, method, by_cluster(estimate, method, runner)))
     design, sums = _sum_scores(estimate, method, runner)
-    main, *auxiliary = (
-        e.vetted(total.covariance(e))
-        for e, total in zip((estimate, *estimate.auxiliary), sums, strict=True)
-    )
+    estimates = estimate, *estimate.auxiliary
+    found = [total.covariance(e) for e, total in zip(estimates, sums, strict=True)]
+    return assembled(estimate, found, lambda at: _support(estimates[at], sums[at], runner, design))
+
+
+def assembled(
+    estimate: Estimate, found: Sequence[Covariance], support: Callable[[int], tuple[Support, ...]]
+) -> Covariance:
+    """One covariance from those of an estimate and its auxiliary regressions, in that order."""
+    pairs = zip((estimate, *estimate.auxiliary), found, strict=True)
+    main, *auxiliary = (each.vetted(covariance) for each, covariance in pairs)
     if auxiliary:  # They have the same columns, and so the same support.
-        shared = _support(estimate.auxiliary[0], sums[1], runner, design)
+        shared = support(1)
         auxiliary = [replace(covariance, support=shared) for covariance in auxiliary]
-    support = _support(estimate, sums[0], runner, design)
-    return replace(main, support=support, auxiliary=tuple(auxiliary))
+    return replace(main, support=support(0), auxiliary=tuple(auxiliary))
 
 
 def _support(

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamreg.design.placement import Placement
+from streamreg.kernels.columns import Selection
 from streamreg.kernels.merging import add_rows
 from streamreg.kernels.sparse import SparseRows
 from streamreg.postfit.covariances.scores import Meat, Scores, meat_of
@@ -60,6 +61,10 @@ class ScoreTotals(ABC):
     def add(self, labels: Sequence[Labels], scores: Scores) -> None: ...
 
     @abstractmethod
+    def add_entries(self, labels: Sequence[Labels], values: np.ndarray, at: np.ndarray) -> None:
+        """Add rows of `values`, each in the column that `at` gives, unless that is -1."""
+
+    @abstractmethod
     def by(self, keys: Sequence[int]) -> Summed:
         """The sums by some of the keys, given in ascending order."""
 
@@ -75,6 +80,10 @@ class _DenseTotals(ScoreTotals):
     def add(self, labels: Sequence[Labels], scores: Scores) -> None:
         ids = self.totals.place(labels, scores.rows.kept)
         scores.matrix.add_rows(self.totals.sums, ids, scores.totals, scores.total_leverage)
+
+    def add_entries(self, labels: Sequence[Labels], values: np.ndarray, at: np.ndarray) -> None:
+        ids = self.totals.place(labels, Selection(len(values)))
+        np.add.at(self.totals.sums, (ids[:, None], at), np.where(at < 0, 0.0, values))
 
     def by(self, keys: Sequence[int]) -> Summed:
         cells, sums = self.totals.cells, self.totals.sums
@@ -103,9 +112,12 @@ class _SparseTotals(ScoreTotals):
         for slot, (value, column) in enumerate(zip(values, columns, strict=True)):
             entries[:, slot], places[:, slot] = kept.take(value * scores.totals), kept.take(column)
         entries[:, -1] = kept.take(scores.total_leverage)
-        rows = SparseRows(entries.ravel(), places.ravel(), np.arange(kept.size + 1) * shape[1])
         cells = [Labels(kept.take(keys), vocabulary) for keys, vocabulary in labels]
-        self._sums.add(SparseSums.merged([SparseSums(cells, rows, self._width)]))
+        self.add_entries(cells, entries, places)
+
+    def add_entries(self, labels: Sequence[Labels], values: np.ndarray, at: np.ndarray) -> None:
+        rows = SparseRows(values.ravel(), at.ravel(), np.arange(len(values) + 1) * values.shape[1])
+        self._sums.add(SparseSums.merged([SparseSums(list(labels), rows, self._width)]))
 
     def by(self, keys: Sequence[int]) -> Summed:
         total = self._sums.total() if self._sums.parts[1:] else self._sums.parts[0]
