@@ -1,5 +1,5 @@
 # Each target installs what it needs into .venv. The tests take the Python of .python-version,
-# since pyfixest and pyiceberg have no wheels for a later one.
+# since pyiceberg and glum have no wheels for a later one.
 PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 VENV ?= .venv
 BIN = $(VENV)/bin

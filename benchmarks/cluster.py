@@ -111,7 +111,9 @@ def billion() -> Table:
             fit = partial(sr.ols, NUMERIC.formula, paths[: len(paths) // share])
             running, peaks = background.submit(timed, fit), [0] * len(processes)
             while not running.done():
-                peaks = list(map(max, peaks, (own.memory_info().rss for own in processes)))
+                peaks = list(
+                    map(max, peaks, (own.memory_info().rss for own in processes), strict=True)
+                )
                 time.sleep(0.05)
             rows, seconds = running.result().result.nobs, running.result().seconds
             memory = (f"{size / 1e6:.0f}" for size in (max(peaks[:-1]), peaks[-1]))

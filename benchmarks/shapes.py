@@ -54,7 +54,7 @@ class Shape:
     codec: str
 
     @classmethod
-    def drawn(cls, rng: Generator) -> "Shape":
+    def drawn(cls, rng: Generator) -> Shape:
         def spread(low: float, high: float) -> int:
             return round(low * (high / low) ** rng.random())
 

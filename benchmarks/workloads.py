@@ -39,7 +39,7 @@ class Workload:
     writer: Mapping[str, Any] = field(default_factory=dict)  # options of pyarrow's writer
     write: Callable[[pa.Table, Path], None] | None = None  # in place of pyarrow's
 
-    def shrunk(self) -> "Workload":
+    def shrunk(self) -> Workload:
         """The same shape with few rows, for a smoke run."""
         rows = min(self.rows, max(self.rows // 100, 10_000))
         return replace(self, name=f"{self.name}-quick", rows=rows, files=min(self.files, 20))

@@ -47,7 +47,7 @@ _SOLVED = "coef_", "intercept_"
 _Penalty = tuple[Penalty, float] | None
 
 #: Kept outside the estimators, whose attributes scikit-learn clones, compares and pickles.
-_LOCKS: "WeakKeyDictionary[object, RLock]" = WeakKeyDictionary()
+_LOCKS: WeakKeyDictionary[object, RLock] = WeakKeyDictionary()
 
 
 def _lock_of(estimator: object) -> RLock:
@@ -69,7 +69,7 @@ class _Fit:
         responses = " + ".join(f"y{k}" for k in range(self.targets))
         return f"{responses} ~ {'.' if self.intercept else '0 + .'}"
 
-    def require_same_model(self, later: "_Fit") -> None:
+    def require_same_model(self, later: _Fit) -> None:
         if (self.intercept, self.targets) != (later.intercept, later.targets):
             raise StreamregError(
                 f"The rows so far have {self.targets} targets and fit_intercept={self.intercept}, "

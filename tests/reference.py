@@ -60,7 +60,7 @@ def exact_products(columns, weights=None):
         rows = [row for row, value in enumerate(left) if value]
         weighted = [left[row] * w[row] for row in rows]
         for j, (right, right_scale) in enumerate(whole[i:], i):
-            total = sum(map(mul, weighted, map(right.__getitem__, rows)))
+            total = sum(map(mul, weighted, map(right.__getitem__, rows), strict=True))
             products[i, j] = products[j, i] = Fraction(total, left_scale * right_scale * w_scale)
     return products
 

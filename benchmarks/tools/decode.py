@@ -16,7 +16,7 @@ CORES = os.cpu_count() or 1
 BATCH_ROWS = 16_384
 
 
-def map_pieces(job: Job, consume: Callable[[Iterator[pa.RecordBatch]], T]) -> list[T]:
+def map_pieces[T](job: Job, consume: Callable[[Iterator[pa.RecordBatch]], T]) -> list[T]:
     """Call `consume` on the batches of each file, or of parts of files when they are few."""
     files, columns, is_csv = job.files, job.numeric + job.keys, job.is_csv
     parts = 1 if is_csv else max(CORES // len(files), 1)

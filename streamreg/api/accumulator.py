@@ -1,5 +1,7 @@
 """Statistics in memory, which grow as data arrives and merge with ``+``."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
@@ -90,7 +92,7 @@ class Accumulator(IncrementalModel, Versioned):
                 raise StreamregError(job.refusal)
         return contents
 
-    def __add__(self, other: "Accumulator") -> "Accumulator":
+    def __add__(self, other: Accumulator) -> Accumulator:
         if not isinstance(other, Accumulator):
             return NotImplemented
         total, theirs = copy(self), other._contents
@@ -106,7 +108,7 @@ class Accumulator(IncrementalModel, Versioned):
             raise StreamregError(f"These accumulators cannot be added: {reason}.") from None
         return total
 
-    def __radd__(self, other: object) -> "Accumulator":
+    def __radd__(self, other: object) -> Accumulator:
         """Let `sum` start from 0."""
         return copy(self) if isinstance(other, int) and other == 0 else NotImplemented
 
@@ -138,13 +140,13 @@ class Accumulator(IncrementalModel, Versioned):
         return self._contents.nobs
 
     @property
-    def ata(self) -> "pd.DataFrame":
+    def ata(self) -> pd.DataFrame:
         """AᵀA, where A is the design matrix. Like the sums below, it is weighted if rows are."""
         products, terms, _ = self._products()
         return products.iloc[terms, terms]
 
     @property
-    def atx(self) -> "pd.Series":
+    def atx(self) -> pd.Series:
         """Aᵀx, where x is the response."""
         products, terms, response = self._products()
         return products.iloc[terms, response]
@@ -159,7 +161,7 @@ class Accumulator(IncrementalModel, Versioned):
         products, _, response = self._products()
         return float(products.iloc[response, response])
 
-    def _products(self) -> tuple["pd.DataFrame", np.ndarray, int]:
+    def _products(self) -> tuple[pd.DataFrame, np.ndarray, int]:
         """All unshifted cross products, and the places there of the terms and the response."""
         import pandas as pd
 

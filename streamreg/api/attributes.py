@@ -1,15 +1,13 @@
 """Read-only attributes of a result, whose values are kept under the same names further down."""
 
-from typing import Any, Generic, Protocol, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, Protocol, cast
 
 
 class _Forwarding(Protocol):
     def _attribute(self, name: str) -> Any: ...
 
 
-class Forwarded(Generic[T]):
+class Forwarded[T]:
     """The value of the owner's ``_attribute(name)``. `help` shows `doc`."""
 
     def __init__(self, doc: str | None = None) -> None:

@@ -28,7 +28,7 @@ class Files:
     has_others: bool = False
 
     @staticmethod
-    def of(source: Source) -> "Files":
+    def of(source: Source) -> Files:
         if not (paths := file_paths(source)):
             return _IN_MEMORY
         if not isinstance(source, FileSource):
@@ -39,7 +39,7 @@ class Files:
             examples.setdefault((missing, *key_types([file]).items()), file)
         return Files(({file.path: file for file in source.files},), examples)
 
-    def __add__(self, other: "Files") -> "Files":
+    def __add__(self, other: Files) -> Files:
         if self.has_others and not other.parts:
             return self
         self.refuse_repeats(other)
@@ -55,7 +55,7 @@ class Files:
     def origins(self) -> list[Origin]:
         return [*self.examples.values(), *(["memory"] if self.has_others else ())]
 
-    def refuse_repeats(self, other: "Files") -> None:
+    def refuse_repeats(self, other: Files) -> None:
         for path in (path for part in other.parts for path in part):
             if any(path in part for part in self.parts):
                 raise StreamregError(
@@ -80,7 +80,7 @@ class Contents:
     parts: tuple[State, ...] = ()
     files: Files = field(default_factory=Files)
 
-    def __add__(self, other: "Contents") -> "Contents":
+    def __add__(self, other: Contents) -> Contents:
         if self.bound is None or other.bound is None:
             return other if self.bound is None else self
         bound, files = self.bound, self.files + other.files

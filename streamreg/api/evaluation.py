@@ -29,7 +29,7 @@ class Evaluation(Shown, Versioned):
     definition: Definition
 
     @classmethod
-    def of(cls, errors: ErrorSums, definition: Definition) -> "Evaluation":
+    def of(cls, errors: ErrorSums, definition: Definition) -> Evaluation:
         if not errors.nobs:
             chosen = f"pass the filter {definition.filter!r} and " if definition.filter else ""
             raise StreamregError(
@@ -73,7 +73,7 @@ class GLMEvaluation(Evaluation):
     deviance_explained: float
 
     @classmethod
-    def of(cls, errors: ErrorSums, definition: Definition) -> "GLMEvaluation":
+    def of(cls, errors: ErrorSums, definition: Definition) -> GLMEvaluation:
         plain, deviance = Evaluation.of(errors, definition), errors.deviance
         return cls(
             **vars(plain),

@@ -1,5 +1,7 @@
 """Fit a model to data in one call."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -61,7 +63,7 @@ def ols_many(
 )
 def ols_by(
     formula: str | None = None, data: Any = None, **options: Unpack[FitOptions]
-) -> "GroupedResult":
+) -> GroupedResult:
     """Like `ols`, for each group of rows that share their values of the columns `by`."""
     from streamreg.api.grouped import grouped_result
 
@@ -69,7 +71,7 @@ def ols_by(
 
 
 @keywords(GLMOptions, refused=["by", "folds", *_RECENCY])
-def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptions]) -> "GLMResult":
+def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptions]) -> GLMResult:
     """Fit a generalised linear model by maximum likelihood, in a few passes over the data.
 
     Args:

@@ -1,5 +1,7 @@
 """Everything that can be solved from kept statistics, for accumulators and saved models alike."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
@@ -46,27 +48,27 @@ class IncrementalModel(ABC):
         check_options(options, SolveOptions)
         return results_of(self._statistics(options), formula, options)
 
-    def groups(self) -> "GroupedResult":
+    def groups(self) -> GroupedResult:
         """One fit for each group, if the model was defined with `by`."""
         from streamreg.api.grouped import grouped_result
 
         return grouped_result(self._statistics({}))
 
     @keywords(PenaltyOptions)
-    def elastic_net(self, **options: Unpack[PenaltyOptions]) -> "PenalisedResult":
+    def elastic_net(self, **options: Unpack[PenaltyOptions]) -> PenalisedResult:
         """A penalised fit: the lasso at ``l1_ratio=1``."""
         from streamreg.api.penalised import penalised_result
 
         return penalised_result("elastic_net", self._statistics({}), options)
 
     @keywords(PenaltyOptions, refused=["l1_ratio"])
-    def lasso(self, **options: Unpack[PenaltyOptions]) -> "PenalisedResult":
+    def lasso(self, **options: Unpack[PenaltyOptions]) -> PenalisedResult:
         from streamreg.api.penalised import penalised_result
 
         return penalised_result("lasso", self._statistics({}), options)
 
     @keywords(PenaltyOptions, refused=["l1_ratio"])
-    def ridge(self, **options: Unpack[PenaltyOptions]) -> "PenalisedResult":
+    def ridge(self, **options: Unpack[PenaltyOptions]) -> PenalisedResult:
         from streamreg.api.penalised import penalised_result
 
         return penalised_result("ridge", self._statistics({}), options)

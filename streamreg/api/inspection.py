@@ -1,5 +1,7 @@
 """The diagnostics, plots and report of a fit, which share one pass over its residuals."""
 
+from __future__ import annotations
+
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -58,8 +60,8 @@ class Inspection(ABC):
             path.write_text(report_page(summary, *fit, parts, history), "utf-8")
 
     def plot(
-        self, kind: str, ax: "Axes | None", history: Sequence[Record], term: str | None
-    ) -> "Figure":
+        self, kind: str, ax: Axes | None, history: Sequence[Record], term: str | None
+    ) -> Figure:
         if term is not None and kind != "event":
             raise StreamregError("term applies only to the plot 'event'.")
         if kind == "history":

@@ -6,12 +6,11 @@ function's signature, from the same TypedDict.
 
 from collections.abc import Callable, Collection
 from inspect import Parameter, signature
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
-def keywords(options: type, refused: Collection[str] = ()) -> Callable[[F], F]:
+def keywords[F: Callable[..., Any]](
+    options: type, refused: Collection[str] = ()
+) -> Callable[[F], F]:
     """List the keys of the TypedDict `options`, but for those that the function only refuses."""
 
     def decorate(function: F) -> F:

@@ -1,5 +1,7 @@
 """Predict from any coefficients. Results give these functions as their methods."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def predict(predictor: Predictor, data: Any, options: Mapping[str, Any]) -> "pd.Series":
+def predict(predictor: Predictor, data: Any, options: Mapping[str, Any]) -> pd.Series:
     check_options(options, FittedOptions)
     return predict_frame(predictor, data, options)["fitted"]
 
@@ -35,7 +37,7 @@ def predict_frame(
     data: Any,
     options: Mapping[str, Any],
     uncertainty: Uncertainty | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     import pandas as pd
 
     runner, job = _prepare(predictor, data, options, uncertainty)

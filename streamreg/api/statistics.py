@@ -62,7 +62,7 @@ class Statistics:
         """Refuse uses that do not go with the model."""
         require_compatible(self.features, *uses)
 
-    def recent(self, options: Mapping[str, Any]) -> "Statistics":
+    def recent(self, options: Mapping[str, Any]) -> Statistics:
         """Those of the window and decay that `options` ask for, or else of the model's own."""
         design, state = narrowed(self.design, self.state, options)
         return self if design is self.design else replace(self, design=design, state=state)
@@ -102,7 +102,7 @@ class Statistics:
         """Rows, clients and credentials are left behind."""
         return Statistics, (self.design, self.state, self.method, "this result was unpickled")
 
-    def running(self, options: Mapping[str, Any]) -> "Statistics":
+    def running(self, options: Mapping[str, Any]) -> Statistics:
         """The same, with any scheduler or progress that `options` give for further passes."""
         if options.get("storage_options") is not None:
             raise StreamregError("The rows are read again with the storage_options of the fit.")

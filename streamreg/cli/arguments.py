@@ -84,7 +84,7 @@ def add_columns(group: Any, flag: str, purpose: str) -> None:
 def _json_object(text: str) -> dict[str, Any]:
     try:
         return dict(json.loads(text))
-    except (ValueError, TypeError):  # The text is not repeated, as it may hold a secret.
+    except ValueError, TypeError:  # The text is not repeated, as it may hold a secret.
         raise ArgumentTypeError('expected a JSON object, such as {"anon": true}') from None
 
 

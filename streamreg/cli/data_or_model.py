@@ -1,5 +1,7 @@
 """What the commands share that solve either a formula and its data, or a saved model."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,7 +31,7 @@ def add_command(
     return parser
 
 
-def saved_statistics(args: Namespace) -> "Statistics | None":
+def saved_statistics(args: Namespace) -> Statistics | None:
     """The statistics of the saved model, if that is what the command names."""
     from streamreg.design.definition import ModelOptions
     from streamreg.passes import RunOptions

@@ -1,5 +1,7 @@
 """``streamreg groups``, on data or on a saved model."""
 
+from __future__ import annotations
+
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -50,7 +52,7 @@ def _groups(args: Namespace) -> None:
     show_one(result, args)
 
 
-def _write(result: "GroupedResult", path: Path) -> None:
+def _write(result: GroupedResult, path: Path) -> None:
     table = result.to_frame()
     if clashes := set(table.index.names[:-1]) & {"term", *table.columns}:
         name = min(clashes)

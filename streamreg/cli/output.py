@@ -1,5 +1,7 @@
 """Print a model's results, with whatever tests and checks were asked for."""
 
+from __future__ import annotations
+
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -72,13 +74,13 @@ def _without_warnings() -> Iterator[None]:
         yield
 
 
-def asks_for_groups(definition: "Definition", args: Namespace) -> bool:
+def asks_for_groups(definition: Definition, args: Namespace) -> bool:
     """Whether a model is to be shown group by group, for want of a window or a half-life."""
     spans = definition.window, definition.half_life, args.window, args.half_life
     return bool(definition.by) and all(span is None for span in spans)
 
 
-def check_output(definition: "Definition", args: Namespace, by_group: bool) -> None:
+def check_output(definition: Definition, args: Namespace, by_group: bool) -> None:
     """Refuse flags that do not suit a model, before any pass is made for it."""
     from streamreg.design.compatibility import Feature, model_features, require_compatible
     from streamreg.estimation.covariance import CovarianceOptions
@@ -107,7 +109,7 @@ def check_output(definition: "Definition", args: Namespace, by_group: bool) -> N
     _check_bootstrap(features, args.cluster or definition.cluster, args)
 
 
-def _check_bootstrap(features: "Features", cluster: Sequence[str], args: Namespace) -> None:
+def _check_bootstrap(features: Features, cluster: Sequence[str], args: Namespace) -> None:
     if args.wild_bootstrap is not None:
         from streamreg.api.wild_bootstrap import require_bootstrap
 
@@ -118,7 +120,7 @@ def _check_bootstrap(features: "Features", cluster: Sequence[str], args: Namespa
 
 @_without_warnings()
 def show(
-    statistics: "Statistics", args: Namespace, extras: Mapping[str, Showable] | None = None
+    statistics: Statistics, args: Namespace, extras: Mapping[str, Showable] | None = None
 ) -> None:
     """Print the results of some statistics, followed by `extras`."""
     from streamreg.api.result import results_of
@@ -164,7 +166,7 @@ def _as_dicts(parts: Mapping[str, Showable]) -> dict[str, Any]:
     return {name: part.to_dict() for name, part in parts.items()}
 
 
-def _further(result: "Result", args: Namespace) -> dict[str, Showable]:
+def _further(result: Result, args: Namespace) -> dict[str, Showable]:
     further: dict[str, Showable] = {}
     if args.test is not None or args.test_regex is not None:
         further["f_test"] = result.f_test(args.test, regex=args.test_regex)

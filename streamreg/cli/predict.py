@@ -1,5 +1,7 @@
 """``streamreg predict`` and ``evaluate``"""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -53,7 +55,7 @@ def _add_model_and_data(parser: ArgumentParser, filtering: str) -> None:
     arguments.add_recency(parser)
 
 
-def _saved_result(args: Namespace, needs_errors: bool) -> "Result":
+def _saved_result(args: Namespace, needs_errors: bool) -> Result:
     """Robust errors take a pass over the model's own files, so they are computed only if needed."""
     from streamreg.api.options import ResultOptions
     from streamreg.api.result import result_of

@@ -1,5 +1,7 @@
 """``streamreg update``, ``show``, ``remove`` and ``merge``"""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -60,7 +62,7 @@ def register(commands: arguments.Commands) -> None:
     arguments.add_json(parser)
 
 
-def fit_and_save(formula: str | None, data: list[str], args: Namespace) -> "Statistics":
+def fit_and_save(formula: str | None, data: list[str], args: Namespace) -> Statistics:
     from streamreg.api.options import FitOptions
     from streamreg.model.first_fit import fit_model
 
@@ -114,7 +116,7 @@ def _show(args: Namespace) -> None:
         raise
 
 
-def _records(ledger: "Ledger", args: Namespace) -> dict[str, Showable]:
+def _records(ledger: Ledger, args: Namespace) -> dict[str, Showable]:
     from streamreg.model import Model
     from streamreg.presentation.saved import History, Holdings
 
@@ -138,7 +140,7 @@ def _merge(args: Namespace) -> None:
     _report(Changes(added=[part.name for part in merged.files()]), args)
 
 
-def _report(changes: "Changes", args: Namespace) -> None:
+def _report(changes: Changes, args: Namespace) -> None:
     from streamreg.presentation.saved import describe_changes
 
     print((to_json if args.json else describe_changes)(changes.to_dict()))

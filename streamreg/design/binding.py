@@ -30,11 +30,11 @@ class BoundDesign:
     keys: tuple[str, ...]
 
     @classmethod
-    def first(cls, definition: Definition, source: Source) -> "BoundDesign":
+    def first(cls, definition: Definition, source: Source) -> BoundDesign:
         design = bind(definition, source)
         return cls(design, _partition_keys(list(design.kinds), source))
 
-    def for_data(self, source: Source, has_rows: bool) -> "BoundDesign":
+    def for_data(self, source: Source, has_rows: bool) -> BoundDesign:
         """With the kinds that more data shows, of the columns that no usable row has fixed."""
         if not (unfixed := self._unfixed(has_rows)):
             return self
@@ -42,7 +42,7 @@ class BoundDesign:
         kinds = {field.name: kind_of(field, source.name) for field in fields}
         return self._with(kinds, _partition_keys(list(kinds), source))
 
-    def for_origins(self, origins: Sequence[Origin]) -> "BoundDesign":
+    def for_origins(self, origins: Sequence[Origin]) -> BoundDesign:
         """With each partition key of the kind that it has over all the rows of a model."""
         files = [origin for origin in origins if isinstance(origin, DataFile)]
         text, bound = text_keys(files), self
@@ -53,7 +53,7 @@ class BoundDesign:
                 bound = bound._rekeyed(key, Kind("numeric text") if is_text else TEXT, files)
         return bound
 
-    def completed_by(self, other: "BoundDesign") -> "BoundDesign":
+    def completed_by(self, other: BoundDesign) -> BoundDesign:
         """With the kinds that another model has found for the columns of only nulls."""
         theirs = other.design.kinds
         kinds = {name: theirs[name] for name in self._unfixed(has_rows=True) if name in theirs}
@@ -63,7 +63,7 @@ class BoundDesign:
         kinds = self.design.kinds
         return [name for name in kinds if kinds[name].sort == "unknown" or not has_rows]
 
-    def _with(self, kinds: Mapping[str, Kind], keys: tuple[str, ...]) -> "BoundDesign":
+    def _with(self, kinds: Mapping[str, Kind], keys: tuple[str, ...]) -> BoundDesign:
         """With other kinds for some columns, of which `keys` come from folders."""
         if not kinds:
             return self
@@ -72,7 +72,7 @@ class BoundDesign:
         is_key = {key for key in self.keys if key not in kinds}.union(keys).__contains__
         return BoundDesign(design, tuple(filter(is_key, dict.fromkeys([*self.keys, *keys]))))
 
-    def _rekeyed(self, key: str, kind: Kind, files: Sequence[DataFile]) -> "BoundDesign":
+    def _rekeyed(self, key: str, kind: Kind, files: Sequence[DataFile]) -> BoundDesign:
         """A key that is only a label keeps its text either way, so its statistics still apply."""
         design = self.design
         if key not in {*design.arithmetic, *(design.filter.columns if design.filter else ())}:

@@ -74,7 +74,7 @@ class Coding:
         """The numbers of the columns in some roles."""
         return np.flatnonzero([column.block.role in roles for column in self.columns])
 
-    def reordered(self, order: np.ndarray) -> "Coding":
+    def reordered(self, order: np.ndarray) -> Coding:
         return replace(self, columns=tuple(self.columns[number] for number in order))
 
     def names(self, columns: Sequence[int] | np.ndarray) -> list[str]:

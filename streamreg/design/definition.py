@@ -67,7 +67,7 @@ class Definition:
     window: float | None = None
     half_life: float | None = None
 
-    def difference(self, other: "Definition") -> str | None:
+    def difference(self, other: Definition) -> str | None:
         """The first thing in which two definitions differ, beyond spacing."""
         for option, ours in asdict(self).items():
             theirs = getattr(other, option)
@@ -77,7 +77,7 @@ class Definition:
                 return f"{option} is {ours!r} in one and {theirs!r} in the other"
         return None
 
-    def with_recency(self, options: Mapping[str, Any]) -> "Definition":
+    def with_recency(self, options: Mapping[str, Any]) -> Definition:
         """With the window and half-life of `options` in place of both its own, if they give one."""
         if all(options.get(option) is None for option in RecencyOptions.__annotations__):
             return self

@@ -253,7 +253,7 @@ class Design:
         """For a pass that builds no matrix."""
         return self.request if self.formula.absorbed else in_long_batches(self.request)
 
-    def also_reading(self, columns: Sequence[str], source: Source) -> "Design":
+    def also_reading(self, columns: Sequence[str], source: Source) -> Design:
         """This design, reading as well the columns that a covariance needs."""
         new = [name for name in columns if name not in self.required]
         if not new:
@@ -282,7 +282,7 @@ class Design:
         if self.filter is not None:
             infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)
 
-    def difference(self, other: "Design") -> str | None:
+    def difference(self, other: Design) -> str | None:
         """Why the two designs' statistics cannot be added, if they cannot."""
         ours, theirs = self.definition, other.definition
         if self.formula != other.formula:

@@ -23,7 +23,7 @@ class Expression:
     operation: str
     operands: tuple[Any, ...]
 
-    def walk(self) -> Iterator["Expression"]:
+    def walk(self) -> Iterator[Expression]:
         yield self
         for operand in self.operands:
             if isinstance(operand, Expression):
@@ -110,12 +110,12 @@ class Syntax:
         try:
             # A comment would be dropped in silence, so its sign is made an error.
             self.root = ast.parse(self._masked.text.replace("#", "?"), mode="eval").body
-        except (SyntaxError, ValueError):
+        except SyntaxError, ValueError:
             raise self.refusal(
                 "it is not an expression. Compare with ==, join with and, or and not, put text in "
                 "'quotes', and put unusual column names in `backticks`."
             ) from None
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise self._too_deep() from None
 
     def _name(self, word: str) -> str:

@@ -60,7 +60,7 @@ class Family:
         """-1 or 1 for a response that the mean only nears as η falls or rises for ever, else 0."""
         return (y == self.limits[1]).view(np.int8) - (y == 0).view(np.int8)
 
-    def __reduce__(self) -> tuple[Callable[[str, str], "Family"], tuple[str, str]]:
+    def __reduce__(self) -> tuple[Callable[[str, str], Family], tuple[str, str]]:
         return choose_family, (self.name, self.link)
 
 

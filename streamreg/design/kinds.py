@@ -39,7 +39,7 @@ class Kind:
         """Whether ``<`` follows a declared order, where spellings would give another answer."""
         return self.sort == "text" and self.ordered and not (self.levels and is_sorted(self.levels))
 
-    def agrees_with(self, other: "Kind", is_compared: bool) -> bool:
+    def agrees_with(self, other: Kind, is_compared: bool) -> bool:
         """Whether statistics that were found under the two kinds can be added."""
         if "unknown" in (self.sort, other.sort):
             return True

@@ -51,7 +51,7 @@ class LeftOut:
     singletons: int = 0
     separated: int = 0
 
-    def __add__(self, other: "LeftOut") -> "LeftOut":
+    def __add__(self, other: LeftOut) -> LeftOut:
         counts = self.singletons + other.singletons, self.separated + other.separated
         return LeftOut([*self.levels, *other.levels], *counts)
 

@@ -75,7 +75,7 @@ def _is_plain(name: str) -> bool:
 def _unquoted(token: str) -> str:
     try:
         return ast.literal_eval(token) if "\\" in token else token[1:-1]
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         raise StreamregError(
             f"Cannot read the text {token[:200]}. Double each backslash."
         ) from None

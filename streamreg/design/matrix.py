@@ -4,6 +4,8 @@ A row has one entry in each slot however many levels there are, so dummy columns
 Every array here spans the whole batch, and means something only in its kept rows.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -38,7 +40,7 @@ class Matrix:
     length: int
 
     @classmethod
-    def of(cls, coding: Coding, rows: Rows) -> "Matrix":
+    def of(cls, coding: Coding, rows: Rows) -> Matrix:
         """A batch's matrix. Numeric columns that the rows' design lacks are zero."""
         placement, length = coding.placement, rows.batch.data.num_rows
         design, given = coding.design, rows.sample
@@ -153,7 +155,7 @@ class Matrix:
                     self._shifted(number, dense[grid.item()])
         return dense[:-1]
 
-    def sparse(self) -> "csr_array":
+    def sparse(self) -> csr_array:
         """The (rows, columns) matrix."""
         from scipy.sparse import csr_array
 

@@ -41,7 +41,7 @@ class Placement:
     grouped: Key = ()
 
     @classmethod
-    def dense(cls, size: int) -> "Placement":
+    def dense(cls, size: int) -> Placement:
         """Numeric columns 1 to `size`, side by side."""
         slots = Slots(np.arange(1, size + 1), np.arange(size))
         return cls(size, {(): slots}, {}, np.zeros(size + 1))

@@ -60,7 +60,7 @@ def _may_pass(test: str, bounds: Bounds, value: Any) -> bool:
             "greater": high > value,
             "greater_equal": high >= value,
         }.get(test, True)
-    except (TypeError, ValueError, OverflowError):  # They do not compare, so the rows will decide.
+    except TypeError, ValueError, OverflowError:  # They do not compare, so the rows will decide.
         return True
 
 

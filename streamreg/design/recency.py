@@ -68,7 +68,7 @@ class Recent:
     @classmethod
     def of(
         cls, name: str, kind: Kind, labels: Labels, window: float | None, half_life: float | None
-    ) -> "Recent":
+    ) -> Recent:
         """For a model whose groups have some `labels`."""
         check_timeline(name, kind)
         times = _times(labels)

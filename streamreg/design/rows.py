@@ -1,5 +1,7 @@
 """One batch as a design sees it: which rows count, and the value of each column in them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -221,7 +223,7 @@ def _both(mask: np.ndarray | None, other: np.ndarray) -> np.ndarray:
     return other if mask is None else mask & other
 
 
-def _evaluate(expression: Expression, columns: Mapping[str, pa.Array], design: Design) -> "Value":
+def _evaluate(expression: Expression, columns: Mapping[str, pa.Array], design: Design) -> Value:
     from streamreg.design.evaluate import evaluate  # Arrow's functions are slow to import.
 
     return evaluate(expression, columns, design.kinds)

@@ -179,7 +179,7 @@ class Covariance:
     #: Whether an earlier release kept it in a saved model whose rows are out of reach.
     is_outdated: bool = False
     #: The same kind of covariance for each of the estimate's auxiliary regressions.
-    auxiliary: tuple["Covariance", ...] = ()
+    auxiliary: tuple[Covariance, ...] = ()
 
     @property
     def notes(self) -> list[str]:

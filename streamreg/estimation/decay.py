@@ -33,7 +33,7 @@ class Decay:
     constant: float
 
     @classmethod
-    def of(cls, effects: Effects, gram: Gram, state: State) -> "Decay | None":
+    def of(cls, effects: Effects, gram: Gram, state: State) -> Decay | None:
         """For a state whose weights have decayed, and otherwise None."""
         coding, design = effects.coding, effects.coding.design
         if not (design.recent and design.recent.half_life):

@@ -1,5 +1,7 @@
 """The fixed effects that a fit absorbs, and how they are taken out of rows."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -261,7 +263,7 @@ class Effects:
             ):
                 yield slopes[at].T * left
 
-    def by_level(self, residual: np.ndarray) -> dict[str, "pd.Series"]:
+    def by_level(self, residual: np.ndarray) -> dict[str, pd.Series]:
         """The effects in a fit's `residual`, and then its slopes.
 
         The first effect takes all that others leave free.
@@ -283,9 +285,9 @@ class Effects:
             names += [slope.name for slope in self.slopes]
             indexes += [indexes[basis.effect]] * len(slopes)
         self.overlap.normalise(values, root=0)
-        return dict(zip(names, map(pd.Series, values, indexes), strict=True))
+        return dict(zip(names, map(pd.Series, values, indexes, strict=True), strict=True))
 
-    def connected_sets(self, names: Sequence[str] = ()) -> dict[str, "pd.Series"]:
+    def connected_sets(self, names: Sequence[str] = ()) -> dict[str, pd.Series]:
         """The set of each level of two effects: those named, or the two with most levels.
 
         Sets are numbered from 0, in descending order of their number of levels.
@@ -310,7 +312,7 @@ class Effects:
             for at in pair
         }
 
-    def _index(self, effect: Effect) -> "pd.Index":
+    def _index(self, effect: Effect) -> pd.Index:
         """The labels of an effect's levels."""
         import pandas as pd
 

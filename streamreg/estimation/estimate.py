@@ -125,7 +125,7 @@ class Estimate(Coefficients, ABC):
         )
 
     @property
-    def auxiliary(self) -> tuple["Estimate", ...]:
+    def auxiliary(self) -> tuple[Estimate, ...]:
         """Regressions over the same matrix, whose covariances `notes` and `extras` need too."""
         return ()
 

@@ -64,7 +64,7 @@ class Gram:
         """A bound on each column's norm before it was shifted, by group."""
         return np.sqrt(np.abs(self.squares)) + np.abs(self.shift) * np.sqrt(self.weights)
 
-    def take(self, columns: Sequence[int] | np.ndarray) -> "Gram":
+    def take(self, columns: Sequence[int] | np.ndarray) -> Gram:
         """Some columns, in a new order. Intercepts that are left out are forgotten."""
         columns = np.asarray(columns, np.intp)
         moved = {old: new for new, old in enumerate(columns.tolist())}
@@ -83,12 +83,12 @@ class Gram:
     def __len__(self) -> int:
         return len(self.products)
 
-    def __getitem__(self, groups: slice | np.ndarray) -> "Gram":
+    def __getitem__(self, groups: slice | np.ndarray) -> Gram:
         """Some of the groups."""
         parts = self.products[groups], self.squares[groups], self.weights[groups]
         return replace(self, products=parts[0], squares=parts[1], weights=parts[2])
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: Gram) -> Gram:
         """Group by group, the products over the rows of both."""
         ours, theirs = self.products, other.products
         total = add((ours[:, 0], ours[:, 1]), (theirs[:, 0], theirs[:, 1]))
@@ -99,7 +99,7 @@ class Gram:
             weights=self.weights + other.weights,
         )
 
-    def pooled(self) -> "Gram":
+    def pooled(self) -> Gram:
         """All groups as one."""
         gram, rest = self, []
         while len(gram) > 1:

@@ -127,7 +127,7 @@ def two_stage(effects: Effects, gram: Gram, state: State) -> list[LeastSquares]:
         )
         return TwoStage(**vars(changed), first_stages=conditional)
 
-    return list(map(with_true_residuals, estimates, exact))
+    return list(map(with_true_residuals, estimates, exact, strict=True))
 
 
 def _instruments_in(stage: LeastSquares) -> tuple[np.ndarray, np.ndarray]:

@@ -35,14 +35,14 @@ class FitMeasures:
         has_constant: np.ndarray,
         nobs: np.ndarray,
         rank: np.ndarray,
-    ) -> "FitMeasures":
+    ) -> FitMeasures:
         """By group, given what each fit leaves of the response, as (groups, 2) double-doubles."""
         centered, uncentered = _total_squares(gram, response)
         explained = (np.where(has_constant[:, None], centered, uncentered) - remainder).sum(axis=1)
         squares = remainder[:, 0], explained, centered[:, 0], uncentered[:, 0]
         return cls(nobs, rank, has_constant, *np.clip(squares, 0, None))
 
-    def single(self) -> "FitMeasures":
+    def single(self) -> FitMeasures:
         """The measures of the only group, as Python's numbers."""
         return FitMeasures(*(values.item() for values in vars(self).values()))
 

@@ -48,7 +48,7 @@ class Support:
     #: The share of the variance that absorbed effects take with them: a matrix, or 0.
     absorbed: np.ndarray = field(default_factory=lambda: np.array(0.0))
 
-    def trimmed(self) -> "Support":
+    def trimmed(self) -> Support:
         most = _MOST_VALUES // max(self.vectors.shape[1], 1)
         kept = np.argsort(-np.square(self.vectors).sum(axis=1), kind="stable")[:most]
         return replace(
@@ -119,7 +119,7 @@ class Reference(NamedTuple):
     df: np.ndarray
 
     @classmethod
-    def of(cls, ways: Sequence[Accuracy], restrictions: int, most_df: float) -> "Reference":
+    def of(cls, ways: Sequence[Accuracy], restrictions: int, most_df: float) -> Reference:
         """From each way of clustering. The factor is NaN where there can be no test."""
         q, share = restrictions, np.min([way.share for way in ways], axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -130,7 +130,7 @@ class Reference(NamedTuple):
         return cls(factor[None], np.minimum(wishart - q + 1, most_df)[None])
 
     @classmethod
-    def joint(cls, supports: Sequence[Support], basis: np.ndarray, most_df: float) -> "Reference":
+    def joint(cls, supports: Sequence[Support], basis: np.ndarray, most_df: float) -> Reference:
         """For one test of some orthonormal directions.
 
         A Wishart matrix is equally noisy in every direction. If one is far noisier, the tail of F

@@ -33,7 +33,7 @@ class Selection(NamedTuple):
     positions: np.ndarray = EVERY_ROW
 
     @classmethod
-    def where(cls, keep: np.ndarray) -> "Selection":
+    def where(cls, keep: np.ndarray) -> Selection:
         size = int(np.count_nonzero(keep))
         if size in (0, len(keep)):
             return cls(size)
@@ -78,7 +78,7 @@ class Columns:
         self.table = np.array(list(map(_entry, self._arrays)), np.int64).reshape(-1, 4)
 
     @classmethod
-    def of_keys(cls, keys: Sequence[np.ndarray]) -> "Columns":
+    def of_keys(cls, keys: Sequence[np.ndarray]) -> Columns:
         """Whole numbers, for `load_keys`."""
         return cls([key if np.can_cast(key.dtype, "i8") else key.astype("i8") for key in keys])
 

@@ -43,7 +43,7 @@ _waited = 0.0
 _has_fallen_back = False
 
 
-def kernel(function: Function) -> "Kernel":
+def kernel(function: Function) -> Kernel:
     """Compile a function that Python calls. It releases the GIL.
 
     Its annotations, from `arrays`, are the types for which ``streamreg compile`` builds it.
@@ -51,7 +51,7 @@ def kernel(function: Function) -> "Kernel":
     return Kernel(function, patience=0.0)
 
 
-def interpretable(function: Function) -> "Kernel":
+def interpretable(function: Function) -> Kernel:
     """A kernel that runs as Python while it has no compiled code and has had little to do.
 
     If that was slower than loading its code would be, the next process compiles it.
@@ -177,7 +177,7 @@ def _internals() -> Iterator[Any]:
         from streamreg.kernels import internals
 
         yield internals
-    except (MemoryError, _InternalsChanged):
+    except MemoryError, _InternalsChanged:
         raise
     except Exception as error:
         raise _InternalsChanged from error

@@ -40,7 +40,7 @@ class Packed:
     high: Sequence[int]
 
     @classmethod
-    def of(cls, keys: Sequence[np.ndarray], rows: Selection, sizes: Sequence[int] = ()) -> "Packed":
+    def of(cls, keys: Sequence[np.ndarray], rows: Selection, sizes: Sequence[int] = ()) -> Packed:
         """A key with a size other than 0 is known to lie in ``range(size)``."""
         sizes = sizes or [0] * len(keys)
         columns, extents = Columns.of_keys(keys), np.array([[0] * len(keys), sizes], np.int64)

@@ -47,7 +47,7 @@ class Numbering:
         return cells[:, 1:]
 
     @classmethod
-    def of(cls, cells: np.ndarray) -> "Numbering":
+    def of(cls, cells: np.ndarray) -> Numbering:
         """The numbering with these `cells`."""
         numbering = cls(len(cells))
         order = numbering.number(list(cells), Selection(cells.shape[1]))

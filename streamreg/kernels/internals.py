@@ -169,12 +169,12 @@ class _Library(JITCodeLibrary):
         self.inlined: list[_Library] = []
         self.called: list[_Library] = []
 
-    def _parts(self) -> Iterator["_Library"]:
+    def _parts(self) -> Iterator[_Library]:
         yield self
         for library in self.inlined:
             yield from library._parts()
 
-    def subroutines(self) -> Iterator["_Library"]:
+    def subroutines(self) -> Iterator[_Library]:
         """All that this code needs, each after those that it calls."""
         for library in dict.fromkeys(called for part in self._parts() for called in part.called):
             yield from library.subroutines()

@@ -32,7 +32,7 @@ class Answers:
     rules: Sequence[_Rule]
 
     @classmethod
-    def of(cls, given: MissingFiles) -> "Answers":
+    def of(cls, given: MissingFiles) -> Answers:
         rules = []
         by_pattern = given if isinstance(given, Mapping) else {EVERY_FILE: given}
         for pattern, answer in by_pattern.items():

@@ -46,7 +46,7 @@ class Model(IncrementalModel):
         *,
         overwrite: bool = False,
         **options: Unpack[SpecificationOptions],
-    ) -> "Model":
+    ) -> Model:
         """A new model that holds no rows yet. It takes the arguments of `Accumulator`.
 
         Formulas are those of `ols`, such as ``"y ~ x | firm + year"`` with absorbed effects and
@@ -59,7 +59,7 @@ class Model(IncrementalModel):
         return cls(path)
 
     @classmethod
-    def open(cls, path: PathLike) -> "Model":
+    def open(cls, path: PathLike) -> Model:
         """A saved model. Its data need not be at hand, nor the file writable."""
         model = cls(model_path(path))
         model._head()
@@ -67,8 +67,8 @@ class Model(IncrementalModel):
 
     @classmethod
     def merge(
-        cls, path: PathLike, models: Iterable["Model | PathLike"], *, overwrite: bool = False
-    ) -> "Model":
+        cls, path: PathLike, models: Iterable[Model | PathLike], *, overwrite: bool = False
+    ) -> Model:
         """A new model of all that some others hold. They must share a definition, and no file."""
         path = model_path(path)
         check_vacant(path, overwrite)

@@ -30,7 +30,7 @@ class Outcome:
     fault: str | None = None
 
     @classmethod
-    def of(cls, statistics: Statistics) -> "Outcome":
+    def of(cls, statistics: Statistics) -> Outcome:
         """All that needs no rows."""
         try:
             statistics = statistics.recent({})
@@ -45,7 +45,7 @@ class Outcome:
         parts: Sequence[Part],
         fresh: Mapping[str, State],
         options: Mapping[str, Any],
-    ) -> "Outcome":
+    ) -> Outcome:
         """With the errors that take a second pass over `parts`, which replace the ledger's."""
         statistics = self.statistics
         parts = parts_within(statistics, parts, ledger, fresh)
@@ -54,7 +54,7 @@ class Outcome:
             self, statistics=replace(statistics, rows=rows_of(parts, options))
         )._with_errors()
 
-    def _with_errors(self) -> "Outcome":
+    def _with_errors(self) -> Outcome:
         method = self.statistics.method
         try:
             found = [self.statistics.covariance(fit, method) for fit in self.fits]

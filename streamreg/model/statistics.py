@@ -25,7 +25,7 @@ class SavedStatistics(Statistics):
     options: Mapping[str, Any]
 
     @classmethod
-    def load(cls, path: Path, options: Mapping[str, Any]) -> "SavedStatistics":
+    def load(cls, path: Path, options: Mapping[str, Any]) -> SavedStatistics:
         with transaction(path) as database:
             ledger = Ledger.read(path, database)
             if ledger.design is None:

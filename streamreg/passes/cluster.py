@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.scheduler import NoWorkerError
 
 from streamreg.errors import StreamregError, TemporaryError
-from streamreg.passes.job import Job, T
+from streamreg.passes.job import Job
 from streamreg.passes.local import Compute
 from streamreg.passes.plan import Graph, Run, build_graph, task_name
 from streamreg.passes.progress import Progress
@@ -31,7 +31,7 @@ _POLL = 0.25
 
 
 @contextmanager
-def on_cluster(
+def on_cluster[T](
     scheduler: Client | str, job: Job[T], progress: Progress, task_bytes: int
 ) -> Iterator[Compute[T]]:
     """The cluster's owner has chosen its threads, and Dask pauses a worker short of memory."""
@@ -41,7 +41,7 @@ def on_cluster(
         with _any_size():
             entry = client.submit(lambda: enter, key=f"{task_name(job, 'job')}-{uuid4().hex}")
 
-        def compute(runs: Sequence[Run]) -> T:
+        def compute[T](runs: Sequence[Run]) -> T:
             call = (operator.call, entry)
             graph = build_graph(job, runs, lambda r: (*call, "scan", sealed(r)), (*call, "merge"))
             spread = nullcontext() if runs[0].partitions else _spread(client, graph)
@@ -135,7 +135,7 @@ def _spread(client: Client, graph: Graph) -> AbstractContextManager[Any]:
     return dask.base.annotate(workers=places.get, allow_other_workers=True)
 
 
-def _result(client: Client, future: "Future[bytes]", progress: Progress) -> bytes:
+def _result(client: Client, future: Future[bytes], progress: Progress) -> bytes:
     """Wait, even with no workers: those of a job queue or an adaptive cluster come late."""
     due = monotonic() + WORKER_INTERVAL
     had_workers = True

@@ -1,14 +1,12 @@
 """What a pass computes."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from streamreg.sources.base import Batch, Request
 
-T = TypeVar("T")
 
-
-class Job(Protocol[T]):
+class Job[T](Protocol):
     """A reduction of rows. It pickles, and either of its steps may run twice.
 
     A job whose results can take 100 MB or more sets the optional attribute `bulky`. It then gets

@@ -13,7 +13,7 @@ from typing import Any
 from streamreg.errors import StreamregError
 from streamreg.memory import available_memory
 from streamreg.passes.blas import limit_for
-from streamreg.passes.job import Job, T
+from streamreg.passes.job import Job
 from streamreg.passes.plan import Run, build_graph
 from streamreg.passes.progress import Progress
 
@@ -27,18 +27,18 @@ _PROCESS_BYTES = 256 << 20
 
 
 @contextmanager
-def in_turn(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
+def in_turn[T](job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
     yield partial(_compute, job, partial(_scan, job, progress), None)
 
 
 @contextmanager
-def on_threads(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
+def on_threads[T](job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
     with _threads(progress, _workers(task_bytes)) as pool:
         yield partial(_compute, job, partial(_scan, job, progress), pool)
 
 
 @contextmanager
-def in_processes(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
+def in_processes[T](job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
     """Dask's threads hand each scan to a process, so the job and each result travel only once."""
     # Unlike multiprocessing, loky does not run the user's script again in each process.
     from loky import ProcessPoolExecutor
@@ -47,7 +47,7 @@ def in_processes(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[C
     lifeline, ours = Pipe(duplex=False)
     processes = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(job, lifeline))
 
-    def scan(run: Run, *frames: Any) -> T:
+    def scan[T](run: Run, *frames: Any) -> T:
         try:
             result, totals = processes.submit(_scan_adopted, run, frames).result()
         except BrokenExecutor as error:
@@ -64,7 +64,7 @@ def in_processes(job: Job[T], progress: Progress, task_bytes: int) -> Iterator[C
             processes.shutdown(kill_workers=True)
 
 
-def _compute(
+def _compute[T](
     job: Job[T], scan: Callable[..., T], pool: ThreadPoolExecutor | None, runs: Sequence[Run]
 ) -> T:
     if len(runs) == 1 and not runs[0].partitions:
@@ -84,13 +84,13 @@ def _compute(
     return dask.threaded.get(graph.tasks, graph.root, pool=pool)
 
 
-def _scan(job: Job[T], progress: Progress, run: Run, *frames: Any) -> T:
+def _scan[T](job: Job[T], progress: Progress, run: Run, *frames: Any) -> T:
     progress.check()
     with limit_for(job):
         return run.scan(job, frames, partial(progress.report, run.number))
 
 
-def _merge(job: Job[T], *parts: T) -> T:
+def _merge[T](job: Job[T], *parts: T) -> T:
     with limit_for(job):
         return job.merge(parts)
 

@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from typing import Any
 from uuid import uuid4
 
-from streamreg.passes.job import Job, T
+from streamreg.passes.job import Job
 from streamreg.sources.base import Batch, Fragment
 
 #: The fragments in a task of a bulky job. A source has about twice as many, until it passes 4 GB.
@@ -31,7 +31,7 @@ class Run:
         """The delayed frames that hold its rows, if the source is a Dask DataFrame."""
         return [part.partition for part in self.fragments if hasattr(part, "partition")]
 
-    def scan(self, job: Job[T], frames: Sequence[Any], report: Report) -> T:
+    def scan[T](self, job: Job[T], frames: Sequence[Any], report: Report) -> T:
         """The job's result for these rows, given the computed `partitions`."""
         fragments = self.fragments
         if frames:
@@ -39,7 +39,7 @@ class Run:
         return job.scan(_counted(job, fragments, report))
 
 
-def _counted(job: Job[T], fragments: Iterable[Fragment], report: Report) -> Iterator[Batch]:
+def _counted[T](job: Job[T], fragments: Iterable[Fragment], report: Report) -> Iterator[Batch]:
     request = job.request
     rows = size = 0
     for fragment in fragments:
@@ -51,7 +51,7 @@ def _counted(job: Job[T], fragments: Iterable[Fragment], report: Report) -> Iter
         report(rows, size)
 
 
-def cut(job: Job[T], fragments: Sequence[Fragment], first: int = 0) -> list[Run]:
+def cut[T](job: Job[T], fragments: Sequence[Fragment], first: int = 0) -> list[Run]:
     """A run for each fragment or, if that would be too many, fewer runs of about equal size."""
     count = MOST_RUNS
     if is_bulky(job):  # An even number keeps two cores busy.
@@ -75,7 +75,7 @@ class Graph:
     root: Any
 
 
-def build_graph(
+def build_graph[T](
     job: Job[T], runs: Sequence[Run], scan: Callable[[Run], Sequence[Any]], merge: Sequence[Any]
 ) -> Graph:
     """A task for each run, under a tree of merges.
@@ -103,12 +103,12 @@ def build_graph(
     return Graph(tasks, scans, level[0])
 
 
-def task_name(job: Job[T], step: str) -> str:
+def task_name[T](job: Job[T], step: str) -> str:
     """What Dask's dashboard calls a step, such as ``streamreg-summarise-scan``."""
     return f"streamreg-{type(job).__name__.strip('_').lower()}-{step}"
 
 
-def merge_in_turn(job: Job[T], results: Iterable[T]) -> T:
+def merge_in_turn[T](job: Job[T], results: Iterable[T]) -> T:
     """Merge results as they come. As in counting, a full level carries to the one above."""
     pending: list[tuple[int, T]] = []
     width = _fan_in(job)
@@ -122,10 +122,10 @@ def merge_in_turn(job: Job[T], results: Iterable[T]) -> T:
     return parts[0] if parts else job.scan([])
 
 
-def is_bulky(job: Job[T]) -> bool:
+def is_bulky[T](job: Job[T]) -> bool:
     return getattr(job, "bulky", False)
 
 
-def _fan_in(job: Job[T]) -> int:
+def _fan_in[T](job: Job[T]) -> int:
     """How many results one task merges."""
     return 2 if is_bulky(job) else 8

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, TypedDict
 
 from streamreg.passes.blas import limit_for
-from streamreg.passes.job import Job, T
+from streamreg.passes.job import Job
 from streamreg.passes.local import Compute, in_turn, on_threads
 from streamreg.passes.memory import task_memory
 from streamreg.passes.plan import Run, cut, merge_in_turn
@@ -37,11 +37,11 @@ class Runner:
     scheduler: Any = None
     progress: bool | None = None
 
-    def run(self, job: Job[T]) -> T:
+    def run[T](self, job: Job[T]) -> T:
         with closing(Bar(self.source.size, self.progress)) as bar:
             return self.run_under(bar, job)
 
-    def run_under(self, bar: Bar, job: Job[T]) -> T:
+    def run_under[T](self, bar: Bar, job: Job[T]) -> T:
         """Run a job as one of several passes that share a bar."""
         scheduler = choose_scheduler(self.scheduler)
         progress = Progress(bar)
@@ -60,14 +60,14 @@ class Runner:
                 return compute(runs) if runs else job.scan([])
 
 
-def _waves(job: Job[T], fragments: Iterator[Fragment]) -> Iterator[list[Run]]:
+def _waves[T](job: Job[T], fragments: Iterator[Fragment]) -> Iterator[list[Run]]:
     first = 0
     while wave := list(islice(fragments, WAVE)):
         yield cut(job, wave, first)
         first += len(wave)
 
 
-def _overlapped(compute: Compute[T], waves: Iterable[list[Run]]) -> Iterator[T]:
+def _overlapped[T](compute: Compute[T], waves: Iterable[list[Run]]) -> Iterator[T]:
     """Compute each wave while the next is read. A stream is read only by the calling thread."""
     background = ThreadPoolExecutor(1, "streamreg")
     running: list[Future[T]] = []

@@ -43,13 +43,13 @@ class Axis(NamedTuple):
     step: int = 1
 
     @classmethod
-    def around(cls, label: str, values: np.ndarray) -> "Axis":
+    def around(cls, label: str, values: np.ndarray) -> Axis:
         low, high = float(np.nanmin(values)), float(np.nanmax(values))
         margin = max(0.05 * (high - low), 1e-9 * abs(high)) or 1.0
         return cls(label, low - margin, high + margin)
 
     @classmethod
-    def of_rows(cls, names: Sequence[str]) -> "Axis":
+    def of_rows(cls, names: Sequence[str]) -> Axis:
         """Names from the top down."""
         return cls("", len(names) - 0.4, -0.6, [shortened(name) for name in names])
 

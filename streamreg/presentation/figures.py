@@ -1,5 +1,7 @@
 """Charts as Matplotlib figures. They belong to no window, so drawing them needs no screen."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def to_figure(charts: Sequence[Chart], ax: "Axes | None" = None, heading: str = "") -> "Figure":
+def to_figure(charts: Sequence[Chart], ax: Axes | None = None, heading: str = "") -> Figure:
     """A new figure with a panel for each chart, or else that of `ax` with one drawn there."""
     try:
         from matplotlib.figure import Figure
@@ -41,7 +43,7 @@ def to_figure(charts: Sequence[Chart], ax: "Axes | None" = None, heading: str = 
     return figure
 
 
-def _draw(chart: Chart, ax: "Axes") -> None:
+def _draw(chart: Chart, ax: Axes) -> None:
     from matplotlib.colors import LinearSegmentedColormap
 
     if mesh := chart.mesh:

@@ -1,7 +1,5 @@
 """What every source offers: fragments of work, each of which streams batches of rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol

@@ -1,7 +1,5 @@
 """Bringing batches to the length that a pass asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
@@ -51,7 +49,7 @@ def _concatenated(batches: list[Batch]) -> list[Batch]:
         return batches
     try:
         data = pa.concat_batches([batch.data for batch in batches])
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         # The union of several dictionaries can outgrow their index type.
         return batches
     return [Batch(data, tuple(span for batch in batches for span in batch.spans))]

@@ -1,7 +1,5 @@
 """Categories that a source declares, and the order of their levels."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple

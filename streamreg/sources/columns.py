@@ -1,7 +1,5 @@
 """Finding columns by name, and settling what a source's schema is."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
@@ -77,7 +75,11 @@ def without_index(schema: pa.Schema) -> pa.Schema:
 def with_names(schema: pa.Schema, needed: Collection[str]) -> pa.Schema:
     """A schema with the needed columns spelt as they were asked for."""
     names = respelled(schema.names, needed)
-    return schema if names == schema.names else pa.schema(map(pa.Field.with_name, schema, names))
+    return (
+        schema
+        if names == schema.names
+        else pa.schema(map(pa.Field.with_name, schema, names, strict=True))
+    )
 
 
 def settled(schemas: Iterable[pa.Schema], needed: Collection[str]) -> pa.Schema:

@@ -1,7 +1,5 @@
 """The rows that a table has deleted from a file, which it keeps as a compressed bitmap."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable, Iterator
 

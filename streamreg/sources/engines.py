@@ -1,7 +1,5 @@
 """The lazy tables of other engines. None of those is imported unless the user already has."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any

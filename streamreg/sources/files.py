@@ -1,7 +1,5 @@
 """Files as a source: cut into fragments by their sizes alone, with partitions as columns."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace

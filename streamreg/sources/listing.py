@@ -1,7 +1,5 @@
 """From the paths that a user names to the data files that they stand for."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What a file's name says about it: data, or the litter that writers and people leave."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """Choosing the source for whatever a user passes as data."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable, Iterator, Set
 from itertools import chain, groupby, islice

@@ -1,7 +1,5 @@
 """Partition folders, such as ``month=01``, as columns."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -123,7 +121,7 @@ class Constant(NamedTuple):
     def _value(self) -> pa.Scalar:
         try:
             return _text_array([str(self.text)]).cast(self.field.type)[0]
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             raise StreamregError(
                 f"The table gives {self.field.name!r} the value {self.text!r}, which cannot be "
                 f"read as {self.field.type}. Pass it as a Polars lazy frame or a DuckDB relation."

@@ -1,7 +1,5 @@
 """Sources that hand over one table after another, and are never in memory whole."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import deepcopy

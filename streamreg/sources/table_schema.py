@@ -1,7 +1,5 @@
 """The columns that a table's log declares, which outrank those that its files were written with."""
 
-from __future__ import annotations
-
 import json
 import zlib
 from collections.abc import Iterable
@@ -30,7 +28,7 @@ def table_schema(file: DataFile) -> pa.Schema | None:
     """The columns of the table that a file belongs to, if it belongs to one."""
     try:
         return _decoded(file.schema) if file.schema else None
-    except (zlib.error, pa.ArrowException, OSError):
+    except zlib.error, pa.ArrowException, OSError:
         raise StreamregError(
             f"The saved columns of {file.path} are damaged. Restore the model, or fit it again."
         ) from None

@@ -1,7 +1,5 @@
 """Tables in memory, whatever library holds them, as Arrow. Only requested columns are converted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache

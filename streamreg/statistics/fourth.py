@@ -36,10 +36,10 @@ class Heavy(NamedTuple):
     #: Those of one repeat in Q, as far as the terms' columns go. The responses are not kept.
     coordinates: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Heavy":
+    def take(self, which: np.ndarray) -> Heavy:
         return Heavy(*(values[which] for values in self))
 
-    def pruned(self) -> "Heavy":
+    def pruned(self) -> Heavy:
         return self.take(np.square(self.coordinates).sum(axis=1) > LEAST_LEVERAGE)
 
 
@@ -58,13 +58,13 @@ class FourthMoments:
     def nbytes(self) -> int:
         return self.roots.nbytes + self.sums.nbytes
 
-    def about(self, origin: np.ndarray) -> "FourthMoments":
+    def about(self, origin: np.ndarray) -> FourthMoments:
         """The same rows less another origin. The constant is column 0, so Q stays as it is."""
         roots = self.roots.copy()
         roots[:, 0] += roots[:, 0, :1] * (self.origin - origin)
         return replace(self, origin=origin, roots=roots)
 
-    def weighted(self, factor: int, weigh: Callable[[Labels], np.ndarray]) -> "FourthMoments":
+    def weighted(self, factor: int, weigh: Callable[[Labels], np.ndarray]) -> FourthMoments:
         """With the weights in each level of a factor multiplied. Those of zero are left out."""
         weights = weigh(self.cells[factor])
         kept = weights > 0
@@ -118,7 +118,7 @@ def measure(sample: Sample, frequency: np.ndarray | None, terms: int) -> FourthM
         sums.append(_fourth_powers(basis))
         count += len(places)
     keys = cells[:, np.concatenate(owners)]
-    labels = tuple(map(Labels, keys, (factor.vocabulary for factor in sample.factors)))
+    labels = tuple(map(Labels, keys, (factor.vocabulary for factor in sample.factors), strict=True))
     return _collapsed(
         FourthMoments(origin, labels, np.concatenate(roots), np.concatenate(sums), _joined(heavy))
     )
@@ -166,7 +166,7 @@ def _collapsed(moments: FourthMoments) -> FourthMoments:
     owners, repeats, coordinates = moments.heavy
     terms = coordinates.shape[1]  # Rotations are triangular, so the other columns play no part.
     coordinates = np.einsum("ni,nij->nj", coordinates, rotations[owners, :terms, :terms])
-    labels = tuple(map(Labels, cells, (factor.vocabulary for factor in moments.cells)))
+    labels = tuple(map(Labels, cells, (factor.vocabulary for factor in moments.cells), strict=True))
     heavy = Heavy(ids[owners], repeats, coordinates).pruned()
     return FourthMoments(moments.origin, labels, roots, sums, heavy)
 

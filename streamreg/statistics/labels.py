@@ -25,7 +25,7 @@ class Labels(NamedTuple):
     keys: np.ndarray
     vocabulary: Vocabulary = None
 
-    def spelled(self) -> "Labels":
+    def spelled(self) -> Labels:
         """The same labels, with a list that holds just those in use."""
         ids, (used,) = group([self.keys])
         return Labels(ids, self._at(used))
@@ -68,7 +68,7 @@ class Codes:
         self._codes: dict[Hashable, int] | TextNumbering = {}
 
     @classmethod
-    def of(cls, vocabulary: Sequence[Hashable]) -> "Codes":
+    def of(cls, vocabulary: Sequence[Hashable]) -> Codes:
         codes = cls()
         codes._add(vocabulary)
         return codes

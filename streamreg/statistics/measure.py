@@ -113,7 +113,9 @@ def _cells(sample: Sample, key: Key) -> Cells:
 
 
 def _labels(sample: Sample, key: Key, cells: np.ndarray) -> tuple[Labels, ...]:
-    return tuple(map(Labels, cells, [sample.factors[factor].vocabulary for factor in key]))
+    return tuple(
+        map(Labels, cells, [sample.factors[factor].vocabulary for factor in key], strict=True)
+    )
 
 
 def _suits_pooling(cells: int, rows: Selection, layout: Layout) -> bool:

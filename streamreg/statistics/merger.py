@@ -1,7 +1,7 @@
 """Merge a stream of parts in memory and time that follow the size of the result."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from streamreg.kernels.memory import release_free_memory
 
@@ -15,11 +15,7 @@ class _Sized(Protocol):
     def nbytes(self) -> int: ...
 
 
-T = TypeVar("T", bound=_Sized)
-P = TypeVar("P")
-
-
-def stacked(
+def stacked[P](
     parts: Sequence[P], size: Callable[[P], int], merge: Callable[[Sequence[P]], P]
 ) -> tuple[P, ...]:
     """Merge the last parts for as long as they weigh half as much as the one before them.
@@ -33,7 +29,7 @@ def stacked(
     return (*parts[:first], merge(parts[first:])) if parts[first + 1 :] else tuple(parts)
 
 
-class Merger(Generic[T]):
+class Merger[T: _Sized]:
     def __init__(self, merge: Callable[[Sequence[T]], T]) -> None:
         self._merge = merge
         self._parts: list[T] = []

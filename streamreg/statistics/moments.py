@@ -47,12 +47,12 @@ class Layout:
         return sum(pairs.shape[1] for key, pairs in self.pairs.items() if key)
 
     @cached_property
-    def joint(self) -> "Layout":
+    def joint(self) -> Layout:
         """One table of every product by every factor, from which this layout can be summed."""
         return Layout(self.width, ((self.factors, tuple(range(self.width))),))
 
     @cached_property
-    def pooled(self) -> "Layout | None":
+    def pooled(self) -> Layout | None:
         """A smaller joint form, if there are factors and they multiply only the constant."""
         if not self.factors or any(key and columns != (0,) for key, columns in self.terms):
             return None
@@ -96,14 +96,14 @@ class Moments:
         key = min((k for k in self.tables if factor in k), key=lambda k: len(self.tables[k]))
         return self.tables[key].cells[key.index(factor)].levels()
 
-    def relabelled(self, change: Callable[[Labels], Labels]) -> "Moments":
+    def relabelled(self, change: Callable[[Labels], Labels]) -> Moments:
         """The sums under other labels. Cells that now have the same labels are added."""
         tables = {k: Table(tuple(map(change, t.cells)), t.sums) for k, t in self.tables.items()}
         parts = [Moments(self.layout, self.origin, tables)]
         joined = {key: _combine_table(parts, self.layout, key, self.origin) for key in tables}
         return Moments(self.layout, self.origin, joined)
 
-    def about(self, origin: np.ndarray) -> "Moments":
+    def about(self, origin: np.ndarray) -> Moments:
         """The same sums about another origin."""
         return _combine([self], self.layout, origin)
 

@@ -1,5 +1,7 @@
 """Sums by label in many columns, of which each combination of labels has only a few."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -22,7 +24,7 @@ class SparseSums:
     width: int
 
     @staticmethod
-    def merged(parts: Sequence["SparseSums"]) -> "SparseSums":
+    def merged(parts: Sequence[SparseSums]) -> SparseSums:
         """With one row for each combination of labels, and one entry for each of its columns."""
         keys = zip(*(part.labels for part in parts), strict=True)
         (ids, labels), width = distinct(list(map(unite, keys))), parts[0].width
@@ -33,7 +35,7 @@ class SparseSums:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.rows)
 
-    def matrix(self) -> "csr_array":
+    def matrix(self) -> csr_array:
         from scipy.sparse import csr_array
 
         values, columns, bounds = self.rows

@@ -24,7 +24,7 @@ class Texts(Sequence[str]):
     dtype = np.dtype(object)
 
     @staticmethod
-    def of(labels: Iterable[Any]) -> "Texts":
+    def of(labels: Iterable[Any]) -> Texts:
         if isinstance(labels, Texts):
             return labels
         encoded = list(map(str.encode, labels))
@@ -52,7 +52,7 @@ class Texts(Sequence[str]):
         ended = np.insert(self.data, self.bounds[1:], _SEPARATOR).tobytes()
         return ended.decode(errors="surrogateescape").split(_DECODED_SEPARATOR)[:-1]
 
-    def sorted(self, places: np.ndarray) -> "SortedTexts":
+    def sorted(self, places: np.ndarray) -> SortedTexts:
         """The labels at some distinct places, in ascending order."""
         order = sort_order(self.bounds, self.data, places)
         positions = np.full(len(self), -1, np.int32)

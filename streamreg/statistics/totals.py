@@ -32,7 +32,7 @@ class Totals:
     @property
     def cells(self) -> list[Labels]:
         vocabularies = [None if codes is None else codes.vocabulary for codes in self._codes]
-        return list(map(Labels, self._numbering.cells, vocabularies))
+        return list(map(Labels, self._numbering.cells, vocabularies, strict=True))
 
     def place(self, labels: Sequence[Labels], rows: Selection) -> np.ndarray:
         """The place in `sums` of each selected row's labels. New ones get a row of zeros."""
@@ -50,7 +50,7 @@ class Totals:
         add_rows(self._sums, ids, np.ascontiguousarray(values))
 
     @classmethod
-    def merged(cls, parts: Sequence["Totals"]) -> "Totals":
+    def merged(cls, parts: Sequence[Totals]) -> Totals:
         total = cls(len(parts[0]._codes), parts[0].sums.shape[1])
         for part in filter(len, parts):
             total.add(total.place(part.cells, Selection(len(part))), part.sums)

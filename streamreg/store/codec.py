@@ -7,11 +7,10 @@ from datetime import datetime
 from functools import cache, partial
 from math import isfinite
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from streamreg.store.schema import RECORDS, TRANSIENT
 
-T = TypeVar("T")
 Reader = Callable[[Any], Any]
 
 
@@ -28,10 +27,10 @@ def dumps(record: object) -> bytes:
     return json.dumps(record, default=_plain, separators=(",", ":")).encode()
 
 
-def loads(kind: type[T], data: bytes) -> T:
+def loads[T](kind: type[T], data: bytes) -> T:
     try:
         return _reader(kind)(json.loads(data))  # type: ignore[arg-type]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Damaged("a record is malformed") from None
 
 

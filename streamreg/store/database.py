@@ -68,7 +68,7 @@ class Database:
     def clear(self, table: Table) -> None:
         self.connection.execute(f"DELETE FROM {table}")
 
-    def migrated(self) -> "Database":
+    def migrated(self) -> Database:
         """Bring the file to the current version, as part of the open transaction."""
         if self.version == FORMAT_VERSION:
             return self

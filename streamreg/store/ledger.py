@@ -42,12 +42,12 @@ class Ledger:
     unloaded: int = 0
 
     @classmethod
-    def load(cls, path: Path) -> "Ledger":
+    def load(cls, path: Path) -> Ledger:
         with transaction(path) as database:
             return cls.read(path, database)
 
     @classmethod
-    def load_for_name(cls, path: Path, name: str) -> "Ledger":
+    def load_for_name(cls, path: Path, name: str) -> Ledger:
         """Enough to store rows under a name. A new name needs none of the other parts."""
         with transaction(path) as database:
             head = read_head(database)
@@ -61,7 +61,7 @@ class Ledger:
             return cls.read(path, database)
 
     @classmethod
-    def read(cls, path: Path, database: Database) -> "Ledger":
+    def read(cls, path: Path, database: Database) -> Ledger:
         head = read_head(database)
         schemas = {_digest(schema): schema for schema in head.schemas}
         parts = [_with_schema(loads(Part, value), schemas) for value in database.values("parts")]
@@ -110,7 +110,7 @@ class Ledger:
 
     def stage(
         self, sources: Sequence[str], read: Sequence[Pending], states: Mapping[str, State]
-    ) -> "Ledger":
+    ) -> Ledger:
         """Save the progress of an update. No result depends on it."""
         head = replace(self.head, sources=tuple(sources), unfinished=True, revision=new_id())
         head = replace(head, schemas=_schemas((entry.part for entry in read), head.schemas))
@@ -218,7 +218,7 @@ def _check_zone(kind: Kind) -> None:
 
         try:
             pa.scalar(0, kind.arrow_type).as_py()
-        except (ValueError, KeyError, OSError):
+        except ValueError, KeyError, OSError:
             raise Damaged(f"there is no time zone {kind.zone!r}") from None
 
 

@@ -55,6 +55,6 @@ def upgraded(version: int, table: str, value: bytes) -> bytes:
         record = json.loads(line)
         for step in steps:
             step(record)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise Damaged("a record is malformed") from None
     return json.dumps(record, separators=(",", ":")).encode() + newline + rest

@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
 from streamreg.store.codec import dumps, loads, require
 from streamreg.store.compression import Encoding, best_encoding, compress, decompress
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ def _stored(array: np.ndarray) -> tuple[_Array, memoryview]:
     return _Array(kind, array.shape), array.data
 
 
-def unpack(kind: type[T], data: bytes) -> tuple[T, list[np.ndarray]]:
+def unpack[T](kind: type[T], data: bytes) -> tuple[T, list[np.ndarray]]:
     """The record, and the arrays in their stored types. They may be read-only."""
     first = data.find(b"\n")
     second = data.find(b"\n", first + 1)

@@ -38,7 +38,7 @@ class Binding:
     strict: bool = False
 
     @classmethod
-    def of(cls, bound: BoundDesign) -> "Binding":
+    def of(cls, bound: BoundDesign) -> Binding:
         design, names = bound.design, bound.design.names
         return cls(
             dict(design.kinds),

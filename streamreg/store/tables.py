@@ -57,7 +57,7 @@ def decode_labels(
     keys = take(arrays, len(vocabularies))
     require(all(k.ndim == 1 and k.size and k.dtype.kind == "i" for k in keys), _MISFIT)
     keys = [column.astype(np.int64 if column.itemsize > 4 else np.int32) for column in keys]
-    return tuple(map(Labels, keys, vocabularies))
+    return tuple(map(Labels, keys, vocabularies, strict=True))
 
 
 def take(arrays: Iterator[np.ndarray], count: int) -> list[np.ndarray]:

@@ -89,7 +89,7 @@ def test_decimals_give_the_bits_of_their_nearest_floats(share, cells):
     ]
     rows = Selection.where(rng.random(2000) < share)
     ids = rng.integers(cells, size=rows.size)
-    found = dense(list(map(Decimals, digits, scales)), origin, True, ids, rows)
+    found = dense(list(map(Decimals, digits, scales, strict=True)), origin, True, ids, rows)
     assert np.array_equal(found, dense(floats, origin, True, ids, rows))
 
 

@@ -146,7 +146,7 @@ def test_damaged_marks_of_nulls_are_refused_where_polars_would_move_values(tmp_p
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 2]) + whole[at + 1 :])
         try:
             expected = pq.read_table(path)["price"]
-        except (OSError, pa.ArrowInvalid):
+        except OSError, pa.ArrowInvalid:
             with pytest.raises(StreamregError, match="truncated, corrupt"):
                 batches(path, "price")
         else:

@@ -41,7 +41,7 @@ class LevelEquations:
         self,
         weights: Sequence[np.ndarray],
         crossings: Sequence[Crossing],
-        plain: "LevelEquations | None" = None,
+        plain: LevelEquations | None = None,
     ) -> None:
         """`weights` is the diagonal of DᵀD for each effect, as (levels, 2) double-doubles.
 
@@ -63,7 +63,7 @@ class LevelEquations:
     def solve(self, right: Sequence[np.ndarray]) -> Solved:
         return self._solve(right, self._converge)
 
-    def following(self, earlier: "LevelEquations") -> "LevelEquations":
+    def following(self, earlier: LevelEquations) -> LevelEquations:
         """These equations, with what was learnt from those of the same rows under other weights."""
         if earlier._precondition is not None:
             changes = [

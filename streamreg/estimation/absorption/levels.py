@@ -33,7 +33,7 @@ class Levels:
     moments: Moments
 
     @classmethod
-    def of(cls, coding: Coding, state: State) -> "Levels":
+    def of(cls, coding: Coding, state: State) -> Levels:
         """Effects are shared by all groups."""
         design, placement, moments = coding.design, coding.placement, require_rows(state)
         if design.groups:

@@ -63,7 +63,7 @@ class _Factor:
     signs: np.ndarray
 
     @classmethod
-    def of(cls, reduced: Reduced, crossing: Crossing) -> "_Factor":
+    def of(cls, reduced: Reduced, crossing: Crossing) -> _Factor:
         import approx_chol
 
         links, effects = sparse.csr_array(crossing.weights), [crossing.b, crossing.a]

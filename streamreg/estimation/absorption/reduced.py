@@ -53,7 +53,7 @@ class Reduced:
     def places(self) -> dict[int, slice]:
         """Where each other effect is in a vector."""
         ends = np.cumsum([0, *(len(self.weights[effect]) for effect in self.links)]).tolist()
-        return dict(zip(self.links, map(slice, ends, ends[1:]), strict=True))
+        return dict(zip(self.links, map(slice, ends, ends[1:], strict=False), strict=True))
 
     @cached_property
     def _explicit(self) -> Any:

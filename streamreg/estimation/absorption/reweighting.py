@@ -17,8 +17,8 @@ from streamreg.design.rows import Rows
 from streamreg.estimation.absorption.equations import LevelEquations
 from streamreg.estimation.absorption.pattern import LevelSums, Pattern
 from streamreg.estimation.effects import Effects
-from streamreg.estimation.gram import Gram
 from streamreg.estimation.estimate import Coefficients
+from streamreg.estimation.gram import Gram
 from streamreg.kernels.columns import Selection
 from streamreg.kernels.effects import subtract_rows
 from streamreg.kernels.elimination import congruence

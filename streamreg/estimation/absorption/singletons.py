@@ -24,7 +24,7 @@ def without_singletons(
     if not any((part == 1).any() for part in counts):
         return counts
     starts = np.cumsum([0, *map(len, counts)])
-    places = list(map(slice, starts, starts[1:]))
+    places = list(map(slice, starts, starts[1:], strict=False))
     numbers = np.arange(starts[-1], dtype=float)
     partners = np.zeros((starts[-1], len(counts)))
     for at, place in enumerate(places):

@@ -79,7 +79,7 @@ class Problem:
     means: np.ndarray
 
     @classmethod
-    def of(cls, coding: Coding, gram: Gram, response: int) -> "Problem":
+    def of(cls, coding: Coding, gram: Gram, response: int) -> Problem:
         taken = gram.take([*coding.having("regressor"), response])
         sums = gram.products[0, 0, -1]
         means = sums[coding.having("regressor")] / sums[-1]

@@ -58,7 +58,7 @@ class HeavyRows:
         kept = _highest(np.square(rows).sum(axis=1), np.full(len(rows), rows.shape[1]))
         return cls(np.concatenate([part.positions for part in parts])[kept], rows[kept])
 
-    def moved(self, distance: int) -> "HeavyRows":
+    def moved(self, distance: int) -> HeavyRows:
         return HeavyRows(self.positions + distance, self.rows)
 
 

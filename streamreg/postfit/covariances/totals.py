@@ -46,7 +46,7 @@ class ScoreTotals(ABC):
     """The scores and then the leverage, summed for each combination of labels."""
 
     @staticmethod
-    def empty(placement: Placement, keys: int) -> "ScoreTotals":
+    def empty(placement: Placement, keys: int) -> ScoreTotals:
         # An intersection of clusters may have only a row or two, and so few of the columns.
         slots = sum(len(slots.numerics) for slots in placement.slots.values())
         if placement.is_sparse or (keys > 1 and placement.size > _SPARSE_INTERSECTIONS * slots):
@@ -54,7 +54,7 @@ class ScoreTotals(ABC):
         return _DenseTotals(Totals(keys, placement.size + 1))
 
     @staticmethod
-    def merged(parts: Sequence["ScoreTotals"]) -> "ScoreTotals":
+    def merged(parts: Sequence[ScoreTotals]) -> ScoreTotals:
         return parts[0]._joined(parts)
 
     @abstractmethod
@@ -69,7 +69,7 @@ class ScoreTotals(ABC):
         """The sums by some of the keys, given in ascending order."""
 
     @abstractmethod
-    def _joined(self, parts: Sequence[Any]) -> "ScoreTotals":
+    def _joined(self, parts: Sequence[Any]) -> ScoreTotals:
         """The sum of some totals of this kind, which are left as they are."""
 
 

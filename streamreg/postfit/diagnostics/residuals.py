@@ -82,7 +82,7 @@ class Examine:
     sigma: float
 
     @classmethod
-    def of(cls, estimate: LeastSquares, gram: Gram) -> "Examine":
+    def of(cls, estimate: LeastSquares, gram: Gram) -> Examine:
         y, weight, measures = estimate.response, gram.weights[0, -1], estimate.measures
         mean = gram.shift[y] + gram.products[0, 0, y, -1] / weight
         squares = measures.ess if has_varying_fit(estimate) else measures.tss

@@ -90,7 +90,7 @@ class Predictor:
     rounding: np.ndarray
 
     @classmethod
-    def of(cls, fit: Coefficients, gram: Gram) -> "Predictor":
+    def of(cls, fit: Coefficients, gram: Gram) -> Predictor:
         weights = np.where(gram.weights[0] > 0, gram.weights[0], 1.0)
         return cls(fit, gram.shift, np.sqrt(gram.squares[0] / weights), gram.rounding)
 

@@ -1,5 +1,7 @@
 """A table of predictions, with a row for every row of some data."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -63,7 +65,7 @@ class Predict:
         source: Source,
         options: Mapping[str, Any],
         uncertainty: Uncertainty | None,
-    ) -> "Predict":
+    ) -> Predict:
         fit, interval = predictor.fit, options.get("interval")
         if interval not in list(_INTERVALS):
             raise StreamregError(
@@ -187,7 +189,7 @@ def _as_means(family: Family, linear: Mapping[str, np.ndarray]) -> dict[str, np.
     }
 
 
-def as_frame(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> "pd.DataFrame":
+def as_frame(batches: Sequence[pa.RecordBatch], schema: pa.Schema) -> pd.DataFrame:
     """Whole numbers with gaps stay whole: as floats, long keys would lose digits."""
     import pandas as pd
 

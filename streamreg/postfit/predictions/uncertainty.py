@@ -27,7 +27,7 @@ class Uncertainty:
     form: QuadraticForm | None
 
     @classmethod
-    def of(cls, estimate: Estimate, covariance: Covariance, alpha: float) -> "Uncertainty":
+    def of(cls, estimate: Estimate, covariance: Covariance, alpha: float) -> Uncertainty:
         require_compatible(estimate.features, Feature.INTERVALS)
         critical_value(covariance.df, alpha)  # Refuse a bad alpha before any row is read.
         form, core = None, covariance.core

@@ -1,7 +1,5 @@
 """The file formats. A new one is a `Reader` in this folder, and a row of `FORMATS`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

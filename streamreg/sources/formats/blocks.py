@@ -171,7 +171,7 @@ def _inflated(raw: Any) -> Iterator[Any]:
     stream = igzip.GzipFile(fileobj=pa.input_stream(raw, None, _HEAD_BYTES), mode="rb")
     try:
         yield stream
-    except (StreamregError, UnicodeDecodeError):  # Damage shows first as odd rows.
+    except StreamregError, UnicodeDecodeError:  # Damage shows first as odd rows.
         for _ in range(64):  # On to the checksum, unless that would make the refusal slow.
             stream.read(BLOCK_BYTES)
         raise

@@ -1,7 +1,5 @@
 """Reading Parquet files, one thread each, in bounded memory."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """The bounds that a Parquet row group's statistics vouch for."""
 
-from __future__ import annotations
-
 from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
@@ -45,6 +43,6 @@ def stored_bounds(chunk: pq.ColumnChunkMetaData, kind: pa.DataType) -> Bounds | 
             high = epoch - timedelta(microseconds=-high * 10**6 // per_second)  # rounds up
         elif not pa.types.is_integer(kind) and kind not in (pa.float32(), pa.float64(), pa.bool_()):
             return None
-    except (UnicodeDecodeError, OverflowError):  # text cut inside a character; a year past 9999
+    except UnicodeDecodeError, OverflowError:  # text cut inside a character; a year past 9999
         return None
     return Bounds(low, high) if low <= high else None  # NaN fails the comparison

@@ -4,8 +4,6 @@ Parquet has no such type. Its footer may say that a column was one, and then the
 holds the levels in their order, if they are text and the writer copied its dictionary there.
 """
 
-from __future__ import annotations
-
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from typing import Any

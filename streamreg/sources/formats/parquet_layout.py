@@ -1,7 +1,5 @@
 """Where the requested columns lie in a Parquet file, whatever names it has for them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property

@@ -5,8 +5,6 @@ pyarrow still reads the footer and all other columns, and says what type each mu
 are the same with either decoder, so whatever Polars cannot do is left to pyarrow.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -191,7 +189,7 @@ def _scan(
         frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         frame = frame.slice(rows.start, len(rows)).select(pl.nth([c.position for c in columns]))
         table = frame.collect(engine="in-memory").to_arrow()
-    except (Exception, pl.exceptions.PanicException):
+    except Exception, pl.exceptions.PanicException:
         return None  # pyarrow reads what Polars does not support, and explains what is corrupt.
     expected = [(column.stored_name, column.field.type) for column in columns]
     return table if [(f.name, f.type) for f in table.schema] == expected else None

@@ -1,7 +1,5 @@
 """What the reader of a file format offers."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 

@@ -61,7 +61,7 @@ class TextReader:
                     batches = sheet.refusing_twins(batches, at)
             yield from sliced(batches, file.path, 0, self.request)
 
-    def _spelling(self, sheet: "_Sheet", at: int) -> Spelling:
+    def _spelling(self, sheet: _Sheet, at: int) -> Spelling:
         """A file's spelling of a column, unless the model's first data shows it to be another."""
         name, request = sheet.names[at], self.request
         wanted = request.types.get(name)

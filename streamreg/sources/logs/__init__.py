@@ -1,7 +1,5 @@
 """Folders in which not every file is live, because a log says which are."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Callable, Mapping
@@ -10,13 +8,11 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from threading import Lock
 from types import ModuleType
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from streamreg.sources.logs import commits, delta
 from streamreg.sources.logs.snapshot import missing_extra
 from streamreg.sources.storage import DataFile, Entry, Options, Storage, is_url
-
-T = TypeVar("T")
 
 _MARKERS = ("_delta_log", ".hoodie", "metadata", "_spark_metadata")
 
@@ -100,7 +96,7 @@ class Logs:
             (folder,), lambda: commits.uncommitted(storage.children(folder), storage)
         )
 
-    def _once(self, question: object, answer: Callable[[], T]) -> T:
+    def _once[T](self, question: object, answer: Callable[[], T]) -> T:
         with self._locks.setdefault(question, Lock()):
             if question not in self._answers:
                 self._answers[question] = answer()

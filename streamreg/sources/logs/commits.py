@@ -1,7 +1,5 @@
 """The records by which writers of plain folders tell finished files from what a failure left."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -96,7 +94,7 @@ def unread_log(finding: str) -> StreamregError:
 def _parsing(entry: Entry) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise StreamregError(
             f"{entry.path} should list the files that a write committed, but is damaged. {_RESTORE}"
         ) from None

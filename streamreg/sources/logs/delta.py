@@ -1,7 +1,5 @@
 """Delta tables: the log says which files, and which of their rows, are live."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Iceberg tables, whose manifests pyiceberg reads. Only a table that needs it imports this."""
 
-from __future__ import annotations
-
 import io
 import json
 import logging
@@ -82,7 +80,7 @@ def _newest_version(root: str, storage: Storage) -> str:
 def _explained(root: str, options: Options) -> Iterator[None]:
     try:
         yield
-    except (StreamregError, MemoryError):
+    except StreamregError, MemoryError:
         raise
     except Exception as error:  # pyiceberg's errors have no common base
         if "equality deletes" in str(error):

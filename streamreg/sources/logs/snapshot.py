@@ -1,7 +1,5 @@
 """One version of a table whose log lists its files, whichever format the log has."""
 
-from __future__ import annotations
-
 import hashlib
 import posixpath
 import re

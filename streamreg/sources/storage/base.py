@@ -1,7 +1,5 @@
 """What every file system offers, and the identity of a file in one."""
 
-from __future__ import annotations
-
 import errno
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager

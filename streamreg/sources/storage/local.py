@@ -22,7 +22,7 @@ class LocalStorage:
         try:
             status = os.stat(path)  # First, as most paths that are asked about do not exist.
             return _entry(canonical(path), status)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         except OSError as error:
             if getattr(error, "winerror", None) == _INVALID_NAME:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import fsspec
 
@@ -17,7 +17,6 @@ from streamreg.sources.storage.base import DataFile, Entry, Options, redacted
 from streamreg.sources.storage.remote_file import RemoteFile
 from streamreg.sources.storage.waiting import within
 
-T = TypeVar("T")
 Info = Mapping[str, Any]
 
 _EXTRAS = {"s3": "s3", "s3a": "s3", "http": "http", "https": "http"}
@@ -136,7 +135,7 @@ class RemoteStorage:
     def _fetch(self, path: str, start: int, stop: int) -> bytes:
         return self.filesystem.cat_file(path, start=start, end=stop)
 
-    def _call(self, request: Callable[[str], T], path: str, seconds: float) -> T:
+    def _call[T](self, request: Callable[[str], T], path: str, seconds: float) -> T:
         """Make a request in bounded time. A server that has stalled is not waited for again."""
         if self._timeout is None:
             try:
@@ -145,7 +144,7 @@ class RemoteStorage:
                 self._timeout = error
         raise self._timeout
 
-    def _retried(self, request: Callable[[str], T], path: str) -> T:
+    def _retried[T](self, request: Callable[[str], T], path: str) -> T:
         """Retry passing errors, unless the file system does so itself, and hide credentials."""
         attempt = 1
         while True:
@@ -190,7 +189,7 @@ class RemoteStorage:
         raise OSError(errno.EIO, f"its listing has {info['name']}, which is not in it")
 
 
-def side_by_side(action: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
+def side_by_side[T](action: Callable[[str], T], paths: Iterable[str]) -> Iterator[T]:
     """Like `map`, for actions that wait on a network."""
     with ThreadPoolExecutor(_LISTINGS) as pool:
         yield from pool.map(action, paths)

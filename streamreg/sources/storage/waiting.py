@@ -6,11 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from threading import Lock, Thread
 from time import monotonic
-from typing import TypeVar
 
 from streamreg.errors import printable
-
-T = TypeVar("T")
 
 #: The share of a wait after which the user is told of it.
 _NOTICE_SHARE = 1 / 6
@@ -21,7 +18,7 @@ _noticing = Lock()
 _next_notice = 0.0
 
 
-def within(seconds: float, path: str, request: Callable[[], T]) -> T:
+def within[T](seconds: float, path: str, request: Callable[[], T]) -> T:
     """A request's answer, or a TimeoutError. A request that is given up ends with the process."""
     answer: Future[T] = Future()
 
