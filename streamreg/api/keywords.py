@@ -6,6 +6,7 @@ function's signature, from the same TypedDict.
 
 from collections.abc import Callable, Collection
 from inspect import Parameter, signature
+from typing import Any
 
 
 def keywords[F: Callable[..., Any]](

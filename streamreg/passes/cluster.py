@@ -41,7 +41,7 @@ def on_cluster[T](
         with _any_size():
             entry = client.submit(lambda: enter, key=f"{task_name(job, 'job')}-{uuid4().hex}")
 
-        def compute[T](runs: Sequence[Run]) -> T:
+        def compute(runs: Sequence[Run]) -> T:
             call = (operator.call, entry)
             graph = build_graph(job, runs, lambda r: (*call, "scan", sealed(r)), (*call, "merge"))
             spread = nullcontext() if runs[0].partitions else _spread(client, graph)

@@ -18,7 +18,7 @@ from streamreg.passes.plan import Run, build_graph
 from streamreg.passes.progress import Progress
 
 #: Scans some runs and merges their results.
-Compute = Callable[[Sequence[Run]], T]
+type Compute[T] = Callable[[Sequence[Run]], T]
 
 #: The seconds that Ctrl-C waits for a task which is in the middle of a download or a compilation.
 _GRACE = 1.0
@@ -47,7 +47,7 @@ def in_processes[T](job: Job[T], progress: Progress, task_bytes: int) -> Iterato
     lifeline, ours = Pipe(duplex=False)
     processes = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(job, lifeline))
 
-    def scan[T](run: Run, *frames: Any) -> T:
+    def scan(run: Run, *frames: Any) -> T:
         try:
             result, totals = processes.submit(_scan_adopted, run, frames).result()
         except BrokenExecutor as error:

@@ -127,7 +127,9 @@ def test_a_level_of_one_row_has_no_test_here_either(frame, errors):
 @pytest.mark.parametrize("errors", ERRORS[1:4])
 @pytest.mark.parametrize("recency", [{"window": 9}, {"half_life": 4}])
 def test_windows_and_decay_need_no_rows(frame, errors, recency):
-    found = sr.Accumulator("y ~ x + g", by="day", **errors, **recency).update(pieces(frame)).result()
+    found = (
+        sr.Accumulator("y ~ x + g", by="day", **errors, **recency).update(pieces(frame)).result()
+    )
     rows = frame.assign(decay=0.5 ** ((24 - frame.day) / recency.get("half_life", np.inf)))
     rows = rows[rows.day > 24 - recency.get("window", 99)]
     expected = sr.ols("y ~ x + g", rows, weights="decay", **errors)
