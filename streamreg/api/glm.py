@@ -10,7 +10,7 @@ from streamreg.design.design import bind
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import CovarianceOptions
 from streamreg.irls.estimate import GLMEstimate
-from streamreg.irls.newton import fit_glm
+from streamreg.irls.fit import fit_glm
 
 
 def maximum_likelihood(

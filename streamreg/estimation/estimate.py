@@ -59,6 +59,11 @@ class Coefficients:
         return self.coding.names(self.columns[~self.estimable])
 
     @property
+    def relations(self) -> dict[str, np.ndarray]:
+        """The `aliases`, each under the name of the column that it leaves out."""
+        return dict(zip(self.not_estimable, self.aliases, strict=True))
+
+    @property
     def terms(self) -> dict[Term, np.ndarray]:
         """Each term, in order, with the mask of its coefficients."""
         numbers: dict[Term, int] = {}

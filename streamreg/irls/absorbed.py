@@ -6,7 +6,7 @@ number what the earlier effects leave of each column, and solve only for a corre
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from streamreg.design.coding import require_rows
 from streamreg.design.design import Design
@@ -21,7 +21,6 @@ from streamreg.estimation.effects import Effects
 from streamreg.estimation.least_squares import LeastSquares, regress
 from streamreg.irls.job import Reweigh, Sums
 from streamreg.irls.steps import Steps
-from streamreg.irls.working import Guess
 from streamreg.passes import Runner
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics.merger import Merger
@@ -43,9 +42,10 @@ class AbsorbedSteps(Steps):
         self._absorber: Reabsorber | None = None
         self._remainders: Remainders | None = None
 
-    def start(self) -> Guess:
-        """A sample would lack most levels."""
-        return Guess(0.0)
+    def anew(self, whole: LeastSquares | None = None) -> Self:
+        steps = super().anew(whole)
+        steps._absorber = steps._remainders = None
+        return steps
 
     def sum(self, job: Reweigh) -> Sums:
         if (absorber := self._absorber) is None:

@@ -11,8 +11,10 @@ from streamreg.design.compatibility import Feature, family_features
 from streamreg.design.design import Design
 from streamreg.design.families import Family
 from streamreg.design.rows import Rows
+from streamreg.errors import Caveat, listed
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.inference import FTest
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.irls.linear import Linear
 from streamreg.irls.working import Separated, Working
@@ -36,6 +38,18 @@ class Likelihood:
 
 
 @dataclass(frozen=True, eq=False)
+class Separation:
+    """What is left out because some terms predict it perfectly."""
+
+    #: A state of all the rows.
+    whole: State
+    #: The coefficients that have no finite estimate.
+    names: Sequence[str]
+    #: What tells the rows. A saved model does not keep it.
+    rows: Sequence[Separated] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class GLMEstimate(Estimate):
     """Its `root` is that of the observed information, which is the bread of a sandwich."""
 
@@ -44,7 +58,7 @@ class GLMEstimate(Estimate):
     #: The state of the last step, and that under the expected weights if those are others.
     state: State
     expected: State
-    separated: Sequence[Separated]
+    separation: Separation | None
 
     @classmethod
     def of(
@@ -52,19 +66,30 @@ class GLMEstimate(Estimate):
         last: LeastSquares,
         likelihood: Likelihood,
         state: State,
-        expected: State | None = None,
-        separated: Sequence[Separated] = (),
+        expected: State,
+        separation: Separation | None,
     ) -> Self:
         """From the fit of the working response, less the offset, in the `state` of a last step."""
         shared = {field.name: getattr(last, field.name) for field in fields(Estimate)}
+        if separation:
+            shared["params"] = np.where(np.isin(last.names, separation.names), np.nan, last.params)
         return cls(
             **shared,
             likelihood=likelihood,
             last=last,
             state=state,
-            expected=expected or State(),
-            separated=separated,
+            expected=expected,
+            separation=separation,
         )
+
+    @property
+    def relations(self) -> dict[str, np.ndarray]:
+        return self.last.relations
+
+    @property
+    def n_separated(self) -> int:
+        by_terms = self.separation.whole.nobs - self.nobs if self.separation else 0
+        return by_terms + self.coding.design.left_out.separated
 
     @property
     def family(self) -> Family:
@@ -84,7 +109,8 @@ class GLMEstimate(Estimate):
         return Linear.fitted(self)
 
     def rows(self, design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
-        return Working(self.linear, self.separated).rows(design, batch, expect_nan)
+        separated = self.separation.rows if self.separation else ()
+        return Working(self.linear, separated).rows(design, batch, expect_nan)
 
     @property
     def scale(self) -> float:
@@ -129,11 +155,35 @@ class GLMEstimate(Estimate):
 
     def vetted(self, covariance: Covariance) -> Covariance:
         """Its tests are by the normal law."""
-        if covariance.method.is_robust or self.family.has_scale:
-            covariance = self.last.vetted(covariance)
-        return replace(covariance, df=np.inf)
+        is_exact = self.last.is_exact and (covariance.method.is_robust or self.family.has_scale)
+        vetted = self.last.vetted if is_exact else super().vetted
+        return replace(vetted(covariance), df=np.inf)
+
+    def overall_test(self, covariance: Covariance) -> FTest:
+        return Estimate.overall_test(self.last, covariance)
+
+    def notes(self, covariance: Covariance) -> list[str]:
+        if not self.separation:
+            notes = super().notes(covariance)
+        else:
+            names = self.separation.names
+            others = replace(self, params=np.where(np.isin(self.names, names), 0.0, self.params))
+            rows = self.separation.whole.nobs - self.nobs
+            notes = [
+                *Estimate.notes(others, covariance),
+                Caveat(
+                    f"Separation: {rows:,} rows are left out, as their response is predicted "
+                    f"perfectly. That leaves no finite estimate for {listed(names) or 'some effects'}."
+                    + (" Another reference level may help." if "Intercept" in names else "")
+                ),
+            ]
+        if not (covariance.method.is_robust or self.default_method == Method()):
+            notes.append(
+                Caveat("The response is no count, so plain errors do not apply. Use robust ones.")
+            )
+        return notes
 
     def extras(self, covariance: Covariance) -> dict[str, Any]:
         family = self.family
         named = {"family": family.name, "link": family.link, "passes": self.likelihood.passes}
-        return named | self.effects.extras
+        return named | self.effects.extras | {"n_separated": self.n_separated}

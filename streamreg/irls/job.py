@@ -10,7 +10,7 @@ import numpy as np
 from streamreg.design.design import Design
 from streamreg.design.rows import Rows
 from streamreg.design.scan import Summarise
-from streamreg.irls.linear import Linear
+from streamreg.irls.linear import Point
 from streamreg.irls.totals import Census, Move, Null
 from streamreg.irls.working import Working, WorkingRows
 from streamreg.sources.base import Batch, Request, Span
@@ -46,8 +46,8 @@ class Reweigh:
 
     design: Design
     working: Working
-    #: The step that led to the point, whose `Move` is wanted.
-    step: Linear | None = None
+    #: The point from which the `Move` is wanted.
+    base: Point | None = None
     #: The constant at which to sum the null model.
     constant: float | None = None
     takes_census: bool = False
@@ -94,8 +94,8 @@ class Reweigh:
                 census=Census.of(rows) if self.takes_census else Census(),
                 null=Null() if self.constant is None else Null.of(rows, self.constant),
             )
-            if self.step:
-                change = take(self.step(rows.observed))
+            if self.base:
+                change = take(rows.linear - self.base(rows.observed))
                 sums = replace(sums, move=Move.of(change, family.sides(take(rows.y))))
             if not family.information:
                 return sums

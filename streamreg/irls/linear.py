@@ -51,3 +51,24 @@ class Linear:
         """The sum with a multiple of another over the same columns and levels."""
         values = [a + times * b for a, b in zip(self.values, other.values, strict=True)]
         return replace(self, vector=self.vector + times * other.vector, values=values)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A point between two that have different columns or levels."""
+
+    start: Point
+    end: Linear
+    share: float
+
+    def __call__(self, rows: Rows) -> np.ndarray:
+        return (1 - self.share) * self.start(rows) + self.share * self.end(rows)
+
+
+type Point = Linear | Blend
+
+
+def between(start: Point, end: Linear, share: float) -> Point:
+    if isinstance(start, Linear) and start.coding is end.coding:
+        return start.plus(end.plus(start, -1), share)
+    return Blend(start, end, share)

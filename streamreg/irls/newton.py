@@ -3,54 +3,82 @@
 Every rule here is about changes in η, which has no units.
 """
 
+from collections.abc import Sequence
+from math import copysign, log1p
+
 import numpy as np
 
-from streamreg.design.design import Design
 from streamreg.errors import StreamregError
-from streamreg.irls.estimate import GLMEstimate, Likelihood
-from streamreg.irls.job import Reweigh
-from streamreg.irls.linear import Linear
+from streamreg.irls.job import Reweigh, Sums
+from streamreg.irls.linear import Linear, Point, between
 from streamreg.irls.steps import Steps
-from streamreg.irls.working import Guess, Working
-from streamreg.passes import Runner
+from streamreg.irls.working import Guess, Separated, Working
 
 MAX_PASSES = 100
+#: After a whole step that moves no row's η further than this, η is off by about its square.
+_CONVERGED = 3e-4
+#: A step this short gains on any family's deviance, even where rounding hides that.
+_SAFE = 0.1
 
 
-def fit_glm(
-    design: Design, runner: Runner, start: GLMEstimate | None = None, drops_singletons: bool = False
-) -> GLMEstimate:
-    """Maximise the likelihood. `start` is an earlier fit of the same design, to any rows."""
-    if design.formula.absorbed:
-        from streamreg.irls.absorbed import AbsorbedSteps  # SciPy's solvers are slow to import.
+class Newton:
+    """The search from one start. `found` are the sums at `point`, and `fit` is their solve.
 
-        steps: Steps = AbsorbedSteps(design, runner, drops_singletons)
-    else:
-        steps = Steps(design, runner)
-    return maximise(steps, start.linear if start else steps.start())
+    The same passes fit the model of only a constant and the offset, starting from `constant`.
+    """
 
+    def __init__(
+        self,
+        steps: Steps,
+        start: Point | Guess,
+        constant: float,
+        separated: Sequence[Separated] = (),
+    ) -> None:
+        self.steps, self.separated, self.constant = steps, separated, constant
+        self.point, self.previous = start, None
+        self.found = self._sum(start, None, is_first=True)
+        self.census = self.found.census
+        self.first_state = self.found.state
+        self.fit = self.first = steps.solve(self.found.state)
 
-def maximise(steps: Steps, start: Linear | Guess) -> GLMEstimate:
-    design = steps.design
-    first = steps.run(Reweigh(design, Working(start), takes_census=True))
-    point, step, base = Linear.fitted(steps.solve(first.state)), None, None
-    family, census = design.family, first.census
-    constant = float(family.linear(np.array(census.response / census.weight)))
-    while steps.passes < MAX_PASSES:
-        found = steps.run(Reweigh(design, Working(point), step, constant))
-        constant += found.null.score / found.null.curvature
-        if base and step and max(found.move) > 0.1 and not found.deviance <= base:
-            point, step = point.plus(step, -0.5), step.plus(step, -0.5)
-            continue
-        fit = steps.solve(found.state)
-        if step and max(found.move) < 1e-4:
-            pearson = found.pearson if family.information else fit.measures.ssr
-            saturated = census.saturated_at(pearson / fit.df_resid)
-            is_whole = census.is_whole or census.is_whole_weighted
-            likelihood = Likelihood(
-                found.deviance, found.null.deviance, pearson, saturated, steps.passes, is_whole
+    def advance(self) -> None:
+        """Take a step, and shorten it for as long as it raises the deviance."""
+        base = None if isinstance(self.point, Guess) else self.point
+        target, share = Linear.fitted(self.fit), 1.0
+        point: Point = target
+        found = self._sum(point, base)
+        while base and (size := max(found.move)) > _SAFE and found.deviance > self.found.deviance:
+            # Where the mean is exp(η), a step of e^d - 1 is one that should have been d.
+            share *= min(0.5, log1p(size) / size)
+            found = self._sum(point := between(base, target, share), base)
+        self.previous = base if share == 1 else None
+        self.point, self.found, self.fit = point, found, self.steps.solve(found.state)
+
+    @property
+    def has_converged(self) -> bool:
+        return bool(self.previous) and max(self.found.move) < _CONVERGED and self._has_null
+
+    def _sum(self, point: Point | Guess, base: Point | None, is_first: bool = False) -> Sums:
+        if self.steps.passes >= MAX_PASSES:
+            raise StreamregError(
+                f"The fit did not converge in {MAX_PASSES} passes. Look for extreme values in "
+                "the terms or the offset, and for terms that nearly decide the response."
             )
-            return GLMEstimate.of(fit, likelihood, found.state, found.expected)
-        step = Linear.fitted(fit).plus(point, -1)
-        point, base = Linear.fitted(fit), found.deviance
-    raise StreamregError(f"The fit did not converge in {MAX_PASSES} passes.")
+        constant = self.constant if is_first or not self._has_null else None
+        job = Reweigh(self.steps.design, Working(point, self.separated), base, constant, is_first)
+        found = self.steps.run(job)
+        if constant is not None:
+            self._refine_null(found)
+        return found
+
+    def _refine_null(self, found: Sums) -> None:
+        design, (deviance, score, curvature) = self.steps.design, found.null
+        if design.offset is None:
+            # Apart from a constant, every family's deviance is linear in the response.
+            mean = np.array([found.census.mean])
+            excess = design.family.terms(mean, np.array([self.constant])).deviance.item()
+            self.null_deviance, self._has_null = deviance - found.census.weight * excess, True
+        else:
+            step = score / curvature
+            self.null_deviance, self._has_null = deviance - score * step, abs(step) < _CONVERGED
+            self.constant += copysign(log1p(abs(step)), step)

@@ -1,16 +1,17 @@
 """How the steps of one fit are summed and solved. Newton's method asks for nothing else."""
 
+from copy import copy
 from math import isclose
+from typing import Self
 
 from streamreg.design.coding import Coding, require_rows
 from streamreg.design.design import Design
-from streamreg.errors import StreamregError
+from streamreg.errors import TemporaryError
 from streamreg.estimation.gram import gram_of
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.estimation.solve import solve, solve_coded
 from streamreg.irls.job import Reweigh, Sums
-from streamreg.irls.linear import Linear
-from streamreg.irls.working import Guess
+from streamreg.irls.separation import coding_for
 from streamreg.passes import Runner
 from streamreg.statistics.state import State
 
@@ -23,10 +24,13 @@ class Steps:
         self.passes = 0
         self.coding: Coding | None = None
         self._first: tuple[int, float] | None = None
+        self._whole: LeastSquares | None = None
 
-    def start(self) -> Linear | Guess:
-        """Where to begin, without an earlier fit."""
-        return Guess(0.0)
+    def anew(self, whole: LeastSquares | None = None) -> Self:
+        """Steps that begin again: on the same rows, or on some of those of a `whole` fit."""
+        steps = copy(self)
+        steps.coding, steps._first, steps._whole = None, None, whole
+        return steps
 
     def run(self, job: Reweigh) -> Sums:
         """One pass, which must see the rows that the first saw."""
@@ -38,7 +42,7 @@ class Steps:
         rows, checksum = self._first
         if found.rows != rows or not isclose(found.checksum, checksum, rel_tol=1e-11):
             seen = f"{found.rows:,} rows, not {rows:,}" if found.rows != rows else "other values"
-            raise StreamregError(
+            raise TemporaryError(
                 f"The data has changed during the fit: pass {self.passes} found {seen}. "
                 "Fit it again, from a copy if it is still being written."
             )
@@ -48,7 +52,9 @@ class Steps:
         return self.runner.run(job)
 
     def solve(self, state: State) -> LeastSquares:
-        """The fit of the working response. Rows that are separated may be missing from `state`."""
+        """The fit of the working response."""
+        if self.coding is None and self._whole:
+            self.coding = coding_for(self._whole, state)
         if self.coding is None:
             fit = solve(self.design, state)[0]
             self.coding = fit.coding

@@ -17,6 +17,7 @@ _BINS = 4096
 #: A share times its trials is whole if it is within the rounding of float32.
 _WHOLE = 1e-6
 _TABULATED = 1 << 16
+_RARE = 1e-5
 
 
 class Move(NamedTuple):
@@ -58,9 +59,10 @@ class Null(NamedTuple):
 class Census:
     """What the responses are, whatever the coefficients. One pass finds it."""
 
-    #: The sum of the weights, and that of the responses under them.
+    #: The sum of the weights, and those of the responses and the offsets under them.
     weight: float = 0.0
     response: float = 0.0
+    offset: float = 0.0
     lowest: float = np.inf
     highest: float = -np.inf
     #: Whether all the responses are whole numbers, and whether they are once times their weights.
@@ -85,6 +87,7 @@ class Census:
         return cls(
             rows.total(np.ones(1)),
             rows.total(rows.y),
+            0.0 if rows.offset is None else rows.total(rows.offset),
             float(y.min()),
             float(y.max()),
             is_whole,
@@ -102,6 +105,7 @@ class Census:
         return cls(
             fsum(part.weight for part in parts),
             fsum(part.response for part in parts),
+            fsum(part.offset for part in parts),
             min((part.lowest for part in parts), default=np.inf),
             max((part.highest for part in parts), default=-np.inf),
             all(part.is_whole for part in parts),
@@ -110,6 +114,19 @@ class Census:
             counts,
             logs,
         )
+
+    @property
+    def mean(self) -> float:
+        return self.response / self.weight
+
+    def typical(self, family: Family) -> float:
+        """About the constant of a model that has only that and the offset."""
+        if not self.weight:
+            return 0.0
+        mean = self.mean
+        if mean in (0, family.limits[1]):  # A sample may have only one outcome.
+            mean = abs(mean - _RARE)
+        return float(family.linear(np.array(mean))) - self.offset / self.weight
 
     def saturated_at(self, scale: float) -> float:
         """The log-likelihood at means equal to the responses."""

@@ -15,7 +15,7 @@ from streamreg.design.design import Design
 from streamreg.design.families import Family, Terms
 from streamreg.design.rows import Rows, select_rows
 from streamreg.errors import StreamregError
-from streamreg.irls.linear import Linear
+from streamreg.irls.linear import Linear, Point
 from streamreg.kernels.columns import Selection
 from streamreg.sources.base import Batch
 from streamreg.statistics.measure import Sample
@@ -78,7 +78,7 @@ class WorkingRows(Rows):
 class Working:
     """The problem at one point."""
 
-    point: Linear | Guess
+    point: Point | Guess
     #: These rows are left out.
     separated: Sequence[Separated] = ()
 
@@ -114,7 +114,7 @@ class Working:
     def _linear(
         self, rows: Rows, family: Family, y: np.ndarray, offset: np.ndarray | None
     ) -> np.ndarray:
-        if isinstance(self.point, Linear):
+        if not isinstance(self.point, Guess):
             return self.point(rows)
         shift = np.zeros(1) if offset is None else offset
         typical = family.mean(np.clip(self.point.typical + shift, *_reach(family)))

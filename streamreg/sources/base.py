@@ -72,6 +72,15 @@ class Batch:
             row -= span.rows
         raise IndexError(row)
 
+    def head(self, rows: int) -> Batch:
+        """The first rows, in memory of their own."""
+        rows, spans, start = min(rows, self.data.num_rows), [], 0
+        for span in self.spans:
+            if start < rows:
+                spans.append(span._replace(rows=min(span.rows, rows - start)))
+            start += span.rows
+        return Batch(pa.concat_batches([self.data.slice(0, rows)]), tuple(spans))
+
     def row_numbers(self) -> np.ndarray:
         """Each row's number within its source."""
         return np.concatenate([np.arange(s.first_row, s.first_row + s.rows) for s in self.spans])

@@ -142,7 +142,7 @@ class Predictor:
             return
         errors = _ROUNDING_MULTIPLE * np.maximum(self.rounding, self._rounding_in(rows))
         typical = errors * (np.abs(self.shift) + self.spread) + _SPREAD_SHARE * self.spread
-        for name, alias in zip(fit.not_estimable, fit.aliases, strict=True):
+        for name, alias in fit.relations.items():
             excess = np.abs(rows.kept.take(matrix @ alias)) - np.abs(alias) @ typical
             if (excess > 0).any():  # Rows with unusually large values have more rounding.
                 values, columns = plain.entries()
@@ -152,7 +152,7 @@ class Predictor:
                 row = int(broken.argmax())
                 raise StreamregError(
                     f"Cannot predict {rows.place(row)}: it needs the coefficient of {name!r}, "
-                    "which was constant or collinear in the fit and so is not estimable. "
+                    "which the fit's rows do not determine, and so is not estimable. "
                     "Leave such rows out with a filter, or drop the term."
                 )
 

@@ -1,0 +1,71 @@
+"""Where Newton's method starts: from the fit to a sample that depends on the data alone."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from streamreg.design.design import Design
+from streamreg.errors import StreamregError
+from streamreg.irls.job import Reweigh
+from streamreg.irls.linear import Linear, Point
+from streamreg.irls.newton import Newton
+from streamreg.irls.steps import Steps
+from streamreg.irls.working import Guess, Working
+from streamreg.passes import Runner
+from streamreg.sources.base import Batch, Request
+from streamreg.sources.sampling import Held, Spread
+
+#: The sample has the first rows of this many fragments, with at most so many values in all.
+_FRAGMENTS, _ROWS, _VALUES = 16, 1 << 14, 1 << 22
+_MOST_STEPS = 8
+
+
+class Start(NamedTuple):
+    point: Point | Guess
+    #: Near that of the model with only a constant and the offset.
+    constant: float
+
+
+def find_start(design: Design, runner: Runner, earlier: Point | None) -> Start:
+    """An `earlier` fit saves that of the sample, which would also lack most absorbed levels."""
+    rows = min(_ROWS, _VALUES // _FRAGMENTS // len(design.kinds))
+    job = _FirstRows(replace(design.request, batch_rows=_ROWS), max(rows, 1))
+    batches = replace(runner, source=Spread(runner.source, _FRAGMENTS), progress=False).run(job)
+    sample = Runner(Held(runner.source, batches), progress=False)
+    census = sample.run(Reweigh(design, Working(Guess(0.0)), takes_census=True)).census
+    constant = census.typical(design.family)
+    if earlier or design.formula.absorbed or not census.weight:
+        return Start(earlier or Guess(constant), constant)
+    try:
+        return _fitted(Newton(Steps(design, sample), Guess(constant), constant))
+    except StreamregError:  # such as too few rows, or a reference level that only other rows have
+        return Start(Guess(constant), constant)
+
+
+def _fitted(search: Newton) -> Start:
+    """Stop once a step gains less than chance would, before separated levels have drifted far."""
+    deviance = np.inf
+    for _ in range(_MOST_STEPS):
+        search.advance()
+        if deviance - search.found.deviance < search.fit.scale * search.fit.rank:
+            break
+        deviance = search.found.deviance
+    return Start(Linear.fitted(search.fit), search.constant)
+
+
+@dataclass(frozen=True)
+class _FirstRows:
+    """The job that brings back the first rows of each task."""
+
+    request: Request
+    rows: int
+    uses_blas = False
+
+    def scan(self, batches: Iterable[Batch]) -> list[Batch]:
+        return [batch.head(self.rows) for batch in islice(batches, 1)]
+
+    def merge(self, parts: Sequence[list[Batch]]) -> list[Batch]:
+        return list(chain(*parts))
