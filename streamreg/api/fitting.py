@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
 from streamreg.api.keywords import keywords
-from streamreg.api.options import FitOptions, GLMOptions, check_options
+from streamreg.api.options import FitOptions, GLMOptions, check_options, only
 from streamreg.api.result import Result, result_of, results_of
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
-from streamreg.design.definition import column_names
+from streamreg.design.definition import FamilyOptions, column_names
 from streamreg.design.recency import RecencyOptions
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import CovarianceOptions
@@ -85,8 +85,19 @@ def glm(formula: str | None = None, data: Any = None, **options: Unpack[GLMOptio
     from streamreg.api.glm_result import GLMResult
 
     check_options(options, GLMOptions)
-    statistics, estimate = maximum_likelihood(formula, data, options)
-    return GLMResult.of(statistics, estimate, statistics.method)
+    statistics = maximum_likelihood(formula, data, options)
+    return GLMResult.of(statistics, statistics.estimate(), statistics.method)
+
+
+def any_call(
+    formula: str | None, data: Any, options: Mapping[str, Any], *uses: Feature
+) -> Statistics:
+    """`single_call`, or the fit of a generalised linear model if `options` ask for one."""
+    if not only(options, FamilyOptions):
+        return single_call(formula, data, options, *uses)
+    from streamreg.api.glm import maximum_likelihood
+
+    return maximum_likelihood(formula, data, options)
 
 
 def single_call(

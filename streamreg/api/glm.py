@@ -9,14 +9,10 @@ from streamreg.design.compatibility import Feature
 from streamreg.design.design import bind
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import CovarianceOptions
-from streamreg.irls.estimate import GLMEstimate
 from streamreg.irls.fit import fit_glm
 
 
-def maximum_likelihood(
-    formula: str | None, data: Any, options: Mapping[str, Any]
-) -> tuple[Statistics, GLMEstimate]:
-    """The statistics are those of the last step, with the covariance that the result has."""
+def maximum_likelihood(formula: str | None, data: Any, options: Mapping[str, Any]) -> Statistics:
     if options.get("family") is None:
         raise StreamregError("Give the family: 'binomial', 'poisson' or 'gamma'.")
     definition, method = specify(formula, options, Feature.SINGLE_CALL, Feature.ONE_RESULT)
@@ -27,6 +23,5 @@ def maximum_likelihood(
             "Write the rows to Parquet files and fit those."
         )
     estimate = fit_glm(bind(definition, runner.source), runner, None, drops_singletons(options))
-    if not only(given(options), CovarianceOptions):
-        method = estimate.default_method
-    return Statistics(estimate.coding.design, estimate.state, method, runner), estimate
+    is_chosen = only(given(options), CovarianceOptions)
+    return Statistics.of_glm(estimate, method if is_chosen else None, runner)

@@ -23,6 +23,10 @@ class SpecificationOptions(ModelOptions, SingletonOptions, CovarianceOptions, to
     """What is fitted, and how its errors are estimated."""
 
 
+class SavedOptions(FamilyOptions, SpecificationOptions, total=False):
+    """What a saved model is."""
+
+
 class ResultOptions(CovarianceOptions, RunOptions, total=False):
     """How errors are estimated, and how to read the data again if that takes a second pass."""
 

@@ -15,6 +15,8 @@ from streamreg.api.base_result import BaseResult
 from streamreg.api.hypotheses import Anova
 from streamreg.api.statistics import Statistics
 from streamreg.errors import StreamregError, warn
+from streamreg.estimation.covariance import Method
+from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.presentation.fit import least_squares_facts
 
@@ -136,11 +138,18 @@ def results_of(
     """The result for each response of a model, or of its sub-model `formula`."""
     statistics = statistics.recent(options)
     method, estimates = statistics.method_for(options), statistics.estimates(formula)
-    return {
-        estimate.response_name: Result.of(statistics, estimate, method) for estimate in estimates
-    }
+    return {estimate.response_name: _result(statistics, estimate, method) for estimate in estimates}
 
 
 def result_of(statistics: Statistics, formula: str | None, options: Mapping[str, Any]) -> Result:
     statistics = statistics.recent(options)
-    return Result.of(statistics, statistics.estimate(formula), statistics.method_for(options))
+    return _result(statistics, statistics.estimate(formula), statistics.method_for(options))
+
+
+def _result(statistics: Statistics, estimate: Estimate, method: Method) -> Any:
+    """Only its file tells that a saved model has a family, so callers are typed for the usual."""
+    if not statistics.fit:
+        return Result.of(statistics, estimate, method)
+    from streamreg.api.glm_result import GLMResult
+
+    return GLMResult.of(statistics, estimate, method)

@@ -1,8 +1,10 @@
 """A model's statistics, together with the way back to its rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from streamreg.api.options import drops_singletons, given, only, open_runner, specify
 from streamreg.design.compatibility import (
@@ -19,11 +21,13 @@ from streamreg.design.submodel import submodel_blocks
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.least_squares import LeastSquares
 from streamreg.estimation.recency import narrowed
 from streamreg.estimation.solve import solve
 from streamreg.passes import Runner
 from streamreg.statistics.state import State
+
+if TYPE_CHECKING:
+    from streamreg.irls.estimate import GLMEstimate
 
 ONE_SHOT = "the data is a stream that can be read only once"
 
@@ -36,6 +40,12 @@ class Statistics:
     method: Method
     #: The same rows for further passes, or the reason why they cannot be read again.
     rows: Runner | str
+    #: That of a generalised linear model, whose `state` is the one of its last step.
+    fit: GLMEstimate | None = field(default=None, kw_only=True)
+
+    @staticmethod
+    def of_glm(fit: GLMEstimate, method: Method | None, rows: Runner | str) -> Statistics:
+        return Statistics(fit.coding.design, fit.state, method or fit.default_method, rows, fit=fit)
 
     @property
     def features(self) -> dict[Feature, str]:
@@ -67,12 +77,15 @@ class Statistics:
         design, state = narrowed(self.design, self.state, options)
         return self if design is self.design else replace(self, design=design, state=state)
 
-    def estimates(self, formula: str | None = None) -> list[LeastSquares]:
+    def estimates(self, formula: str | None = None) -> Sequence[Estimate]:
         """The fit of each response of the model, or of its sub-model `formula`."""
+        if self.fit:
+            self.require(*[Feature.SUBMODEL] if formula is not None else [])
+            return [self.fit]
         blocks = None if formula is None else submodel_blocks(self.design, formula)
         return solve(self.design, self.state, blocks)
 
-    def estimate(self, formula: str | None = None) -> LeastSquares:
+    def estimate(self, formula: str | None = None) -> Estimate:
         estimates = self.estimates(formula)
         require_compatible(several([e.response_name for e in estimates]), Feature.ONE_RESULT)
         return estimates[0]

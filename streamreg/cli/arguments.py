@@ -32,6 +32,13 @@ def add_model(parser: ArgumentParser) -> None:
     )
 
 
+def add_family(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("generalised linear models")
+    group.add_argument("--family", metavar="NAME", help="binomial, poisson or gamma")
+    group.add_argument("--link", metavar="NAME", help="for binomial: logit (default) or probit")
+    group.add_argument("--offset", metavar="TERM", help="a term with coefficient 1, as 'log(days)'")
+
+
 def add_covariance(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("standard errors")
     group.add_argument("--cov-type", metavar="TYPE", help="nonrobust, HC0 to HC3, CRV3, HAC or DK")

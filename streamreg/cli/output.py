@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict
 
-from streamreg.cli.arguments import add_json, given
+from streamreg.cli.arguments import add_columns, add_json, given
 from streamreg.errors import StreamregError, StreamregWarning
+from streamreg.presentation.described import Described
 from streamreg.presentation.strict_json import to_json
 
 if TYPE_CHECKING:
-    from streamreg.api.result import Result
     from streamreg.api.statistics import Statistics
     from streamreg.design.compatibility import Features
     from streamreg.design.definition import Definition
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _FURTHER = (
     *("cov_params", "submodel", "test", "test_regex", "wild_bootstrap", "iv_tests"),
-    *("anova", "diagnostics", "fixef"),
+    *("delta", "margins", "describe", "ratios", "anova", "diagnostics", "fixef"),
 )
 
 
@@ -59,6 +59,16 @@ def add_output(parser: ArgumentParser) -> None:
     group.add_argument("--seed", metavar="N", type=int, help="the bootstrap's seed (0)")
     group.add_argument("--distribution", metavar="NAME", help="its weights: rademacher or webb")
     group.add_argument("--iv-tests", action="store_true", default=None, help="test the instruments")
+    group.add_argument(
+        "--delta", metavar="FUNCTION", action="append", help="of coefficients, such as 'a / b'"
+    )
+    add_columns(group, "--margins", "the average marginal effects of these columns")
+    group.add_argument(
+        "--describe", action="store_true", default=None, help="summarise the fit's variables"
+    )
+    group.add_argument(
+        "--ratios", action="store_true", default=None, help="the odds or rate ratios of a GLM"
+    )
     group.add_argument("--anova", type=int, choices=(1, 2), help="a table of this type, by term")
     group.add_argument(
         "--diagnostics", action="store_true", default=None, help="check the model's assumptions"
@@ -94,7 +104,10 @@ def check_output(definition: Definition, args: Namespace, by_group: bool) -> Non
     if further:
         features[Feature.FURTHER] = f"--{further[0].replace('_', '-')}"
     uses = {Feature.ANOVA: args.anova, Feature.FIXEF: args.fixef, Feature.GROUPS: by_group}
-    uses[Feature.DIAGNOSTICS] = args.diagnostics
+    uses |= {Feature.DIAGNOSTICS: args.diagnostics, Feature.SUBMODEL: args.submodel}
+    uses[Feature.RATIOS] = args.ratios
+    if args.ratios and not definition.family:
+        raise StreamregError("--ratios applies to a model with a --family. Drop it.")
     require_compatible(features, *filter(uses.get, uses))
     if args.test is not None and args.test_regex is not None:
         raise StreamregError("Give either --test or --test-regex.")
@@ -166,7 +179,8 @@ def _as_dicts(parts: Mapping[str, Showable]) -> dict[str, Any]:
     return {name: part.to_dict() for name, part in parts.items()}
 
 
-def _further(result: Result, args: Namespace) -> dict[str, Showable]:
+def _further(result: Any, args: Namespace) -> dict[str, Showable]:
+    """`check_output` has made sure that a result of this kind has all that is asked for."""
     further: dict[str, Showable] = {}
     if args.test is not None or args.test_regex is not None:
         further["f_test"] = result.f_test(args.test, regex=args.test_regex)
@@ -175,6 +189,14 @@ def _further(result: Result, args: Namespace) -> dict[str, Showable]:
         further["wild_bootstrap"] = result.wild_bootstrap(args.wild_bootstrap, **options)
     if args.iv_tests:
         further["iv_tests"] = result.iv_tests()
+    if args.delta:
+        further["delta"] = result.delta(args.delta)
+    if args.margins:
+        further["margins"] = result.margins(args.margins)
+    if args.describe:
+        further["describe"] = Described(result.describe())
+    if args.ratios:
+        further["ratios"] = result.ratios()
     if args.anova:
         further["anova"] = result.anova(args.anova)
     if args.diagnostics:

@@ -30,6 +30,7 @@ def register(commands: arguments.Commands) -> None:
         choices=("confidence", "prediction", "both"),
         help="add limits for the mean, for a new row, or both",
     )
+    parser.add_argument("--which", choices=("mean", "linear"), help="a GLM's scale (default: mean)")
     parser.add_argument("--alpha", type=float, help="one less their level (default: 0.05)")
     arguments.add_covariance(parser)
     arguments.add_running(parser)

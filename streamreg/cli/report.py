@@ -18,6 +18,7 @@ def register(commands: arguments.Commands) -> None:
     arguments.add_model(parser)
     arguments.add_out(parser, "FILE")
     arguments.add_submodel(parser)
+    arguments.add_family(parser)
     arguments.add_recency(parser)
     arguments.add_covariance(parser)
     arguments.add_running(parser)
@@ -25,25 +26,25 @@ def register(commands: arguments.Commands) -> None:
 
 
 def _report(args: Namespace) -> None:
-    from streamreg.api.fitting import single_call
+    from streamreg.api.fitting import any_call
     from streamreg.api.incremental import SolveOptions
-    from streamreg.api.options import FitOptions
+    from streamreg.api.options import GLMOptions
     from streamreg.api.result import result_of
     from streamreg.design.compatibility import Feature
-    from streamreg.design.definition import ModelOptions
+    from streamreg.design.definition import DefinitionOptions
     from streamreg.model import Model
 
     if args.by:
         raise StreamregError("A report is of one fit. Choose a group with --filter, not --by.")
     if args.formula is None and args.target is None:
-        if fixed := arguments.given(args, ModelOptions).keys() - SolveOptions.__annotations__:
+        if fixed := arguments.given(args, DefinitionOptions).keys() - SolveOptions.__annotations__:
             raise StreamregError(f"A saved model's {min(fixed)} is fixed. Leave that option out.")
         model = Model.open(args.data[0])
         result = model.result(args.submodel, **arguments.given(args, SolveOptions))
         result.report(args.out, args.overwrite, () if args.submodel else model.history())
     else:
-        options = arguments.given(args, FitOptions)
+        options = arguments.given(args, GLMOptions)
         uses = () if args.submodel else (Feature.ONE_RESULT,)
-        statistics = single_call(*arguments.formula_and_data(args), options, *uses)
+        statistics = any_call(*arguments.formula_and_data(args), options, *uses)
         result_of(statistics, args.submodel, {}).report(args.out, args.overwrite)
     print(f"Wrote {printable(args.out)}")

@@ -63,10 +63,10 @@ def register(commands: arguments.Commands) -> None:
 
 
 def fit_and_save(formula: str | None, data: list[str], args: Namespace) -> Statistics:
-    from streamreg.api.options import FitOptions
+    from streamreg.api.options import GLMOptions
     from streamreg.model.first_fit import fit_model
 
-    options = arguments.given(args, FitOptions)
+    options = arguments.given(args, GLMOptions)
     return fit_model(args.save, formula, data, args.overwrite, options)._statistics(options)
 
 

@@ -36,6 +36,8 @@ class Feature(StrEnum):
     #: A call that gives least squares and keeps no statistics for other solves.
     SINGLE_CALL = "a single call"
     UPDATES = "accumulators and saved models"
+    NAMED_ROWS = "rows from memory"
+    MERGING = "merging"
     #: What the command line adds to a fit, such as a test.
     FURTHER = "further results"
     FIXEF = "--fixef"
@@ -108,6 +110,12 @@ RULES = (
         Feature.FAMILY,
         (Feature.NEW_ROW_INTERVALS,),
         "There are no {other} for {feature}. Ask for the interval 'confidence', of the mean.",
+    ),
+    Rule(
+        Feature.FAMILY,
+        (Feature.NAMED_ROWS, Feature.MERGING),
+        "A generalised linear model reads all its rows again at each change, which rules out "
+        "{other}. Keep the rows in files, and give those to one model's update.",
     ),
     Rule(
         Feature.PROBIT,

@@ -16,25 +16,12 @@ from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.inference import FTest
 from streamreg.estimation.least_squares import LeastSquares
+from streamreg.irls.likelihood import Likelihood
 from streamreg.irls.linear import Linear
 from streamreg.irls.working import Separated, Working
 from streamreg.kernels.elimination import congruence
 from streamreg.sources.base import Batch
 from streamreg.statistics.state import State
-
-
-@dataclass(frozen=True)
-class Likelihood:
-    """What the passes found, besides cross products."""
-
-    deviance: float
-    null_deviance: float
-    pearson_chi2: float
-    #: The log-likelihood at means equal to the responses.
-    saturated: float
-    passes: int
-    #: Whether the responses are counts, or shares of whole numbers of trials.
-    is_whole: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +75,7 @@ class GLMEstimate(Estimate):
 
     @property
     def n_separated(self) -> int:
-        by_terms = self.separation.whole.nobs - self.nobs if self.separation else 0
-        return by_terms + self.coding.design.left_out.separated
+        return self.separation.whole.nobs - self.nobs if self.separation else 0
 
     @property
     def family(self) -> Family:
@@ -168,12 +154,12 @@ class GLMEstimate(Estimate):
         else:
             names = self.separation.names
             others = replace(self, params=np.where(np.isin(self.names, names), 0.0, self.params))
-            rows = self.separation.whole.nobs - self.nobs
+            rows, lost = self.n_separated, listed(names) or "some effects"
             notes = [
                 *Estimate.notes(others, covariance),
                 Caveat(
                     f"Separation: {rows:,} rows are left out, as their response is predicted "
-                    f"perfectly. That leaves no finite estimate for {listed(names) or 'some effects'}."
+                    f"perfectly. That leaves no finite estimate for {lost}."
                     + (" Another reference level may help." if "Intercept" in names else "")
                 ),
             ]

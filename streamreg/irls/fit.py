@@ -2,7 +2,8 @@
 
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError, TemporaryError
-from streamreg.irls.estimate import GLMEstimate, Likelihood, Separation
+from streamreg.irls.estimate import GLMEstimate, Separation
+from streamreg.irls.likelihood import Likelihood
 from streamreg.irls.linear import Linear, Point
 from streamreg.irls.newton import Newton
 from streamreg.irls.separation import refusal, separated_by, undetermined

@@ -35,7 +35,9 @@ class Newton:
         separated: Sequence[Separated] = (),
     ) -> None:
         self.steps, self.separated, self.constant = steps, separated, constant
-        self.point, self.previous = start, None
+        self.point = start
+        #: The point before, if a whole step led from there.
+        self.previous: Point | None = None
         self.found = self._sum(start, None, is_first=True)
         self.census = self.found.census
         self.first_state = self.found.state

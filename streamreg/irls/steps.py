@@ -53,10 +53,17 @@ class Steps:
 
     def solve(self, state: State) -> LeastSquares:
         """The fit of the working response."""
-        if self.coding is None and self._whole:
-            self.coding = coding_for(self._whole, state)
         if self.coding is None:
-            fit = solve(self.design, state)[0]
+            fit = first_solve(self.design, state, self._whole)
             self.coding = fit.coding
             return fit
-        return solve_coded(self.coding, gram_of(self.coding, state).pooled(), state)[0]
+        return _solve(self.coding, state)
+
+
+def first_solve(design: Design, state: State, whole: LeastSquares | None) -> LeastSquares:
+    """The fit that settles the columns. For some of the rows of a `whole` fit, they are its own."""
+    return _solve(coding_for(whole, state), state) if whole else solve(design, state)[0]
+
+
+def _solve(coding: Coding, state: State) -> LeastSquares:
+    return solve_coded(coding, gram_of(coding, state).pooled(), state)[0]

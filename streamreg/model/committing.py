@@ -13,6 +13,8 @@ from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
 from streamreg.errors import printable
 from streamreg.estimation.covariance import Method
+from streamreg.estimation.estimate import Estimate
+from streamreg.estimation.least_squares import LeastSquares
 from streamreg.model.assessment import assess, shifts
 from streamreg.model.changes import Changes
 from streamreg.model.outcome import Outcome
@@ -24,8 +26,8 @@ from streamreg.store.ledger import Ledger
 from streamreg.store.records import Binding, Head, Part, new_id
 
 _FROZEN = (
-    "The model's errors ({}) need a second pass, which cannot read archived files. "
-    "It takes no more rows until those are back or removed."
+    "The model reads its files again at each change, and cannot read archived ones. "
+    "While their rows count, it takes no more."
 )
 
 
@@ -67,18 +69,29 @@ def commit(
         head = replace(head, binding=Binding.of(bound), total=new_id(), has_robust_sums=has_sums)
         if not has_sums:
             states = {id: replace(state, robust=None) for id, state in states.items()}
-        states[head.total] = total
-    elif changes.kept and head.method.is_robust and not head.has_robust_sums:
-        changes = replace(changes, notices=[_FROZEN.format(head.method)])
+        head, steps = _with_fit(head, outcome)
+        states |= {head.total: total, **steps}
+    elif changes.kept and (head.fit or (head.method.is_robust and not head.has_robust_sums)):
+        changes = replace(changes, notices=[_FROZEN])
     if head != ledger.head or set(parts) != set(ledger.parts):
         with ledger.opened(write=True) as database:
             ledger.write(database, head, parts, states.items(), step)
-            if outcome and head.method.is_robust:
+            if outcome and outcome.statistics.method.is_robust:
                 for fit, covariance in zip(outcome.fits, outcome.covariances, strict=False):
                     covariances.put(database, head.total, fit, covariance)
     for notice in changes.notices:
         logging.getLogger("streamreg").warning("%s", printable(notice))
     return changes
+
+
+def _with_fit(head: Head, outcome: Outcome) -> tuple[Head, dict[str, State]]:
+    """The head with the fit of a generalised linear model, and the states of that."""
+    if not outcome.statistics.fit:
+        return replace(head, fit=None), {}
+    from streamreg.store.fits import stored_fit
+
+    record, states = stored_fit(outcome.statistics.fit)
+    return replace(head, fit=record), states
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +128,11 @@ class _Change:
         return Outcome.of(Statistics(self.design, total, method, "no data is read"))
 
     def outcome(self, sources: Sequence[str], options: Mapping[str, Any] | None) -> Outcome:
+        if self.design.definition.family and self.total.nobs:
+            from streamreg.model.refitting import refitted
+
+            parts = in_order(sources, self.counted)
+            return Outcome.of(refitted(self.ledger, self.design, parts, options or {}))
         outcome = self._solved(self.total, self.ledger.head.method)
         if options is None or not outcome.statistics.needs_second_pass:
             return outcome
@@ -129,7 +147,14 @@ class _Change:
         changes = replace(changes, shifts=shifts(last, outcome.params, outcome.errors))
         names = {*changes.added, *changes.replaced}
         new = [part for part in self._new if part.name in names]
-        can_predict = new and self.ledger.design == design and not design.formula.absorbed
+        is_plain = not (design.formula.absorbed or design.definition.family)
+        can_predict = new and self.ledger.design == design and is_plain
         previous = self._solved(self._earlier, Method()).fits if can_predict else []
         arrivals = zip(new, self._states(new), strict=True)
-        return assess(changes, arrivals, previous, last, outcome.fits)
+        return assess(
+            changes, arrivals, _least_squares(previous), last, _least_squares(outcome.fits)
+        )
+
+
+def _least_squares(fits: Sequence[Estimate]) -> list[LeastSquares]:
+    return [fit for fit in fits if isinstance(fit, LeastSquares)]

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from streamreg.api.options import SpecificationOptions, only, specify
+from streamreg.api.options import SavedOptions, only, specify
 from streamreg.errors import StreamregError
 from streamreg.estimation.solve import solve
 from streamreg.model.model import Model, model_path
@@ -31,7 +31,7 @@ def fit_model(
             draft = path.with_name(f".{path.name}.draft")
             resuming = _is_begun(draft, formula, data, options)
     if not resuming:
-        Model.create(draft, formula, overwrite=draft != path, **only(options, SpecificationOptions))
+        Model.create(draft, formula, overwrite=draft != path, **only(options, SavedOptions))
     model = Model(draft)
     try:
         model.update(data, **only(options, RunOptions))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from streamreg.api.statistics import Statistics
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
+from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError, listed
 from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
@@ -25,6 +26,7 @@ def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
             raise StreamregError(
                 f"{ledger.path} is unfinished or has seen no data. Update it before you merge it."
             )
+        require_compatible(model_features(ledger.head.definition), Feature.MERGING)
     bound = _common_design(ledgers)
     _refuse_shared(ledgers)
     design = bound.design

@@ -1,5 +1,7 @@
 """The public face of a saved model."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
@@ -9,7 +11,7 @@ from typing import Any, Unpack
 
 from streamreg.api.incremental import IncrementalModel, SolveOptions
 from streamreg.api.keywords import keywords
-from streamreg.api.options import SpecificationOptions, check_options, specify
+from streamreg.api.options import SavedOptions, check_options, specify
 from streamreg.errors import StreamregError
 from streamreg.model import merging, removing
 from streamreg.model.changes import Changes
@@ -38,21 +40,22 @@ class Model(IncrementalModel):
     path: Path
 
     @classmethod
-    @keywords(SpecificationOptions, refused=["singletons"])
+    @keywords(SavedOptions, refused=["singletons"])
     def create(
         cls,
         path: PathLike,
         formula: str | None = None,
         *,
         overwrite: bool = False,
-        **options: Unpack[SpecificationOptions],
+        **options: Unpack[SavedOptions],
     ) -> Model:
         """A new model that holds no rows yet. It takes the arguments of `Accumulator`.
 
         Formulas are those of `ols`, such as ``"y ~ x | firm + year"`` with absorbed effects and
-        ``"y ~ x | price ~ cost"`` with instruments.
+        ``"y ~ x | price ~ cost"`` with instruments. With a `family`, as in `glm`, each change
+        reads all the files again, and `result` gives a `GLMResult`.
         """
-        check_options(options, SpecificationOptions)
+        check_options(options, SavedOptions)
         path, head = model_path(path), Head(*specify(formula, options))
         with creating(path, overwrite) as database:
             Ledger(path, head).write(database, head, [], [], None)

@@ -7,6 +7,7 @@ from typing import Any
 from streamreg.api.options import open_runner
 from streamreg.api.statistics import keeping_errors
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
+from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.errors import StreamregError
 from streamreg.model.changes import Changes
 from streamreg.model.committing import bind_more, commit, job_for
@@ -25,6 +26,7 @@ def update_rows(path: Path, data: Any, name: str, options: Mapping[str, Any]) ->
             f"A name is for rows from memory, but {paths[0]} is a file. Add files without a name."
         )
     before = Ledger.load_for_name(path, name)
+    require_compatible(model_features(before.head.definition), Feature.NAMED_ROWS)
     bound = bind_more(before, _others(before, name), runner.source)
     job = job_for(before, _others(before, name), bound.design)
     if job.keeps or not before.has_rows(before.parts):  # Refuse before a stream is used up.

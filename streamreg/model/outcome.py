@@ -11,7 +11,7 @@ import numpy as np
 from streamreg.api.statistics import Statistics, second_pass_refusal
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.estimation.covariance import Covariance
-from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.estimate import Estimate
 from streamreg.model.rereading import lasting_obstacle, parts_within, rows_of
 from streamreg.statistics.state import State
 from streamreg.store.ledger import Ledger
@@ -23,7 +23,7 @@ class Outcome:
     #: Under the model's window and decay.
     statistics: Statistics
     #: One for each response, unless there is no single fit.
-    fits: Sequence[LeastSquares] = ()
+    fits: Sequence[Estimate] = ()
     #: The default errors of each, unless they are not at hand.
     covariances: Sequence[Covariance] = ()
     #: Why the fits or their errors are lacking, if that is worth a notice.
@@ -31,13 +31,17 @@ class Outcome:
 
     @classmethod
     def of(cls, statistics: Statistics) -> Outcome:
-        """All that needs no rows."""
+        """All that needs no rows, unless a generalised linear model has just read them."""
         try:
             statistics = statistics.recent({})
             outcome = cls(statistics, [] if statistics.is_by_group else statistics.estimates())
         except StreamregError as refusal:  # such as too few rows so far
             return cls(statistics, fault=str(refusal))
-        return outcome if statistics.needs_second_pass else outcome._with_errors()
+        return (
+            outcome
+            if statistics.needs_second_pass and not statistics.fit
+            else outcome._with_errors()
+        )
 
     def completed(
         self,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streamreg.api.statistics import Statistics
+from streamreg.design.coding import require_rows
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.estimation.covariance import Covariance, Method, UnorderedTimes
 from streamreg.estimation.estimate import Estimate
@@ -14,7 +15,7 @@ from streamreg.model.rereading import in_order, parts_within, rows_of
 from streamreg.passes import Runner
 from streamreg.store import covariances
 from streamreg.store.codec import require
-from streamreg.store.database import transaction
+from streamreg.store.database import Database, transaction
 from streamreg.store.ledger import Ledger, read_state
 
 
@@ -33,16 +34,30 @@ class SavedStatistics(Statistics):
                     f"{path} has no result: its first run has not finished, or it has been given "
                     "no data. Run the fit again to resume it, or update the model with data."
                 )
+            if ledger.head.fit:
+                return cls._of_glm(ledger, database, options)
             state = read_state(database, ledger.head.total, ledger.design)
             require(state.nobs == sum(p.nobs for p in ledger.counted), "its counts do not add up")
-        if ledger.head.unfinished:
-            logging.getLogger("streamreg").warning(
-                "An update of %a has not finished, so this is the model as it was before. "
-                "If that update has stopped, run it again to resume it.",
-                str(path),
-            )
-        rows = rows_of(in_order(ledger.head.sources, ledger.counted), options)
-        return cls(ledger.design, state, ledger.head.method, rows, ledger, options)
+        if ledger.design.definition.family:  # It has no rows.
+            require_rows(state)
+        return cls(
+            ledger.design, state, ledger.head.method, _rows(ledger, options), ledger, options
+        )
+
+    @classmethod
+    def _of_glm(
+        cls, ledger: Ledger, database: Database, options: Mapping[str, Any]
+    ) -> SavedStatistics:
+        from streamreg.store.fits import read_fit
+
+        assert ledger.head.fit
+        assert ledger.design
+        fit = read_fit(database, ledger.head.fit, ledger.design)
+        method, rows = ledger.head.method, _rows(ledger, options)
+        if fit.separation or ledger.head.fit.uninformative:
+            rows = "the model does not keep which rows it left out as predicted perfectly"
+        method = method if method.is_robust else fit.default_method
+        return cls(fit.coding.design, fit.state, method, rows, ledger, options, fit=fit)
 
     def recent(self, options: Mapping[str, Any]) -> Statistics:
         """A second pass then needs only the parts that have rows in the window."""
@@ -83,3 +98,13 @@ class SavedStatistics(Statistics):
             raise
         covariances.keep(path, total, estimate, covariance)
         return covariance
+
+
+def _rows(ledger: Ledger, options: Mapping[str, Any]) -> Runner | str:
+    if ledger.head.unfinished:
+        logging.getLogger("streamreg").warning(
+            "An update of %a has not finished, so this is the model as it was before. "
+            "If that update has stopped, run it again to resume it.",
+            str(ledger.path),
+        )
+    return rows_of(in_order(ledger.head.sources, ledger.counted), options)

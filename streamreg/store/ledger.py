@@ -137,9 +137,9 @@ class Ledger:
                 database.put("parts", part.stored_key, dumps(_with_digest(part)))
         database.delete("parts", (part.stored_key for part in before.values()))
 
-        stored = {self.head.total, *(part.id for part in self.counted)}
+        stored = {*self.head.states, *(part.id for part in self.counted)}
         staged = {entry.part.id for entry in self.pending}
-        needed = {head.total, *(part.id for part in parts if part.status != "removed")}
+        needed = {*head.states, *(part.id for part in parts if part.status != "removed")}
         if not head.unfinished:
             database.clear("pending")
             stored |= staged
@@ -229,7 +229,7 @@ def _check_names(head: Head, parts: Sequence[Part]) -> None:
         os.fsencode(paths)
     except UnicodeEncodeError:
         raise Damaged("a path is malformed") from None
-    ids = head.total + "".join(part.id for part in parts)
+    ids = "".join([*head.states, *(part.id for part in parts)])
     require(ids.isascii() and "\0" not in paths, "a path or an id is malformed")
 
 

@@ -10,6 +10,7 @@ from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
 from streamreg.estimation.covariance import Method
+from streamreg.irls.likelihood import Likelihood
 from streamreg.sources import DataFile
 
 #: An archived file has vanished and its rows are kept. A removed one is only remembered.
@@ -53,6 +54,17 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Fit:
+    """That of a generalised linear model."""
+
+    #: The ids of the states from which it is restored.
+    states: tuple[str, str, str]
+    likelihood: Likelihood
+    #: How many rows its absorbed effects predict perfectly.
+    uninformative: int
+
+
+@dataclass(frozen=True)
 class Head:
     definition: Definition
     method: Method
@@ -73,6 +85,12 @@ class Head:
     schemas: tuple[bytes, ...] = ()
     #: Whether the total has the sums that give robust errors.
     has_robust_sums: bool = False
+    fit: Fit | None = None
+
+    @property
+    def states(self) -> set[str]:
+        """The ids of those that it names."""
+        return {self.total, *(self.fit.states if self.fit else ())}
 
 
 @dataclass(frozen=True)

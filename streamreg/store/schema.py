@@ -15,8 +15,9 @@ from typing import Any, Literal
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
 from streamreg.estimation.covariance import Method
+from streamreg.irls.likelihood import Likelihood
 from streamreg.sources import DataFile
-from streamreg.store.records import Binding, Head, Part, Pending, Step
+from streamreg.store.records import Binding, Fit, Head, Part, Pending, Step
 
 #: How a table's sums are stored. See `tables`.
 Form = Literal["plain", "coded", "grid"]
@@ -97,6 +98,24 @@ class HeadRecord:
     history: int
     schemas: tuple[bytes, ...] = ()
     has_robust_sums: bool = False
+    fit: Fit | None = None
+
+
+@dataclass
+class FitRecord:
+    states: tuple[str, str, str]
+    likelihood: Likelihood
+    uninformative: int
+
+
+@dataclass
+class LikelihoodRecord:
+    deviance: float
+    null_deviance: float
+    pearson_chi2: float
+    saturated: float
+    passes: int
+    is_whole: bool
 
 
 @dataclass
@@ -166,6 +185,8 @@ RECORDS: dict[type, type] = {
     DataFile: FileRecord,
     Binding: BindingRecord,
     Head: HeadRecord,
+    Fit: FitRecord,
+    Likelihood: LikelihoodRecord,
     Part: PartRecord,
     Pending: PendingRecord,
     Step: StepRecord,

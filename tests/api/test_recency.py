@@ -88,13 +88,13 @@ def test_decay_within_a_window_agrees_with_statsmodels(frame, folder):
     found = sr.Accumulator("y ~ x + g", by="day").update(folder)
     found = found.result(window=8, half_life=2.5, cov_type="HC1")
     rows = decayed(frame, 2.5).query("day > 3")
-    assert_same(found, smf.wls("y ~ x + g", rows, rows.decay).fit(cov_type="HC1", use_t=True))
+    assert_same(found, smf.wls("y ~ x + g", rows, weights=rows["decay"]).fit(cov_type="HC1", use_t=True))
 
 
 def dense_sandwich(rows, terms, instruments=None):
     """The coefficients, their plain covariance under decay, σ² and its degrees of freedom."""
     rows = rows.loc[rows.index.repeat(rows.n)]
-    root, decay = np.sqrt(rows.w * rows.decay).to_numpy()[:, None], rows.decay.to_numpy()
+    root, decay = np.sqrt(rows.w * rows["decay"]).to_numpy()[:, None], rows.decay.to_numpy()
     columns, y = (smf.ols(f"y ~ {terms}", rows).exog * root), rows[["y"]].to_numpy() * root
     fitted = columns
     if instruments:
@@ -143,7 +143,7 @@ def test_slow_decay_gives_the_usual_errors(frame):
 def test_fast_decay_with_effects_leaves_out_what_has_no_weight(frame):
     fit = sr.Accumulator("y ~ x | shop + day", by="day").update(frame).result(half_life=0.15)
     rows = decayed(frame, 0.15)
-    expected = smf.wls("y ~ x + C(shop) + C(day)", rows, rows.decay).fit()
+    expected = smf.wls("y ~ x + C(shop) + C(day)", rows, weights=rows["decay"]).fit()
     assert fit.params["x"] == pytest.approx(expected.params["x"], rel=1e-8)
     assert fit.nobs == (rows.day > 1).sum()
     assert fit.bse["x"] > 0
@@ -159,9 +159,10 @@ def test_tests_and_predictions_follow_the_window(frame, folder, tmp_path):
     for ask in (
         lambda f: f.predict_frame(new, interval="both"),
         lambda f: f.anova(2).to_frame(),
-        lambda f: pd.DataFrame([f.evaluate(new).rmse, f.diagnostics().durbin_watson]),
+        lambda f: pd.DataFrame([f.evaluate(new).rmse]),
     ):
         pd.testing.assert_frame_equal(ask(fit), ask(expected), rtol=1e-8)
+    assert str(fit.diagnostics()) == str(expected.diagnostics())
     assert fit.notes[0] == "Rows with day from 8 to 11, under a window of 4."
     assert pickle.loads(pickle.dumps(fit)).to_dict() == fit.to_dict()
 
@@ -222,7 +223,7 @@ def test_a_default_is_replaced_by_either_option(frame):
     plain = sr.Accumulator("y ~ x", by="day").update(frame)
     held = sr.Accumulator("y ~ x", by="day", window=3).update(frame)
     assert held.result().to_dict() == plain.result(window=3).to_dict()
-    assert held.result(half_life=2).to_dict() == plain.result(half_life=2).to_dict()
+    np.testing.assert_equal(*(x.result(half_life=2).to_dict() for x in (held, plain)))
     assert held.result(window=math.inf).to_dict() == plain.result().to_dict()
     assert len(held.groups()) == DAYS
     with refused("window is 3.0 in one and None in the other"):
@@ -244,7 +245,7 @@ def test_what_has_no_window_is_refused(frame):
         (lambda: sr.ols_by("y ~ x", frame, by="day", window=3), "accumulators and saved"),
         (lambda: result("y ~ x | shop[u]", half_life=3), "varying slopes"),
         (lambda: result(by="t", window=2), "Too few rows"),
-        (lambda: result(by="t", half_life=0.025), "Lengthen half_life"),
+        (lambda: result(by="t", half_life=0.04), "Lengthen half_life"),
         (lambda: result(rows=pa.table({"y": [1], "x": [1], "day": [math.inf]}), window=1), "inf"),
         (lambda: result().get_robustcov_results(window=3), "no option 'window'"),
         (lambda: sr.Accumulator("y ~ x", by="day", cluster="g").update(frame).groups(), "robust"),

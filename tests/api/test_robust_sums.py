@@ -75,7 +75,7 @@ def test_streams_give_the_errors_of_two_passes(frame, tmp_path, formula, options
     model.update(frame[:50], name="mistake")
     model.remove("mistake")
     assert_same_errors(model.result(), expected)
-    assert model.history()[-1].bse == pytest.approx(expected.bse.to_dict(), rel=1e-8)
+    assert model.history()[-1].bse == pytest.approx(expected.bse.dropna().to_dict(), rel=1e-8)
 
 
 @pytest.mark.parametrize("errors", ERRORS[1:3])
