@@ -15,7 +15,7 @@ from streamreg.api.incremental import IncrementalModel
 from streamreg.api.keywords import keywords
 from streamreg.api.options import SpecificationOptions, check_options, open_runner, specify
 from streamreg.api.pickling import Versioned
-from streamreg.api.statistics import Statistics, keeping_errors
+from streamreg.api.statistics import Statistics, keeping_errors, learned
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns
 from streamreg.design.coding import code_columns, require_rows
 from streamreg.design.scan import Summarise
@@ -78,6 +78,8 @@ class Accumulator(IncrementalModel, Versioned):
             if isinstance(source, FileSource):  # A key that is text in earlier files stays text.
                 everything = FileSource([*before.files.examples.values(), *source.files], storage)
                 runner = replace(runner, source=everything.subset(source.files))
+        if not before.nobs:
+            bound = replace(bound, design=learned(bound.design, runner, is_growing=True))
         in_memory = files.has_others or before.files.has_others
         job = keeping_errors(bound.design, self._method, _NOT_KEPT if in_memory else None)
         if before.lacks_robust:
@@ -165,7 +167,7 @@ class Accumulator(IncrementalModel, Versioned):
         """All unshifted cross products, and the places there of the terms and the response."""
         import pandas as pd
 
-        statistics = self._statistics({})
+        statistics = self._statistics({}).standardised()
         coding = code_columns(statistics.design, statistics.state)
         response, *others = coding.having("response")
         if others:

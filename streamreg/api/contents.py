@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from streamreg.estimation.standardising import restated
 from streamreg.design.binding import BoundDesign, Origin, common_design
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
@@ -87,7 +88,9 @@ class Contents:
         if other.bound is not bound or bound.keys:
             models = [(bound, self.nobs > 0), (other.bound, other.nobs > 0)]
             bound = common_design(models, files.origins if bound.keys or other.bound.keys else ())
-        return Contents(bound, Summarise(bound.design).stack([*self.parts, other.state]), files)
+        parts = [restated(part, self.bound.design, bound.design) for part in self.parts]
+        parts.append(restated(other.state, other.bound.design, bound.design))
+        return Contents(bound, Summarise(bound.design).stack(parts), files)
 
     @property
     def nobs(self) -> int:

@@ -163,6 +163,7 @@ def grouped_result(statistics: Statistics) -> GroupedResult:
     if not statistics.design.definition.by:
         raise StreamregError("The model has no groups. Define it with by, naming their columns.")
     statistics.require(Feature.GROUPS)
+    statistics = statistics.standardised()
     return GroupedResult(
         statistics,
         sorted_groups(coding_for_groups(statistics.design, statistics.state), statistics.state),

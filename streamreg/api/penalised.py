@@ -192,7 +192,7 @@ def penalised_result(
     check_options(options, PenaltyOptions)
     penalty = _penalty(kind, given(options))
     statistics.require(Feature.PENALTY)
-    return _solve(statistics, penalty, _alphas(options))
+    return _solve(statistics.standardised(), penalty, _alphas(options))
 
 
 def _solve(statistics: Statistics, penalty: Penalty, alphas: np.ndarray | int) -> PenalisedResult:

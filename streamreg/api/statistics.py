@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from streamreg.design.learned import Learned
 from streamreg.api.options import drops_singletons, given, only, open_runner, specify
 from streamreg.design.compatibility import (
     Feature,
@@ -76,6 +77,15 @@ class Statistics:
         """Those of the window and decay that `options` ask for, or else of the model's own."""
         design, state = narrowed(self.design, self.state, options)
         return self if design is self.design else replace(self, design=design, state=state)
+
+    def standardised(self) -> Statistics:
+        """In the columns that center, scale and poly give on these rows, ready to be solved."""
+        if not self.design.is_provisional:
+            return self
+        from streamreg.estimation.standardising import restated, standardised
+
+        design = standardised(self.design, self.state)
+        return replace(self, design=design, state=restated(self.state, self.design, design))
 
     def estimates(self, formula: str | None = None) -> Sequence[Estimate]:
         """The fit of each response of the model, or of its sub-model `formula`."""
@@ -157,6 +167,15 @@ def keeping_errors(design: Design, method: Method, obstacle: str | None) -> Summ
     return Summarise(design, keeps=method.keeps, refusal=refusal)
 
 
+def learned(design: Design, runner: Runner, is_growing: bool = False) -> Design:
+    """With what its transforms must know before the rows are summed."""
+    if not design.uses:
+        return design
+    from streamreg.api.learning import learn
+
+    return learn(replace(design, learned=Learned()), runner, is_growing)
+
+
 def first_pass(
     formula: str | None, data: Any, options: Mapping[str, Any], *uses: Feature
 ) -> Statistics:
@@ -175,6 +194,7 @@ def first_pass(
 
         left_out = find_singletons(design, empty.reread(Feature.DROPPING))
         design = replace(design, left_out=left_out)
+    design = learned(design, runner)
     # For one fit, two passes cost less than the sums that save the second.
     job = keeping_errors(design, method, rows) if isinstance(rows, str) else Summarise(design)
-    return replace(empty, design=design, state=runner.run(job))
+    return replace(empty, design=design, state=runner.run(job)).standardised()

@@ -5,22 +5,21 @@ from collections.abc import Container
 
 _LEARNED = "needs other rows than its own."
 _STORE = "Store its values as columns of the data."
-_MOMENTS = f"{_LEARNED} Give the numbers yourself, as in"
 _SEPARATELY = "stands for several models. Fit the largest, and take the others as its sub-models."
 
 #: The functions that are not available, and what follows each one's name in its refusal.
 _FUNCTIONS = {
     name: advice
     for names, advice in {
-        "C poly i": "must be a whole term, or a part of an interaction.",
+        "C poly bs cr i": "must be a whole term, or a part of an interaction.",
         "factor astype": "is not needed: a category is written C(g), and numbers stay as they are.",
         "relevel": "is written C(g, Treatment('b')).",
         "interaction": "is written C(a):C(b), or a^b among the effects.",
-        "center mean median": f"{_MOMENTS} I(x - 12.5); 'x ~ 1' finds the mean.",
-        "scale standardize std sd": f"{_MOMENTS} I((x - 12.5) / 3.2); 'x ~ 1' finds them.",
-        "bs": f"{_LEARNED} Write the cubic spline out at knots you choose, as in "
-        "poly(x, 3, raw=True) + I(np.maximum(x - 10, 0)**3).",
-        "cr cs cc ns te s lag lead shift diff l f d rank sum cumsum qcut": f"{_LEARNED} {_STORE}",
+        "mean": "is not available, but x less its mean is center(x).",
+        "standardize std sd": "is not available, but x in standard deviations is scale(x).",
+        "ns cs": "is written cr(x, df=4, constraints='center').",
+        "coalesce nan_to_num": "is written x.fillna(0).",
+        "median cc te s lag lead shift diff l f d rank sum cumsum qcut": f"{_LEARNED} {_STORE}",
         "cut": "is written with its edges, as in C((x > 10) + (x > 20)).",
         "min max": f"{_LEARNED} Within a row, use np.minimum(a, b) or np.maximum(a, b).",
         "pmin pmax": "is written np.minimum(a, b) or np.maximum(a, b).",

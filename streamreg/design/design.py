@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import chain, product
 
+from streamreg.design.learned import Learned, Use, before_learning, uses_in
+from streamreg.design.polynomials import ONE, has_learned, monomials, multiplied, powers
+from streamreg.design.transforms import Spline
 from streamreg.design.checks import (
     check_generalised,
     check_slopes,
@@ -37,7 +40,6 @@ from streamreg.sources import data_columns
 from streamreg.sources.base import Request, Source
 from streamreg.statistics.moments import Key, Layout
 
-ONE = literal(1)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Design:
     #: The groups that count, and how much, if the fit is of a window or under decay.
     recent: Recent | None = field(default=None, compare=False)
 
+    learned: Learned = field(default_factory=Learned)
+
     @cached_property
     def filter(self) -> Expression | None:
         return None if self.definition.filter is None else parse_expression(self.definition.filter)
@@ -70,15 +74,54 @@ class Design:
 
     @cached_property
     def required(self) -> tuple[str, ...]:
-        """The columns without which a row is left out."""
+        """The columns that the fit uses, apart from its filter."""
         return _required(self.definition, self.formula, self.names)
 
     @cached_property
+    def complete(self) -> tuple[str, ...]:
+        """Those without which a row is left out."""
+        return _required(self.definition, self.formula, self.names, but_filled=True)
+
+    @cached_property
+    def filling(self) -> list[tuple[str, Expression]]:
+        """The parts of variables that fill or mark gaps. A row is left out if one has no value."""
+        return [
+            (variable.name, part)
+            for variable in self.formula.variables
+            for part in before_learning(variable.expression)
+            if part.fills
+        ] + [(str(self.definition.offset), x) for x in [self.offset] if x and x.fills]
+
+    @cached_property
+    def uses(self) -> tuple[Use, ...]:
+        """Those of functions that learn from the data."""
+        columns = (x for variable in self.formula.variables for _, x in variable.numeric_columns)
+        return tuple(dict.fromkeys(use for x in columns for use in uses_in(x)))
+
+    @cached_property
+    def following(self) -> tuple[Use, ...]:
+        """Those of center, scale and poly, which follow all the rows."""
+        return tuple(use for use in self.uses if not isinstance(use.transform, Spline))
+
+    @property
+    def is_provisional(self) -> bool:
+        """Whether powers are summed in their place, as their values are not yet known."""
+        return bool(self.following) and not self.learned.polynomials
+
+    @cached_property
+    def unexpandable(self) -> str | None:
+        """A variable for which sums of powers cannot stand in."""
+        others = [*self.factors, *(slope.variable for slope in self.formula.slopes)]
+        names = [variable.name for variable in others if has_learned(variable.expression)]
+        names += [name for x, name in self.numerics.items() if has_learned(x)]
+        return next(iter(names), None)
+
+    @cached_property
     def indirect(self) -> tuple[str, ...]:
-        """The required columns whose NaN would not show in the cross products."""
+        """The complete columns whose NaN would not show in the cross products."""
         labels = {name for factor in self.factors for name in factor.expression.columns}
         labels.update(filter(None, [self.definition.weights, self.definition.frequency]))
-        return tuple(c for c in self.required if c in labels or column(c) not in self.numerics)
+        return tuple(c for c in self.complete if c in labels or column(c) not in self.numerics)
 
     @cached_property
     def arithmetic(self) -> frozenset[str]:
@@ -186,12 +229,32 @@ class Design:
             for chosen in product(*choices)
         ]
 
+    def summed(self, subterm: Subterm) -> list[tuple[str, Expression]]:
+        """Those `products`, or in a provisional design, the monomials that make them up."""
+        if not self.is_provisional:
+            return self.products(subterm)
+        return [
+            (name if part == parts[-1] else f"{name}, part {at}", part)
+            for name, expression in self.products(subterm)
+            for parts in [monomials(expression)]
+            for at, part in enumerate(parts)
+        ]
+
+    @cached_property
+    def _powers(self) -> list[tuple[str, Expression]]:
+        """The further columns from which a provisional design learns."""
+        return [
+            (f"{use.transform.name}, power {k}", power)
+            for use in (self.following if self.is_provisional else ())
+            for k, power in enumerate(powers(use, self.definition.weights))
+        ]
+
     @cached_property
     def numerics(self) -> Mapping[Expression, str]:
         """The distinct numeric columns with their names, in the order of their numbers."""
         named = {ONE: "Intercept"}
         for block in self.blocks:
-            for name, expression in self.products(block.subterm):
+            for name, expression in self.summed(block.subterm):
                 named.setdefault(expression, name)
                 if len(named) > MAX_COLUMNS + 2:
                     raise StreamregError(f"A model may have at most {MAX_COLUMNS:,} coefficients.")
@@ -199,7 +262,7 @@ class Design:
             named.setdefault(slope.variable.expression, slope.variable.name)
         if self.unweighting is not None:
             named.setdefault(self.unweighting, f"1 / {self.definition.weights}")
-        return named
+        return named | {power: name for name, power in self._powers if power not in named}
 
     @cached_property
     def numbers(self) -> Mapping[Expression, int]:
@@ -223,13 +286,14 @@ class Design:
             terms.setdefault(self.key([*groups, *term]), set()).add(0)
         for block in self.blocks:
             key = self.key([*groups, *self.categories(block.subterm)])
-            numbers = [self.numbers[expression] for _, expression in self.products(block.subterm)]
+            numbers = [self.numbers[expression] for _, expression in self.summed(block.subterm)]
             terms.setdefault(key, set()).update(numbers)
         for slope in self.formula.slopes:
             for variables in (groups, [*groups, *slope.effect]):
                 terms[self.key(variables)].add(self.numbers[slope.variable.expression])
         if self.unweighting is not None:
             terms[self.key(groups)].add(self.numbers[self.unweighting])
+        terms[self.key(groups)].update(self.numbers[power] for _, power in self._powers)
         return Layout(len(self.numerics), tuple((k, tuple(sorted(v))) for k, v in terms.items()))
 
     @property
@@ -279,6 +343,10 @@ class Design:
             check_timeline(self.definition.by[-1], self.kinds[self.definition.by[-1]])
         if self.definition.family:
             check_generalised(self.definition, self.formula, self.offset, self.kinds)
+        if any(uses_in(x) for x in (self.filter, self.offset) if x):
+            raise StreamregError(
+                "center() and scale() cannot be in a filter or an offset. Give the numbers yourself."
+            )
         if self.filter is not None:
             infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)
 
@@ -296,6 +364,10 @@ class Design:
             return f"filter is {ours.filter!r} in one and {theirs.filter!r} in the other"
         if reason := ours.difference(replace(theirs, formula=ours.formula, filter=ours.filter)):
             return reason
+        for use, knots in self.learned.knots.items():
+            if knots != other.learned.knots.get(use):
+                name = use.transform.name
+                return f"{name} has other knots in each. Write the same knots and bounds into both"
         for name, kind in self.kinds.items():
             rival = other.kinds[name]
             if not kind.agrees_with(rival, is_compared=name in self.ranked):
@@ -303,10 +375,6 @@ class Design:
         return None
 
 
-def multiplied(expressions: Iterable[Expression]) -> Expression:
-    """A product, spelled the same in whichever order its parts are given."""
-    parts = sorted(expressions, key=repr)
-    return reduce(lambda a, b: Expression("multiply", (a, b)), parts) if parts else ONE
 
 
 def bind(definition: Definition, source: Source) -> Design:
@@ -341,9 +409,14 @@ def _groupings(definition: Definition, names: Names) -> list[str]:
     return [*chain(*ways), *filter(None, [definition.unit])]
 
 
-def _required(definition: Definition, formula: Formula, names: Names) -> tuple[str, ...]:
+def _required(
+    definition: Definition, formula: Formula, names: Names, but_filled: bool = False
+) -> tuple[str, ...]:
     d = definition
     named = [d.weights, d.frequency, *_groupings(d, names), d.time, *d.by, d.folds]
-    used = [name for variable in formula.variables for name in variable.expression.columns]
-    used += offset.columns if (offset := _offset(d)) else ()
+    expressions = [variable.expression for variable in formula.variables]
+    if but_filled:
+        expressions = [p for x in expressions for p in before_learning(x) if not p.fills]
+    used = [name for expression in expressions for name in expression.columns]
+    used += offset.columns if (offset := _offset(d)) and not (but_filled and offset.fills) else ()
     return tuple(dict.fromkeys([*used, *(name for name in named if isinstance(name, str))]))

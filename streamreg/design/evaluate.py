@@ -95,6 +95,10 @@ def evaluate(
         return _constant(operands[0])
     if operation == "in":
         return Value(BOOLEAN, _is_in(evaluate(operands[0], columns, kinds), operands[1]))
+    if operation in ("piecewise", "learned", "shifted"):
+        values = evaluate(operands[0], columns, kinds).floats()
+        # The last two come here only on no rows, to find their kind.
+        return Value(NUMBER, operands[1](values) if operation == "piecewise" else values[:0])
     with np.errstate(all="ignore"):
         return _apply(operation, [evaluate(operand, columns, kinds) for operand in operands])
 
@@ -118,6 +122,8 @@ def _apply(operation: str, values: list[Value]) -> Value:
         return Value(BOOLEAN, pc.invert(first.condition()))
     if operation == "isna":
         return Value(BOOLEAN, pc.is_null(first.data, nan_is_null=True))
+    if operation == "fillna":
+        return _filled(*values)
     if operation in TEXT_FUNCTIONS:
         if first.is_constant or first.kind.sort not in ("text", "numeric text", "unknown"):
             raise StreamregError(f"{operation}() needs a column of text.")
@@ -143,6 +149,21 @@ def _apply(operation: str, values: list[Value]) -> Value:
     if operation == "power" and values[1].is_constant and values[1].data == 2:
         operation, values = "square", [first]
     return Value(NUMBER, FUNCTIONS[operation][0](*(value.floats() for value in values)))
+
+
+def _filled(value: Value, other: Value) -> Value:
+    sorts = {value.kind.sort, other.kind.sort} - {"unknown"}
+    if value.is_constant or sorts & {*_TIMES, "duration"}:
+        raise StreamregError("fillna() fills a column of numbers, booleans or text.")
+    if "text" in sorts and sorts <= {"text", "numeric text"}:
+        texts = (x.data if x.is_constant else x.data.cast(pa.large_string()) for x in (value, other))
+        return Value(TEXT, pc.coalesce(*texts))
+    if sorts == {"boolean"}:
+        return Value(BOOLEAN, pc.coalesce(value.condition(), other.condition()))
+    if "text" in sorts:
+        raise StreamregError("text is filled with 'text', and numbers with a number.")
+    values = value.floats()
+    return Value(NUMBER, np.where(np.isnan(values), other.floats(), values))
 
 
 def _divide_whole(operation: str, left: Value, right: Value) -> Value | None:

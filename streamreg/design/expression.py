@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.design.transforms import OPTIONS, Transform, choose_transform
 from streamreg.design.advice import function_advice
 from streamreg.design.masking import Masked
 from streamreg.design.text import composed
@@ -28,6 +29,11 @@ class Expression:
         for operand in self.operands:
             if isinstance(operand, Expression):
                 yield from operand.walk()
+
+    @property
+    def fills(self) -> bool:
+        """Whether it can have a value where one of its columns has none."""
+        return any(part.operation in ("isna", "fillna") for part in self.walk())
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -94,7 +100,7 @@ _ARITIES = (
     {name: arity for name, (_, arity) in FUNCTIONS.items()}
     | dict.fromkeys([*DATE_PARTS, *TEXT_FUNCTIONS, "total_seconds"], 1)
     | dict.fromkeys(["isna", "notna", "isfinite", "I"], 1)
-    | {"where": 3, "round": 2}
+    | {"where": 3, "round": 2, "fillna": 2}
 )
 _ALIASES = {"isnull": "isna", "isnan": "isna", "notnull": "notna"}
 
@@ -152,6 +158,35 @@ class Syntax:
     def constants(self, node: ast.expr) -> tuple[Any, ...]:
         items = node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
         return tuple(map(self.constant, items))
+
+    def arguments(
+        self, args: list[ast.expr], keywords: list[ast.keyword], names: tuple[str, ...]
+    ) -> dict[str, ast.expr]:
+        given = dict(zip(names, args, strict=False)) | {str(k.arg): k.value for k in keywords}
+        if len(given) != len(args) + len(keywords) or not given.keys() <= set(names):
+            options = f"its only options are {', '.join(names)}." if names else "it has no options."
+            raise self.refusal(options)
+        return given
+
+    def transform(
+        self, function: str, args: list[ast.expr], keywords: list[ast.keyword], depth: int = 0
+    ) -> tuple[Expression, Transform, dict[str, Any]]:
+        """The subject of a function that learns from the data, the function, and its options."""
+        if not args:
+            raise self.refusal(f"{function}() needs a column.")
+        subject = self.expression(args[0], depth)
+        if any(part.operation == "learned" for part in subject.walk()):
+            raise self.refusal("center() and scale() cannot be inside a function that learns too.")
+        given = {
+            name: (self.constants if name == "knots" else self.constant)(node)
+            for name, node in self.arguments(args[1:], keywords, OPTIONS[function]).items()
+            if not (isinstance(node, ast.Constant) and node.value is None)
+        }
+        name = self.spelled(ast.Call(ast.Name(function), args, keywords))
+        try:
+            return subject, choose_transform(function, name, given), given
+        except ValueError as error:
+            raise self.refusal(str(error)) from None
 
     def expression(self, node: ast.expr, depth: int = 0) -> Expression:
         if depth > MAX_DEPTH:
@@ -222,6 +257,8 @@ class Syntax:
         self, name: str, args: list[ast.expr], keywords: list[ast.keyword], depth: int
     ) -> Expression:
         name = _ALIASES.get(name) or self._masked.restore(name)
+        if name in ("center", "scale"):
+            return Expression("learned", (*self.transform(name, args, keywords, depth)[:2], 0))
         if advice := function_advice(name):
             raise self.refusal(advice)
         if name not in _ARITIES:

@@ -35,7 +35,7 @@ def cluster_layout(design: Design) -> Layout:
 def term_columns(design: Design) -> int:
     """How many of the numeric columns come before those that are only responses."""
     terms = (block.subterm for block in design.blocks if block.role != "response")
-    return 1 + max((design.numbers[x] for t in terms for _, x in design.products(t)), default=0)
+    return 1 + max((design.numbers[x] for t in terms for _, x in design.summed(t)), default=0)
 
 
 def hindrance(design: Design, keeps: Keeps | None) -> str | None:

@@ -25,7 +25,7 @@ _PRODUCTS = {"column", "literal", "multiply", "divide", "square", "sqrt", "cbrt"
 _PRODUCTS |= {"negative", "abs", "absolute", "fabs", "float"}
 #: Operations that are flat between jumps, or wrap around. Their results count as exact.
 _STEPS = {*COMPARISONS.values(), *DATE_PARTS, "in", "and", "or", "not", "sign", "mod"}
-_STEPS |= {"floor", "ceil", "trunc", "rint", "round", "floor_divide"}
+_STEPS |= {"floor", "ceil", "trunc", "rint", "round", "floor_divide", "isna"}
 
 #: No column has a backtick in its name.
 _MOVED = "`moved`"
@@ -60,8 +60,9 @@ def _errors(rows: Rows, expression: Expression) -> Errors:
     sample, length = rows.sample, rows.batch.data.num_rows
     weights = np.ones(1) if sample.weights is None else rows.kept.take(sample.weights)
     weight = float(weights.mean()) * rows.kept.size
+    concrete = rows.design.learned.concrete(expression)
     stored = {name: rounding(rows.columns[name].type) for name in expression.columns}
-    moves = [(name, moved) for name, moved in _moves(expression) if stored[name]]
+    moves = [(name, moved) for name, moved in _moves(concrete) if stored[name]]
     if not moves:
         return Errors(weight, 0.0)
     used: Mapping[str, pa.Array] = {name: rows.columns[name] for name in stored}

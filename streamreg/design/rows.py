@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+import re
 from streamreg.design import arrays
 from streamreg.design.design import Design
 from streamreg.design.expression import Expression, column
@@ -148,9 +149,11 @@ class Rows:
         finite = np.isfinite(values)
         if not finite.all():
             row = int(finite.argmin())
+            hint = " A spline has none beyond its bounds, unless it has extrapolation='extend'."
             raise StreamregError(
                 f"{name!r} has no finite value ({values[row]}) in {self.place(row)}. "
                 "Leave such rows out with a filter, such as 'x > 0' or 'abs(x) < np.inf'."
+                + (hint if re.search(r"\b(bs|cr)\(", name) else "")
             )
 
     def _weighting(self, name: str | None, whole: bool) -> np.ndarray | None:
@@ -189,9 +192,10 @@ def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
         return {name: mask for name, mask in masks.items() if mask is not None}
 
     expect_nan = expect_nan or any(columns[name].null_count for name in design.required)
-    gaps = find_gaps(design.required if expect_nan else design.indirect)
+    gaps = find_gaps(design.complete if expect_nan else design.indirect)
     if gaps and not expect_nan:
-        gaps = find_gaps(design.required)
+        gaps = find_gaps(design.complete)
+    gaps |= _unfilled(design, columns)
 
     size = batch.data.num_rows
     candidates = size if wanted is None else int(np.count_nonzero(wanted))
@@ -210,6 +214,19 @@ def select_rows(design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
     return rows
 
 
+def _unfilled(design: Design, columns: Mapping[str, pa.Array]) -> dict[str, np.ndarray]:
+    """For each variable that fills gaps, the rows in which no gap leaves it without a value."""
+    found: dict[str, np.ndarray] = {}
+    for name, expression in design.filling:
+        masks = [x for c in expression.columns if (x := arrays.present(columns[c])) is not None]
+        if masks:
+            data = _evaluate(expression, columns, design).data
+            present = arrays.present(data) if isinstance(data, pa.Array) else ~np.isnan(data)
+            if present is not None:
+                found[name] = _both(found.get(name), present | np.logical_and.reduce(masks))
+    return found
+
+
 @contextmanager
 def naming_bad_values(batch: Batch) -> Iterator[None]:
     """Turn Arrow's failure to convert a value into a refusal that names the source."""
@@ -226,7 +243,7 @@ def _both(mask: np.ndarray | None, other: np.ndarray) -> np.ndarray:
 def _evaluate(expression: Expression, columns: Mapping[str, pa.Array], design: Design) -> Value:
     from streamreg.design.evaluate import evaluate  # Arrow's functions are slow to import.
 
-    return evaluate(expression, columns, design.kinds)
+    return evaluate(design.learned.concrete(expression), columns, design.kinds)
 
 
 def _conform(design: Design, batch: Batch) -> dict[str, pa.Array]:

@@ -4,11 +4,12 @@ import ast
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
+from streamreg.design.learned import Use
+from streamreg.design.transforms import Transform
 from streamreg.design.definition import quoted
 from streamreg.design.expression import Expression, Syntax, literal
 from streamreg.errors import StreamregError
 
-MAX_DEGREE = 20
 
 
 @dataclass(frozen=True)
@@ -21,21 +22,15 @@ class Variable:
     marked: bool = False
     reference: Hashable = None
     order: tuple[Hashable, ...] | None = None
-    #: The number of powers that ``poly()`` gives.
+    #: The number of columns that ``poly()`` or a spline gives, and unless they are powers, how.
     degree: int | None = None
+    basis: Transform | None = None
     #: In ``i(year, treated)``: what comes before ``::`` in the names of a variable's levels, the
     #: references after the first, and whether it is the second variable or has one.
     prefix: str | None = None
     more_references: tuple[Hashable, ...] = ()
     is_second: bool = False
     has_second: bool = False
-
-    def __post_init__(self) -> None:
-        if any(part.operation == "isna" for part in self.expression.walk()):
-            raise StreamregError(
-                f"Cannot use {self.name!r}: a row that lacks a column of the formula is left out "
-                "before terms are computed. Fill in the gaps, or mark them, in the data."
-            )
 
     @property
     def code(self) -> str:
@@ -53,6 +48,9 @@ class Variable:
         """The name and expression of each column that it gives as a number."""
         if self.degree is None:
             return [(self.name, self.expression)]
+        if self.basis:
+            use = Use(self.expression, self.basis)
+            return [(f"{self.name}[{k + 1}]", use.column(k)) for k in range(self.degree)]
         powers = [
             Expression("power", (self.expression, literal(k + 1))) for k in range(self.degree)
         ]
@@ -150,12 +148,12 @@ def _indicators(
     syntax: Syntax, subject: ast.expr, rest: list[ast.expr], keywords: list[ast.keyword]
 ) -> Term:
     """fixest's ``i(category, second, ref, ref2)``."""
-    given = _arguments(syntax, rest, keywords, ("var2", "ref", "ref2"))
+    given = syntax.arguments(rest, keywords, ("var2", "ref", "ref2"))
 
     def operand(node: ast.expr, option: str) -> Variable:
         found = _variable(syntax, node, syntax.spelled(node))
         if found.degree:
-            raise syntax.refusal("poly() cannot be inside i(). Give each power a term.")
+            raise syntax.refusal("poly() and splines cannot be inside i(). Write them as C(g):bs(x).")
         if option in given:
             if not (references := tuple(dict.fromkeys(syntax.constants(given[option])))):
                 raise syntax.refusal(f"{option} names no level.")
@@ -175,7 +173,7 @@ def _indicators(
 def _variable(syntax: Syntax, node: ast.expr, text: str) -> Variable:
     match node:
         case ast.Call(ast.Name("C"), [subject, *rest], keywords):
-            given = _arguments(syntax, rest, keywords, ("contrasts", "levels"))
+            given = syntax.arguments(rest, keywords, ("contrasts", "levels"))
             return Variable(
                 text,
                 syntax.expression(subject),
@@ -183,35 +181,20 @@ def _variable(syntax: Syntax, node: ast.expr, text: str) -> Variable:
                 reference=_reference(syntax, given["contrasts"]) if "contrasts" in given else None,
                 order=syntax.constants(given["levels"]) if "levels" in given else None,
             )
-        case ast.Call(ast.Name("poly"), [subject, *rest], keywords):
-            given = _arguments(syntax, rest, keywords, ("degree", "raw"))
-            if "raw" not in given or syntax.constant(given["raw"]) is not True:
-                raise syntax.refusal(
-                    "orthogonal polynomials depend on all the rows. raw=True gives plain powers "
-                    "instead. Beside an intercept they have the same fitted values, with other "
-                    "coefficients, and lose no accuracy here."
-                )
-            degree = syntax.constant(given["degree"]) if "degree" in given else 1
-            if degree not in range(1, MAX_DEGREE + 1):
-                raise syntax.refusal(f"the degree must be from 1 to {MAX_DEGREE}.")
-            return Variable(text, syntax.expression(subject), degree=int(degree))
+        case ast.Call(ast.Name("poly" | "bs" | "cr" as function), args, keywords):
+            expression, transform, options = syntax.transform(function, args, keywords)
+            basis = None if options.get("raw") else transform
+            return Variable(text, expression, degree=transform.columns, basis=basis)
     return Variable(text, syntax.expression(node))
 
 
-def _arguments(
-    syntax: Syntax, args: list[ast.expr], keywords: list[ast.keyword], names: tuple[str, ...]
-) -> dict[str, ast.expr]:
-    given = dict(zip(names, args, strict=False)) | {str(k.arg): k.value for k in keywords}
-    if len(given) != len(args) + len(keywords) or not given.keys() <= set(names):
-        raise syntax.refusal(f"its only options are {' and '.join(names)}.")
-    return given
 
 
 def _reference(syntax: Syntax, contrast: ast.expr) -> Hashable:
     call = contrast if isinstance(contrast, ast.Call) else ast.Call(contrast, [], [])
     match call.func:
         case ast.Name("Treatment") | ast.Attribute(ast.Name("contr"), "treatment"):
-            given = _arguments(syntax, call.args, call.keywords, ("reference", "base"))
+            given = syntax.arguments(call.args, call.keywords, ("reference", "base"))
             if len(given) < 2:
                 return next(map(syntax.constant, given.values()), None)
     raise syntax.refusal("only treatment coding is available, as in C(g, Treatment('b')).")

@@ -140,7 +140,7 @@ class Estimate(Coefficients, ABC):
 
     def notes(self, covariance: Covariance) -> list[str]:
         """What a reader of the coefficients should know."""
-        notes = covariance.notes
+        notes = [*covariance.notes, *self.coding.design.learned.notes]
         if self.is_partial:
             notes.append(
                 "Fitted to the same rows as the whole model: those that have all its columns."

@@ -45,7 +45,7 @@ class Restrictions:
         parts = []
         for at in np.flatnonzero(weights).tolist():
             name, size = self.names[at], abs(weights[at])
-            name = f"`{name}`" if _is_arithmetic(name, self.names) else name
+            name = f"`{name}`" if is_arithmetic(name, self.names) else name
             parts += ["+-"[int(weights[at] < 0)], name if size == 1 else f"{size:.12g} * {name}"]
         return " ".join(parts).removeprefix("+ ")
 
@@ -172,14 +172,14 @@ class _Parser:
         return None
 
     def _split(self) -> list[Token]:
-        spellings = _spellings(self._names)
+        spellings = spellings(self._names)
         longest_first = sorted(spellings, key=len, reverse=True)
         known = re.compile(rf"({'|'.join(map(re.escape, longest_first))})(?=[-+*/),=\s]|$)")
         tokens: list[Token] = []
         rest = self._text.strip()
         while rest:
             if spellings and (found := known.match(rest)):
-                if _is_arithmetic(found[0], self._names):
+                if is_arithmetic(found[0], self._names):
                     raise self._refusal(
                         f"{found[0]!r} is both a coefficient and arithmetic. Write `{found[0]}` "
                         "for the coefficient, or put the other names in backticks."
@@ -206,7 +206,7 @@ class _Parser:
         return StreamregError(f"Cannot test {shown!r}: {reason}")
 
 
-def _spellings(names: Sequence[str]) -> Mapping[str, int]:
+def spellings(names: Sequence[str]) -> Mapping[str, int]:
     """The ways to write each name. A number means itself, so such a name needs its backticks."""
     tight = [name.replace(" ", "") for name in names]  # I(x ** 2) is usually typed I(x**2).
     counts = Counter(tight)
@@ -215,7 +215,7 @@ def _spellings(names: Sequence[str]) -> Mapping[str, int]:
     return spellings | {f"`{name}`": at for at, name in enumerate(names)}
 
 
-def _is_arithmetic(name: str, names: Sequence[str]) -> bool:
+def is_arithmetic(name: str, names: Sequence[str]) -> bool:
     """Whether a name also reads as other names and numbers, as ``a-b`` does beside a and b."""
     parts = [part.strip() for part in re.split("[-+*/,=]", name)]
     return parts != [name] and all(part in names or _NUMBER.fullmatch(part) for part in parts)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamreg.passes.sampling import first_rows
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError
 from streamreg.irls.job import Reweigh
@@ -18,8 +19,6 @@ from streamreg.passes import Runner
 from streamreg.sources.base import Batch, Request
 from streamreg.sources.sampling import Held, Spread
 
-#: The sample has the first rows of this many fragments, with at most so many values in all.
-_FRAGMENTS, _ROWS, _VALUES = 16, 1 << 14, 1 << 22
 _MOST_STEPS = 8
 
 
@@ -31,10 +30,7 @@ class Start(NamedTuple):
 
 def find_start(design: Design, runner: Runner, earlier: Point | None) -> Start:
     """An `earlier` fit saves that of the sample, which would also lack most absorbed levels."""
-    rows = min(_ROWS, _VALUES // _FRAGMENTS // len(design.kinds))
-    job = _FirstRows(replace(design.request, batch_rows=_ROWS), max(rows, 1))
-    batches = replace(runner, source=Spread(runner.source, _FRAGMENTS), progress=False).run(job)
-    sample = Runner(Held(runner.source, batches), progress=False)
+    sample = Runner(Held(runner.source, first_rows(runner, design.request)), progress=False)
     census = sample.run(Reweigh(design, Working(Guess(0.0)), takes_census=True)).census
     constant = census.typical(design.family)
     if earlier or design.formula.absorbed or not census.weight:
@@ -56,16 +52,3 @@ def _fitted(search: Newton) -> Start:
     return Start(Linear.fitted(search.fit), search.constant)
 
 
-@dataclass(frozen=True)
-class _FirstRows:
-    """The job that brings back the first rows of each task."""
-
-    request: Request
-    rows: int
-    uses_blas = False
-
-    def scan(self, batches: Iterable[Batch]) -> list[Batch]:
-        return [batch.head(self.rows) for batch in islice(batches, 1)]
-
-    def merge(self, parts: Sequence[list[Batch]]) -> list[Batch]:
-        return list(chain(*parts))

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from streamreg.kernels.arrays import Floats2D, Floats3D, Ints, Ints2D
+from streamreg.kernels.compiled import interpretable
+from streamreg.kernels.extended import add, multiply
 from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Floats4D, Ids, Ints, Ints2D
 from streamreg.kernels.compiled import interpretable
 from streamreg.kernels.extended import add, multiply, two_sum
@@ -79,3 +82,30 @@ def place_products(
                     if i >= 0 and j >= 0:
                         value = sums[cell, pairs[a, b], part]
                         products[g, part, i, j] = products[g, part, j, i] = value
+
+
+@interpretable
+def combine_products(
+    sums: Floats3D,
+    places: Ints2D,
+    pairs: Ints2D,
+    bounds: Ints,
+    columns: Ints,
+    weights: Floats2D,
+    out: Floats3D,
+) -> None:
+    """``out[c] = (t @ sums[c, places] @ t.T)[*pairs]`` in double-double, for each cell c.
+
+    Here ``t = csr_array((weights, columns, bounds))``.
+    """
+    for cell in range(len(sums)):
+        for pair in range(pairs.shape[1]):
+            left, right, total = pairs[0, pair], pairs[1, pair], (0.0, 0.0)
+            for a in range(bounds[left], bounds[left + 1]):
+                inner = 0.0, 0.0
+                for b in range(bounds[right], bounds[right + 1]):
+                    at = places[columns[a], columns[b]]
+                    value = sums[cell, at, 0], sums[cell, at, 1]
+                    inner = add(inner, multiply(value, (weights[b, 0], weights[b, 1])))
+                total = add(total, multiply(inner, (weights[a, 0], weights[a, 1])))
+            out[cell, pair, 0], out[cell, pair, 1] = total

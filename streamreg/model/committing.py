@@ -7,7 +7,9 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from streamreg.api.statistics import Statistics
+from streamreg.api.statistics import Statistics, learned
+from streamreg.estimation.standardising import restated, standardised
+from streamreg.passes import Runner
 from streamreg.design.binding import BoundDesign
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
@@ -31,11 +33,14 @@ _FROZEN = (
 )
 
 
-def bind_more(ledger: Ledger, staying: Sequence[Part], source: Source) -> BoundDesign:
+def bind_more(ledger: Ledger, staying: Sequence[Part], runner: Runner) -> BoundDesign:
     """The design for more data. It starts anew if the model is to have no other parts."""
+    has_rows = ledger.has_rows(staying)
     if ledger.bound and (ledger.unloaded or any(part.status != "removed" for part in staying)):
-        return ledger.bound.for_data(source, ledger.has_rows(staying))
-    return BoundDesign.first(ledger.head.definition, source)
+        bound = ledger.bound.for_data(runner.source, has_rows)
+    else:
+        bound = BoundDesign.first(ledger.head.definition, runner.source)
+    return bound if has_rows else replace(bound, design=learned(bound.design, runner, True))
 
 
 def job_for(ledger: Ledger, staying: Sequence[Part], design: Design) -> Summarise:
@@ -131,8 +136,8 @@ class _Change:
         if self.design.definition.family and self.total.nobs:
             from streamreg.model.refitting import refitted
 
-            parts = in_order(sources, self.counted)
-            return Outcome.of(refitted(self.ledger, self.design, parts, options or {}))
+            parts, design = in_order(sources, self.counted), standardised(self.design, self.total)
+            return Outcome.of(refitted(self.ledger, design, parts, options or {}))
         outcome = self._solved(self.total, self.ledger.head.method)
         if options is None or not outcome.statistics.needs_second_pass:
             return outcome
@@ -150,7 +155,8 @@ class _Change:
         is_plain = not (design.formula.absorbed or design.definition.family)
         can_predict = new and self.ledger.design == design and is_plain
         previous = self._solved(self._earlier, Method()).fits if can_predict else []
-        arrivals = zip(new, self._states(new), strict=True)
+        target = previous[0].coding.design if previous else design
+        arrivals = zip(new, (restated(x, design, target) for x in self._states(new)), strict=True)
         return assess(
             changes, arrivals, _least_squares(previous), last, _least_squares(outcome.fits)
         )

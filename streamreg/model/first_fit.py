@@ -50,9 +50,9 @@ def _require_result(model: Model) -> None:
     """A fit that is refused leaves no model, so that it can be corrected and run again."""
     if model.history()[-1].params:
         return
-    statistics = model._statistics({})
     try:
-        if not (statistics.design.definition.by and statistics.state.nobs):
+        statistics = model._statistics({}).recent({}).standardised()
+        if not (statistics.is_by_group and statistics.state.nobs):
             solve(statistics.design, statistics.state)
     except StreamregError:
         model.path.unlink()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain, combinations
 from pathlib import Path
 
+from streamreg.estimation.standardising import restated
 from streamreg.api.statistics import Statistics
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
 from streamreg.design.compatibility import Feature, model_features, require_compatible
@@ -35,13 +36,17 @@ def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
     # Models copied from one another can use one id for different parts.
     parts = {key: replace(part, id=new_id(), step=0) for key, part in (removed | counted).items()}
 
+    def read(ledger: Ledger, ids: Sequence[str]) -> Iterator[State]:
+        own = ledger.design or design
+        return (restated(state, own, design) for state in ledger.states(ids, design))
+
     def states() -> Iterator[tuple[str, State]]:
         for ledger in ledgers:
             stored = ledger.counted
             ids = [parts[part.key].id for part in stored]
-            yield from zip(ids, ledger.states([part.id for part in stored], design), strict=True)
+            yield from zip(ids, read(ledger, [part.id for part in stored]), strict=True)
 
-    totals = (state for ledger in ledgers for state in ledger.states([ledger.head.total], design))
+    totals = (state for ledger in ledgers for state in read(ledger, [ledger.head.total]))
     total = Summarise(design).fold(totals)
     empty = Head(ledgers[0].head.definition, ledgers[0].head.method)
     sources = dict.fromkeys(root for ledger in ledgers for root in ledger.head.sources)

@@ -27,7 +27,7 @@ def update_rows(path: Path, data: Any, name: str, options: Mapping[str, Any]) ->
         )
     before = Ledger.load_for_name(path, name)
     require_compatible(model_features(before.head.definition), Feature.NAMED_ROWS)
-    bound = bind_more(before, _others(before, name), runner.source)
+    bound = bind_more(before, _others(before, name), runner)
     job = job_for(before, _others(before, name), bound.design)
     if job.keeps or not before.has_rows(before.parts):  # Refuse before a stream is used up.
         job = keeping_errors(bound.design, before.head.method, f"{name!r} comes from memory")
@@ -55,6 +55,8 @@ def _reconciled(
         raise busy(ledger.path)
     if not (ledger.bound and ledger.has_rows(others)):
         return bound
+    if ledger.bound.design.learned != bound.design.learned:
+        raise busy(ledger.path)
     try:
         return common_design([(ledger.bound, True), (bound, state.nobs > 0)], ())
     except IncompatibleDesigns:

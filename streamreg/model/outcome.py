@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamreg.design.design import Design
 from streamreg.api.statistics import Statistics, second_pass_refusal
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.estimation.covariance import Covariance
@@ -22,6 +23,8 @@ from streamreg.store.records import Part, Step
 class Outcome:
     #: Under the model's window and decay.
     statistics: Statistics
+    #: That of the parts' states, with the same window.
+    stored: Design
     #: One for each response, unless there is no single fit.
     fits: Sequence[Estimate] = ()
     #: The default errors of each, unless they are not at hand.
@@ -33,10 +36,12 @@ class Outcome:
     def of(cls, statistics: Statistics) -> Outcome:
         """All that needs no rows, unless a generalised linear model has just read them."""
         try:
-            statistics = statistics.recent({})
-            outcome = cls(statistics, [] if statistics.is_by_group else statistics.estimates())
+            recent = statistics.recent({})
+            statistics = recent.standardised()
+            fits = [] if statistics.is_by_group else statistics.estimates()
         except StreamregError as refusal:  # such as too few rows so far
-            return cls(statistics, fault=str(refusal))
+            return cls(statistics, statistics.design, fault=str(refusal))
+        outcome = cls(statistics, recent.design, fits)
         return (
             outcome
             if statistics.needs_second_pass and not statistics.fit
@@ -52,7 +57,7 @@ class Outcome:
     ) -> Outcome:
         """With the errors that take a second pass over `parts`, which replace the ledger's."""
         statistics = self.statistics
-        parts = parts_within(statistics, parts, ledger, fresh)
+        parts = parts_within(self.stored, statistics.state.nobs, parts, ledger, fresh)
         require_errors(statistics, parts, [ledger])
         return replace(
             self, statistics=replace(statistics, rows=rows_of(parts, options))

@@ -27,7 +27,7 @@ def refitted(
     earlier = None
     if ledger.head.fit and ledger.design == design:
         with ledger.opened() as database:
-            earlier = read_fit(database, ledger.head.fit, design).linear
+            earlier = read_fit(database, ledger).linear
     fit = restorable(fit_glm(design, runner, earlier), runner)
     method = ledger.head.method
     return Statistics.of_glm(fit, method if method.is_robust else None, runner)

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
+from streamreg.design.design import Design
 from streamreg.api.options import open_runner
 from streamreg.api.statistics import Statistics
 from streamreg.errors import StreamregError
@@ -28,16 +29,16 @@ def in_order(sources: Sequence[str], parts: Sequence[Part]) -> list[Part]:
 
 
 def parts_within(
-    recent: Statistics, parts: Sequence[Part], ledger: Ledger, fresh: Mapping[str, State]
+    design: Design, rows: int, parts: Sequence[Part], ledger: Ledger, fresh: Mapping[str, State]
 ) -> list[Part]:
-    """Those with rows in a window. The search starts with the latest, and ends once it has all."""
-    needed, lacking = set(), recent.state.nobs
+    """Those with the `rows` in a design's window. The search starts with the latest."""
+    needed, lacking = set(), rows
     if lacking == sum(part.nobs for part in parts):
         return list(parts)
     latest_first = sorted(parts, key=lambda part: part.step)[::-1]
-    with closing(ledger.states([p.id for p in latest_first], recent.design, fresh)) as states:
+    with closing(ledger.states([p.id for p in latest_first], design, fresh)) as states:
         for part, state in zip(latest_first, states, strict=True):
-            if count := rows_within(recent.design, state):
+            if count := rows_within(design, state):
                 needed.add(part.id)
             if not (lacking := lacking - count):
                 break

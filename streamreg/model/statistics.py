@@ -50,11 +50,8 @@ class SavedStatistics(Statistics):
     ) -> SavedStatistics:
         from streamreg.store.fits import read_fit
 
-        assert ledger.head.fit
-        assert ledger.design
-        fit = read_fit(database, ledger.head.fit, ledger.design)
-        method, rows = ledger.head.method, _rows(ledger, options)
-        if fit.separation or ledger.head.fit.uninformative:
+        fit, method, rows = read_fit(database, ledger), ledger.head.method, _rows(ledger, options)
+        if fit.separation or fit.coding.design.left_out.separated:
             rows = "the model does not keep which rows it left out as predicted perfectly"
         method = method if method.is_robust else fit.default_method
         return cls(fit.coding.design, fit.state, method, rows, ledger, options, fit=fit)
@@ -66,7 +63,7 @@ class SavedStatistics(Statistics):
             return recent
         try:
             parts = in_order(self.ledger.head.sources, self.ledger.counted)
-            parts = parts_within(recent, parts, self.ledger, {})
+            parts = parts_within(recent.design, recent.state.nobs, parts, self.ledger, {})
             return replace(recent, rows=rows_of(parts, self.options))
         except TemporaryError:
             if Ledger.load(self.ledger.path).head.revision == self.ledger.head.revision:

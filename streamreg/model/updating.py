@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
+from streamreg.api.options import open_runner
 from streamreg.design.binding import BoundDesign
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
@@ -66,7 +67,8 @@ class _Update:
         everything = FileSource(
             [*(o for o in origins if not isinstance(o, str)), *found.unread], storage
         )
-        bound = bind_more(self.ledger, staying, everything.subset(found.unread))
+        runner = open_runner(everything.subset(found.unread), self.options)
+        bound = bind_more(self.ledger, staying, runner)
         self.bound = bound = bound.for_origins([*origins, *found.unread])
 
         binding = sha256(dumps(replace(Binding.of(bound), source=""))).hexdigest()

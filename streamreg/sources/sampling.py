@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from itertools import islice
 from streamreg.sources.base import Batch, Fragment, Request, Source
 
 
@@ -32,6 +33,8 @@ class Spread(_Part):
     count: int
 
     def fragments(self, request: Request) -> Iterator[Fragment]:
+        if self.size is None:  # These fragments carry their rows, and each would have to be read.
+            return islice(self.whole.fragments(request), self.count)
         every = list(self.whole.fragments(request))
         places = {at * (len(every) - 1) // (self.count - 1) for at in range(self.count)}
         return (fragment for at, fragment in enumerate(every) if at in places)

@@ -118,6 +118,15 @@ class StreamSource:
             yield from map(_copied, _table(table).fragments(request))
 
 
+def opening(source: Source) -> Source | None:
+    """A source if it can be read twice, or else a first part of it that can."""
+    if isinstance(source, StreamSource):
+        return next((table for table in source._peek() if table.size), None)
+    if isinstance(source, ChainSource) and not source.repeatable:
+        return opening(source.parts[0])
+    return source
+
+
 def _copied(piece: TableFragment) -> TableFragment:
     """Arrow shares NumPy's memory, which a producer may refill before these rows are read."""
     batches = [pa.concat_batches([batch]) for batch in piece.table.to_batches()]

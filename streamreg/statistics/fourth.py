@@ -79,7 +79,7 @@ class FourthMoments:
 
     def squares(self, cells: slice, vectors: np.ndarray) -> np.ndarray:
         """``(q.T * (q @ vector) ** 2) @ q`` in some cells, each of which has its own vector."""
-        index = _index(len(self.origin))
+        index = _index(self.roots.shape[1])
         pairs = vectors[:, index.left] * vectors[:, index.right] * index.orders
         return (self.sums[cells][:, index.unpack] @ pairs[:, :, None])[:, index.pair, 0]
 

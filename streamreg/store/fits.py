@@ -9,7 +9,9 @@ from streamreg.irls.estimate import GLMEstimate
 from streamreg.irls.restoring import restored
 from streamreg.statistics.state import State
 from streamreg.store.database import Database
-from streamreg.store.ledger import read_state
+from streamreg.store.ledger import Ledger, read_state
+from streamreg.estimation.standardising import standardised
+from streamreg.store.codec import Damaged
 from streamreg.store.records import Fit, new_id
 
 
@@ -25,7 +27,12 @@ def stored_fit(fit: GLMEstimate) -> tuple[Fit, dict[str, State]]:
     return Fit((last, second, third), likelihood, fit.coding.design.left_out.separated), states
 
 
-def read_fit(database: Database, record: Fit, design: Design) -> GLMEstimate:
+def read_fit(database: Database, ledger: Ledger) -> GLMEstimate:
+    record, design = ledger.head.fit, ledger.design
+    if not (record and design):
+        raise Damaged("its fit is lost")
+    if design.is_provisional:
+        design = standardised(design, read_state(database, ledger.head.total, design))
     design = replace(design, left_out=LeftOut(separated=record.uninformative))
     last, expected, whole = (read_state(database, id, design) for id in record.states)
     return restored(design, record.likelihood, last, expected, whole)

@@ -13,6 +13,9 @@ from hashlib import sha256
 from pathlib import Path
 from threading import RLock
 
+from streamreg.design.learned import Learned
+from streamreg.design.splines import Knots
+from streamreg.design.transforms import Spline
 from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import MAX_FOLDS, Definition
 from streamreg.design.design import Design
@@ -205,11 +208,25 @@ def _design(definition: Definition, binding: Binding) -> Design:
         for kind in binding.kinds.values():
             _check_zone(kind)
         design.check()
+        if design.uses:
+            design = replace(design, learned=_learned(design, binding))
         same = Binding.of(BoundDesign(design, binding.keys)) == binding
     except StreamregError as error:
         raise Damaged(f"its definition is refused: {str(error).rstrip('.')}") from None
     require(same, "its statistics are not laid out as this release lays out its formula")
     return design
+
+
+def _learned(design: Design, binding: Binding) -> Learned:
+    subjects = [use.subject for use in design.following]
+    splines = {use: use.transform for use in design.uses if isinstance(use.transform, Spline)}
+    require(
+        (len(subjects), len(splines)) == (len(binding.shifts), len(binding.knots))
+        and all(map(Knots.suit, binding.knots, splines.values(), strict=True)),
+        "what it has learned does not fit its formula",
+    )
+    shifts = dict(zip(subjects, binding.shifts, strict=True))
+    return Learned(shifts, dict(zip(splines, binding.knots, strict=True)), is_growing=True)
 
 
 def _check_zone(kind: Kind) -> None:

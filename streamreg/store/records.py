@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Literal
 from uuid import uuid4
 
+from streamreg.design.splines import Knots
 from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
@@ -37,6 +38,9 @@ class Binding:
     factors: tuple[str, ...]
     #: `Design.strict`
     strict: bool = False
+    #: What the first data taught the transforms, in the order of `Design.uses`.
+    shifts: tuple[float, ...] = ()
+    knots: tuple[Knots, ...] = ()
 
     @classmethod
     def of(cls, bound: BoundDesign) -> Binding:
@@ -50,6 +54,8 @@ class Binding:
             tuple(design.numerics.values()),
             tuple(factor.name for factor in design.factors),
             design.strict,
+            tuple(design.learned.shifts[use.subject] for use in design.following),
+            tuple(design.learned.knots[x] for x in design.uses if x not in design.following),
         )
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from streamreg.design.splines import Knots
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
 from streamreg.estimation.covariance import Method
@@ -83,6 +84,14 @@ class BindingRecord:
     numerics: tuple[str, ...]
     factors: tuple[str, ...]
     strict: bool = False
+    shifts: tuple[float, ...] = ()
+    knots: tuple[Knots, ...] = ()
+
+
+@dataclass
+class KnotsRecord:
+    places: tuple[float, ...]
+    means: tuple[float, ...] = ()
 
 
 @dataclass
@@ -184,6 +193,7 @@ RECORDS: dict[type, type] = {
     Kind: KindRecord,
     DataFile: FileRecord,
     Binding: BindingRecord,
+    Knots: KnotsRecord,
     Head: HeadRecord,
     Fit: FitRecord,
     Likelihood: LikelihoodRecord,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamreg.design.robust import cluster_factors
+from streamreg.design.robust import cluster_factors, term_columns
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
@@ -25,7 +25,7 @@ def kept_covariance(
     """The covariance that `robust_covariance` would find, if the sums determine it."""
     estimates = estimate, *estimate.auxiliary
     with single_threaded():  # The bits must not depend on the machine's cores.
-        if isinstance(sums, FourthMoments) and _has_rows(estimate, method, sums):
+        if isinstance(sums, FourthMoments) and _has_rows(estimate, method):
             rows = [KeptRows.of(each, sums) for each in estimates]
             covariances = [each.covariance(method) for each in rows]
             return assembled(estimate, covariances, lambda at: (rows[at].support(method),))
@@ -59,9 +59,9 @@ def _has_clusters(estimate: Estimate, method: Method) -> bool:
     return bool(method.cluster) and set(method.columns(design)) <= cluster_factors(design).keys()
 
 
-def _has_rows(estimate: Estimate, method: Method, sums: FourthMoments) -> bool:
+def _has_rows(estimate: Estimate, method: Method) -> bool:
     """Leverage is not known for a sub-model that makes a term of a response."""
-    coding, terms = estimate.coding, sums.heavy.coordinates.shape[1]
+    coding, terms = estimate.coding, term_columns(estimate.coding.design)
     used = coding.having("regressor", "endogenous", "instrument")
     return method.keeps == "fourth moments" and all(coding.columns[c].numeric < terms for c in used)
 
