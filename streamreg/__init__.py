@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from streamreg.api.grouped import GroupedResult
     from streamreg.api.penalised import PenalisedResult, elastic_net, lasso, ridge
     from streamreg.api.result import Result
+    from streamreg.api.tables import table
     from streamreg.model import Model
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "ols_by",
     "ols_many",
     "ridge",
+    "table",
 ]
 
 _MODULES = {
@@ -45,6 +47,7 @@ _MODULES = {
     "model": ["Model"],
     "api.penalised": ["PenalisedResult", "elastic_net", "lasso", "ridge"],
     "api.result": ["Result"],
+    "api.tables": ["table"],
 }
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -28,6 +28,8 @@ from streamreg.api.options import (
 )
 from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics
+from streamreg.design.compatibility import Feature, require_compatible
+from streamreg.design.definition import column_names
 from streamreg.errors import StreamregError, warn
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
 from streamreg.estimation.estimate import Estimate
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from streamreg.postfit.predictions.predictor import Predictor
     from streamreg.postfit.predictions.uncertainty import Uncertainty
     from streamreg.presentation.charts import Record
+    from streamreg.presentation.table_column import TableColumn
 
 _SMALL_COVARIANCE = 100
 _OF_EVERY_FIT = "nobs", "df_model", "df_resid", "not_estimable"
@@ -118,6 +121,11 @@ class BaseResult(Shown, Versioned):
         return self._covariance.method.cov_type
 
     @property
+    def learned(self) -> dict[str, dict[str, Any]]:
+        """For each use of center, scale or a spline, the arguments that the data gave it."""
+        return self._estimate.coding.design.learned.to_dict()
+
+    @property
     def n_missing(self) -> int:
         """How many rows were left out for a missing value."""
         return self._statistics.state.incomplete
@@ -178,6 +186,7 @@ class BaseResult(Shown, Versioned):
             **{name: getattr(self, name) for name in ("cov_type", "n_missing", "missing")},
             **matrix,
             **({"n_clusters": clusters} if clusters else {}),
+            **({"learned": self.learned} if self.learned else {}),
             **estimate.extras(covariance),
             "notes": self.notes,
         }
@@ -210,6 +219,51 @@ class BaseResult(Shown, Versioned):
         """
         restrictions = self._restrictions(hypothesis, regex)
         return FTestResult.of(restrictions, self._estimate, self._covariance)
+
+    def delta(self, functions: str | Sequence[str]) -> TTestResult:
+        """Functions of coefficients, such as ``"-a / (2 * b)"``, with delta-method errors.
+
+        Each is tested against zero, or against a number, as in ``"a / b = 1"``.
+        """
+        from streamreg.estimation.delta import parse_functions
+
+        tangents = parse_functions(functions, self._estimate)
+        return TTestResult.of(tangents, self._estimate, self._covariance)
+
+    def margins(self, columns: str | Sequence[str] | None = None) -> TTestResult:
+        """The average marginal effects of some columns, by default all, in one more pass.
+
+        A number's is the mean slope of the fitted mean, through every term that has it. A
+        category's are the mean changes from its reference level. Rows count by their weights.
+        """
+        from streamreg.postfit.margins import average_margins, margins_of, variables_of
+
+        fit, statistics = self._estimate, self._statistics
+        require_compatible(fit.features, Feature.MARGINS)
+        names = column_names("margins", columns) or variables_of(fit)
+        if not (wanted := [x for name in names for x in margins_of(fit, statistics.state, name)]):
+            raise StreamregError("The model has no term that could have a marginal effect.")
+        tangents = average_margins(fit, self._gram, wanted, statistics.reread("A marginal effect"))
+        found = TTestResult.of(tangents, fit, self._covariance)
+        return replace(found, _subject="Average marginal effects")
+
+    def describe(self) -> pd.DataFrame:
+        """pandas' ``describe()`` of the numeric variables, over the rows in the fit.
+
+        Its quartiles are exact, and it takes about three more passes.
+        """
+        import pandas as pd
+
+        from streamreg.postfit.description import STATISTICS, describe
+
+        table = describe(self._estimate, self._statistics.reread("Describing the variables"))
+        return pd.DataFrame(table, list(STATISTICS))
+
+    def to_list(self) -> list[TableColumn]:
+        """Its column of a regression table, which is how ``maketables.ETable`` takes a fit."""
+        from streamreg.presentation.table_column import TableColumn
+
+        return [TableColumn(self._estimate, self._covariance, self._tests)]
 
     def report(
         self, out: str | os.PathLike[str], overwrite: bool = False, history: Sequence[Record] = ()

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from streamreg.estimation.standardising import restated
 from streamreg.design.binding import BoundDesign, Origin, common_design
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError
+from streamreg.estimation.standardising import restated
 from streamreg.sources import DataFile, FileSource, Source, file_paths
 from streamreg.sources.partitions import key_types
 from streamreg.statistics.merger import stacked

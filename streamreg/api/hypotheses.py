@@ -38,6 +38,7 @@ class TTestResult(Shown, Versioned):
     _gaps: TTests
     df_denom: float
     _notes: Sequence[str]
+    _subject: str = ""
 
     @classmethod
     def of(
@@ -77,6 +78,7 @@ class TTestResult(Shown, Versioned):
         table = [[*row[:3], *gap[3:5], *row[5:]] for row, gap in zip(*tables, strict=True)]
         is_normal = self.df_denom == np.inf
         title = "z tests" if is_normal else f"t tests with {self.df_denom:,} degrees of freedom"
+        title = f"{self._subject}: {title}" if self._subject else title
         return Summary(title, table=table, notes=self._notes)
 
     def to_dict(self) -> dict[str, Any]:

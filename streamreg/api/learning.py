@@ -29,7 +29,9 @@ def learn(design: Design, runner: Runner, is_growing: bool) -> Design:
     learned = Learned(_shifts(design, runner), _knots(design, runner, splines), {}, is_growing)
     design = replace(design, learned=learned)
     if design.following and not is_growing and (term or design.definition.family):
-        return _standardised(design, _repeatable(runner, term or design.following[0].transform.name))
+        return _standardised(
+            design, _repeatable(runner, term or design.following[0].transform.name)
+        )
     return design
 
 
@@ -54,7 +56,9 @@ def _shifts(design: Design, runner: Runner) -> dict[Expression, float]:
     shifts = {}
     for at, use in enumerate(design.following):
         values = np.concatenate([np.empty(0), *(columns[at][0] for columns in sample)])
-        shifts[use.subject] = float(np.quantile(values, 0.5, method="lower")) if len(values) else 0.0
+        shifts[use.subject] = (
+            float(np.quantile(values, 0.5, method="lower")) if len(values) else 0.0
+        )
     return shifts
 
 
@@ -67,7 +71,9 @@ def _standardised(design: Design, runner: Runner) -> Design:
     for use, moments in zip(uses, sums, strict=True):
         if moments is None:  # The fit will say that it has no rows.
             return design
-        found[use] = polynomials(design, use, exact_products(moments, (), range(len(moments.origin))))
+        found[use] = polynomials(
+            design, use, exact_products(moments, (), range(len(moments.origin)))
+        )
     return replace(design, learned=replace(design.learned, polynomials=found))
 
 
@@ -82,9 +88,7 @@ def _knots(design: Design, runner: Runner, splines: dict[Use, Spline]) -> dict[U
     if lacking:
         runner = _repeatable(runner, lacking[0].transform.name)
         found |= _quantiles(design, runner, {use: splines[use] for use in lacking})
-    knots = {
-        use: _placed(spline, found[use], use in lacking) for use, spline in splines.items()
-    }
+    knots = {use: _placed(spline, found[use], use in lacking) for use, spline in splines.items()}
     centred = [use for use, spline in splines.items() if spline.is_centred]
     return knots | {use: _with_means(design, runner, use, knots[use]) for use in centred}
 
@@ -96,7 +100,9 @@ def _quantiles(design: Design, runner: Runner, splines: dict[Use, Spline]) -> di
         return Values(design, _named(uses), [_limits(splines[use]) for use in uses])
 
     def shares(spline: Spline) -> list[float]:
-        return np.linspace(0, 1, (spline.knots if isinstance(spline.knots, int) else 0) + 2).tolist()
+        return np.linspace(
+            0, 1, (spline.knots if isinstance(spline.knots, int) else 0) + 2
+        ).tolist()
 
     wanted = [[0.0, 1.0] if spline.is_natural else shares(spline) for spline in splines.values()]
     places = quantiles(runner.run, design.long_request, values([*splines]), wanted)
@@ -136,6 +142,10 @@ def _with_means(design: Design, runner: Runner, use: Use, knots: Knots) -> Knots
     free, count = Use(use.subject, replace(use.transform, is_centred=False)), len(knots.places)
     design = replace(design, learned=Learned(knots={free: knots}))
     values = Values(design, [(use.transform.name, free.column(k)) for k in range(count)])
-    sums = _repeatable(runner, use.transform.name).run(SumPowers(values, [0.0] * count, [1] * count))
-    grams = [exact_products(moments, (), [0, 1]) if moments else np.ones((2, 2)) for moments in sums]
+    sums = _repeatable(runner, use.transform.name).run(
+        SumPowers(values, [0.0] * count, [1] * count)
+    )
+    grams = [
+        exact_products(moments, (), [0, 1]) if moments else np.ones((2, 2)) for moments in sums
+    ]
     return replace(knots, means=tuple(float(gram[0, 1] / gram[0, 0]) for gram in grams))

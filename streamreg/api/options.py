@@ -46,6 +46,7 @@ class PenaltyOptions(TypedDict, total=False):
     alphas: int | Iterable[float] | None
     l1_ratio: float
     standardize: bool
+    rule: Literal["min", "1se"]
 
 
 class RowOptions(RunOptions, total=False):

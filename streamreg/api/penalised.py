@@ -151,6 +151,8 @@ def elastic_net(
             unless `alpha` is given. None gives the path alone.
         l1_ratio: The lasso's share of the penalty. By default 0.5.
         standardize: Whether to penalise columns as if each had a standard deviation of 1.
+        rule: ``"1se"`` takes the largest alpha whose cross-validated error is within one standard
+            error of the least. The default, ``"min"``, takes that of the least.
     """
     return fit_penalised("elastic_net", formula, data, options)
 
@@ -208,7 +210,11 @@ def _penalty(kind: str, options: Mapping[str, Any]) -> Penalty:
         )
     ratios = {"ridge": None, "lasso": 1.0}
     ratio = ratios[kind] if kind in ratios else checked_ratio(options.get("l1_ratio", 0.5))
-    return Penalty(ratio, bool(options.get("standardize")))
+    if (rule := options.get("rule", "min")) not in ("min", "1se"):
+        raise StreamregError(f"rule is 'min' or '1se', not {rule!r}.")
+    if "rule" in options and "alpha" in options:
+        raise StreamregError("rule chooses alpha by cross-validation. Give only one of them.")
+    return Penalty(ratio, bool(options.get("standardize")), rule)
 
 
 def _alphas(options: Mapping[str, Any]) -> np.ndarray | int:

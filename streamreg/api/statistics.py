@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from streamreg.design.learned import Learned
 from streamreg.api.options import drops_singletons, given, only, open_runner, specify
 from streamreg.design.compatibility import (
     Feature,
@@ -16,6 +15,7 @@ from streamreg.design.compatibility import (
     several,
 )
 from streamreg.design.design import Design, bind
+from streamreg.design.learned import Learned
 from streamreg.design.robust import hindrance, too_many
 from streamreg.design.scan import Summarise
 from streamreg.design.submodel import submodel_blocks

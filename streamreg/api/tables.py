@@ -21,11 +21,11 @@ _OPENINGS = {"tex": f"% {_MARK}\n", "html": f'<!-- {_MARK} -->\n<meta charset="u
 
 def table(
     fits: Any, out: str | os.PathLike[str] | None = None, overwrite: bool = False, **layout: Any
-) -> "RegressionTable":
+) -> RegressionTable:
     """Fits side by side, as a ``maketables.ETable`` in which all text stays text.
 
     Args:
-        fits: A result or its `margins`, a list of those, or what `ols_many` gives.
+        fits: A result, a list of those, or what `ols_many` gives.
         out: A file to write: LaTeX (``.tex``), HTML (``.html``) or Word (``.docx``).
         overwrite: Whether to replace an earlier table there. No other file is ever replaced.
         layout: Options of ``ETable``, such as `labels`, `keep`, `drop`, `model_stats`,
@@ -58,9 +58,9 @@ def require_table_file(out: str | os.PathLike[str], overwrite: bool) -> str:
     return kind
 
 
-def _write(laid_out: "RegressionTable", out: str | os.PathLike[str], overwrite: bool) -> None:
+def _write(laid_out: RegressionTable, out: str | os.PathLike[str], overwrite: bool) -> None:
     kind = require_table_file(out, overwrite)
-    made = laid_out.make(kind)
+    made: Any = laid_out.make(kind)
     with staged(out, overwrite, _is_table) as path:
         if kind == "docx":
             made.save(str(path))

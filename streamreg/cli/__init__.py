@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 from typing import cast
 
-from streamreg.cli import compile, fit, groups, penalised, predict, report, saved
+from streamreg.cli import compile, fit, groups, penalised, predict, report, saved, table
 from streamreg.cli.startup import defer_unused_imports
 from streamreg.errors import StreamregError, TemporaryError, printable
 from streamreg.version import __version__
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"streamreg {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (fit, saved, predict, report, penalised, groups, compile):
+    for module in (fit, saved, predict, report, table, penalised, groups, compile):
         module.register(commands)
     words = list(sys.argv[1:] if arguments is None else arguments)
     # Only a command's own parser lets options stand between the formula and the data.

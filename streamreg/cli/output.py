@@ -105,7 +105,7 @@ def check_output(definition: Definition, args: Namespace, by_group: bool) -> Non
         features[Feature.FURTHER] = f"--{further[0].replace('_', '-')}"
     uses = {Feature.ANOVA: args.anova, Feature.FIXEF: args.fixef, Feature.GROUPS: by_group}
     uses |= {Feature.DIAGNOSTICS: args.diagnostics, Feature.SUBMODEL: args.submodel}
-    uses[Feature.RATIOS] = args.ratios
+    uses |= {Feature.RATIOS: args.ratios, Feature.MARGINS: args.margins}
     if args.ratios and not definition.family:
         raise StreamregError("--ratios applies to a model with a --family. Drop it.")
     require_compatible(features, *filter(uses.get, uses))

@@ -26,6 +26,9 @@ def _add_penalty(parser: ArgumentParser, kind: str) -> None:
     )
     if kind == "elastic_net":
         group.add_argument("--l1-ratio", type=float, help="the lasso's share (default 0.5)")
+    group.add_argument(
+        "--rule", choices=("min", "1se"), help="the best alpha, or the largest within one SE of it"
+    )
     group.add_argument("--standardize", action="store_true", help="penalise on a common scale")
 
 

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamreg.design.contrasts import Block, Role
-from streamreg.design.design import Design, multiplied
+from streamreg.design.design import Design
 from streamreg.design.expression import Expression
 from streamreg.design.levels import Level, arrange, label_values
 from streamreg.design.objections import level_objections
 from streamreg.design.placement import Placement, Slots
+from streamreg.design.polynomials import multiplied
 from streamreg.design.terms import Term, Variable, term_name
 from streamreg.design.text import lookalike_message, lookalikes
 from streamreg.errors import StreamregError, listed

@@ -45,6 +45,9 @@ class Feature(StrEnum):
     INTERVALS = "intervals of predictions"
     NEW_ROW_INTERVALS = "prediction intervals"
     RATIOS = "ratios"
+    MARGINS = "marginal effects"
+    #: A generalised linear model's, on which its means depend.
+    LINKED_EFFECTS = "the absorbed effects of a generalised linear model"
     SUBMODEL = "a sub-model"
     DIAGNOSTICS = "diagnostics"
     WILD_BOOTSTRAP = "The wild bootstrap"
@@ -116,6 +119,11 @@ RULES = (
         (Feature.NAMED_ROWS, Feature.MERGING),
         "A generalised linear model reads all its rows again at each change, which rules out "
         "{other}. Keep the rows in files, and give those to one model's update.",
+    ),
+    Rule(
+        Feature.MARGINS,
+        (Feature.LINKED_EFFECTS,),
+        "The {feature} would depend on {other}, which have no errors. Use the ratios.",
     ),
     Rule(
         Feature.PROBIT,
@@ -280,7 +288,8 @@ def family_features(definition: Definition) -> dict[Feature, str]:
     family = choose_family(definition.family, definition.link)
     wording = {Feature.NON_CANONICAL: f"a {family.title.lower()} model"}
     probit = [Feature.PROBIT] if family.link == "probit" else []
-    return named(Feature.FAMILY, *probit) | (wording if family.information else {})
+    linked = [Feature.LINKED_EFFECTS] if sections(definition.formula).absorbed.strip(" 01") else []
+    return named(Feature.FAMILY, *probit, *linked) | (wording if family.information else {})
 
 
 def several(responses: Sequence[str]) -> dict[Feature, str]:

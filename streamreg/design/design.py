@@ -2,12 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain, product
 
-from streamreg.design.learned import Learned, Use, before_learning, uses_in
-from streamreg.design.polynomials import ONE, has_learned, monomials, multiplied, powers
-from streamreg.design.transforms import Spline
 from streamreg.design.checks import (
     check_generalised,
     check_slopes,
@@ -24,22 +21,23 @@ from streamreg.design.expression import (
     DATE_PARTS,
     Expression,
     column,
-    literal,
     parse_expression,
 )
 from streamreg.design.families import Family, choose_family
 from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
+from streamreg.design.learned import Learned, Use, before_learning, uses_in
 from streamreg.design.left_out import LeftOut
 from streamreg.design.objections import formula_objections
+from streamreg.design.polynomials import ONE, has_learned, monomials, multiplied, powers
 from streamreg.design.recency import Recent, check_timeline
 from streamreg.design.requests import in_long_batches, request_for
 from streamreg.design.terms import Formula, Variable
+from streamreg.design.transforms import Spline
 from streamreg.errors import StreamregError, absent_column
 from streamreg.sources import data_columns
 from streamreg.sources.base import Request, Source
 from streamreg.statistics.moments import Key, Layout
-
 
 
 @dataclass(frozen=True)
@@ -345,7 +343,7 @@ class Design:
             check_generalised(self.definition, self.formula, self.offset, self.kinds)
         if any(uses_in(x) for x in (self.filter, self.offset) if x):
             raise StreamregError(
-                "center() and scale() cannot be in a filter or an offset. Give the numbers yourself."
+                "center() and scale() cannot be in a filter or an offset. Give their numbers."
             )
         if self.filter is not None:
             infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)
@@ -373,8 +371,6 @@ class Design:
             if not kind.agrees_with(rival, is_compared=name in self.ranked):
                 return f"column {name!r} is {kind} in one and {rival} in the other"
         return None
-
-
 
 
 def bind(definition: Definition, source: Source) -> Design:

@@ -156,7 +156,9 @@ def _filled(value: Value, other: Value) -> Value:
     if value.is_constant or sorts & {*_TIMES, "duration"}:
         raise StreamregError("fillna() fills a column of numbers, booleans or text.")
     if "text" in sorts and sorts <= {"text", "numeric text"}:
-        texts = (x.data if x.is_constant else x.data.cast(pa.large_string()) for x in (value, other))
+        texts = (
+            x.data if x.is_constant else x.data.cast(pa.large_string()) for x in (value, other)
+        )
         return Value(TEXT, pc.coalesce(*texts))
     if sorts == {"boolean"}:
         return Value(BOOLEAN, pc.coalesce(value.condition(), other.condition()))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.design.transforms import OPTIONS, Transform, choose_transform
 from streamreg.design.advice import function_advice
 from streamreg.design.masking import Masked
 from streamreg.design.text import composed
+from streamreg.design.transforms import OPTIONS, Transform, choose_transform
 from streamreg.errors import StreamregError, suggestion
 
 MAX_LENGTH = 200_000

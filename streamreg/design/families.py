@@ -33,9 +33,10 @@ class Terms(NamedTuple):
 class Family:
     name: str
     link: str
-    #: The mean at η, its derivative by η, and η at a mean.
+    #: The mean at η, its first two derivatives by η, and η at a mean.
     mean: Function
     mean_slope: Function
+    mean_bend: Function
     linear: Function
     #: The variance at a mean, for a scale and weight of 1.
     variance: Function
@@ -91,6 +92,10 @@ def _logit_terms(y: np.ndarray, eta: np.ndarray) -> Terms:
     return Terms(2 * (loss - _entropy(y)), score, chance * (1 - chance))
 
 
+def _density(eta: np.ndarray) -> np.ndarray:
+    return np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)
+
+
 def _mills(eta: np.ndarray) -> np.ndarray:
     """The normal density over the probability below η."""
     highest = np.sqrt(2 * _EXPONENT)
@@ -135,6 +140,7 @@ FAMILIES = (
         "logit",
         _logistic,
         lambda eta: _logistic(eta) * _logistic(-eta),
+        lambda eta: _logistic(eta) * _logistic(-eta) * -np.tanh(eta / 2),
         lambda mean: np.log(mean / (1 - mean)),
         lambda mean: mean * (1 - mean),
         _logit_terms,
@@ -144,7 +150,8 @@ FAMILIES = (
         "binomial",
         "probit",
         lambda eta: scipy.special.ndtr(eta),
-        lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi),
+        _density,
+        lambda eta: -eta * _density(eta),
         lambda mean: scipy.special.ndtri(mean),
         lambda mean: mean * (1 - mean),
         _probit_terms,
@@ -156,6 +163,7 @@ FAMILIES = (
         "log",
         np.exp,
         np.exp,
+        np.exp,
         np.log,
         np.positive,
         _poisson_terms,
@@ -165,6 +173,7 @@ FAMILIES = (
     Family(
         "gamma",
         "log",
+        np.exp,
         np.exp,
         np.exp,
         np.log,

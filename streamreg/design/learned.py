@@ -83,8 +83,8 @@ class Learned:
             for use, columns in self.polynomials.items()
         }
         for use, knots in self.knots.items():
-            assert isinstance(spline := use.transform, Spline)
-            found[use] = basis(spline, knots, self._extrapolation(spline))
+            assert isinstance(use.transform, Spline)
+            found[use] = basis(use.transform, knots, self._extrapolation(use.transform))
         return found
 
     def _extrapolation(self, spline: Spline) -> str:

@@ -16,7 +16,6 @@ class Knots:
     #: For a centred spline, the means of the columns before they are centred.
     means: tuple[float, ...] = ()
 
-
     def suit(self, spline: Spline) -> bool:
         gaps = np.diff(self.places)
         return (

@@ -4,12 +4,10 @@ import ast
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 
-from streamreg.design.learned import Use
-from streamreg.design.transforms import Transform
 from streamreg.design.definition import quoted
 from streamreg.design.expression import Expression, Syntax, literal
-from streamreg.errors import StreamregError
-
+from streamreg.design.learned import Use
+from streamreg.design.transforms import Transform
 
 
 @dataclass(frozen=True)
@@ -153,7 +151,9 @@ def _indicators(
     def operand(node: ast.expr, option: str) -> Variable:
         found = _variable(syntax, node, syntax.spelled(node))
         if found.degree:
-            raise syntax.refusal("poly() and splines cannot be inside i(). Write them as C(g):bs(x).")
+            raise syntax.refusal(
+                "poly() and splines cannot be inside i(). Write them as C(g):bs(x)."
+            )
         if option in given:
             if not (references := tuple(dict.fromkeys(syntax.constants(given[option])))):
                 raise syntax.refusal(f"{option} names no level.")
@@ -186,8 +186,6 @@ def _variable(syntax: Syntax, node: ast.expr, text: str) -> Variable:
             basis = None if options.get("raw") else transform
             return Variable(text, expression, degree=transform.columns, basis=basis)
     return Variable(text, syntax.expression(node))
-
-
 
 
 def _reference(syntax: Syntax, contrast: ast.expr) -> Hashable:

@@ -99,7 +99,9 @@ def _spline(is_natural: bool, name: str, given: Mapping[str, Any]) -> Spline:
     if "df" in given:
         knots = _count(given, "df", max(fewest, 1), MAX_SPLINE_COLUMNS, default=0) - fewest or ()
     bounds = given.get("lower_bound"), given.get("upper_bound")
-    spline = Spline(name, is_natural, degree, knots, *bounds, given.get("extrapolation"), is_centred)
+    spline = Spline(
+        name, is_natural, degree, knots, *bounds, given.get("extrapolation"), is_centred
+    )
     if not 0 < spline.columns <= MAX_SPLINE_COLUMNS:
         raise ValueError(f"a spline has from 1 to {MAX_SPLINE_COLUMNS} columns.")
     return spline

@@ -14,7 +14,12 @@ from streamreg.design.expression import Expression, column, parse_expression
 from streamreg.design.kinds import NUMBER
 from streamreg.errors import StreamregError, listed, suggestion
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.restrictions import Restrictions, is_arithmetic, name_pattern, spellings
+from streamreg.estimation.restrictions import (
+    Restrictions,
+    is_arithmetic,
+    name_pattern,
+    spellings_of,
+)
 
 _EXAMPLE = "Write a function of coefficients, as in 'a / b' or 'exp(a) = 1'."
 
@@ -75,7 +80,7 @@ def _tangent(text: str, estimate: Estimate) -> tuple[float, np.ndarray, float]:
 
 def _quoted(text: str, names: Sequence[str]) -> str:
     """The text as an expression in which each coefficient is a column."""
-    places = spellings(names)
+    places = spellings_of(names)
 
     def quote(found: re.Match[str]) -> str:
         if found[1] is None:

@@ -172,9 +172,8 @@ class _Parser:
         return None
 
     def _split(self) -> list[Token]:
-        spellings = spellings(self._names)
-        longest_first = sorted(spellings, key=len, reverse=True)
-        known = re.compile(rf"({'|'.join(map(re.escape, longest_first))})(?=[-+*/),=\s]|$)")
+        spellings = spellings_of(self._names)
+        known = re.compile(name_pattern(spellings))
         tokens: list[Token] = []
         rest = self._text.strip()
         while rest:
@@ -206,7 +205,13 @@ class _Parser:
         return StreamregError(f"Cannot test {shown!r}: {reason}")
 
 
-def spellings(names: Sequence[str]) -> Mapping[str, int]:
+def name_pattern(spellings: Mapping[str, int]) -> str:
+    """What matches the longest spelling that ends where a name can."""
+    longest_first = sorted(spellings, key=len, reverse=True)
+    return rf"({'|'.join(map(re.escape, longest_first))})(?=[-+*/),=\s]|$)"
+
+
+def spellings_of(names: Sequence[str]) -> Mapping[str, int]:
     """The ways to write each name. A number means itself, so such a name needs its backticks."""
     tight = [name.replace(" ", "") for name in names]  # I(x ** 2) is usually typed I(x**2).
     counts = Counter(tight)

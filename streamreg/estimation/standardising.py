@@ -1,4 +1,4 @@
-"""Find what center, scale and poly stand for from a state, and restate its sums in their columns."""
+"""Find from a state what center, scale and poly are, and restate its sums in their columns."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -52,7 +52,7 @@ def polynomials(design: Design, use: Use, gram: np.ndarray) -> tuple[tuple[float
 
     def squares(vector: np.ndarray) -> Fraction:
         total = vector @ gram @ vector
-        return total if total > (_ROUNDING * np.abs(vector).astype(float) @ sizes) ** 2 else 0
+        return total * bool(total > (_ROUNDING * np.abs(vector).astype(float) @ sizes) ** 2)
 
     def over(vector: np.ndarray, size: float) -> tuple[float, ...]:
         return tuple(float(x / Fraction(size)) if size else 0.0 for x in vector)
@@ -85,7 +85,9 @@ def restated(state: State, design: Design, target: Design) -> State:
     moments = recombined(state.moments, weights, target.layout)
     names, errors = list(design.numerics.values()), {}
     for name, row in zip(target.numerics.values(), weights, strict=True):
-        known = [(x, state.errors[names[old]]) for old, x in row.items() if names[old] in state.errors]
+        known = [
+            (x, state.errors[names[old]]) for old, x in row.items() if names[old] in state.errors
+        ]
         if known:
             error = sum(abs(x) * sqrt(part.squares / part.weight) for x, part in known)
             errors[name] = Errors(weight := known[0][1].weight, weight * float(error) ** 2)

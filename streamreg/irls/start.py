@@ -1,13 +1,9 @@
 """Where Newton's method starts: from the fit to a sample that depends on the data alone."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from streamreg.passes.sampling import first_rows
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError
 from streamreg.irls.job import Reweigh
@@ -16,8 +12,8 @@ from streamreg.irls.newton import Newton
 from streamreg.irls.steps import Steps
 from streamreg.irls.working import Guess, Working
 from streamreg.passes import Runner
-from streamreg.sources.base import Batch, Request
-from streamreg.sources.sampling import Held, Spread
+from streamreg.passes.sampling import first_rows
+from streamreg.sources.sampling import Held
 
 _MOST_STEPS = 8
 
@@ -50,5 +46,3 @@ def _fitted(search: Newton) -> Start:
             break
         deviance = search.found.deviance
     return Start(Linear.fitted(search.fit), search.constant)
-
-

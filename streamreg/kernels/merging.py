@@ -2,9 +2,6 @@
 
 import numpy as np
 
-from streamreg.kernels.arrays import Floats2D, Floats3D, Ints, Ints2D
-from streamreg.kernels.compiled import interpretable
-from streamreg.kernels.extended import add, multiply
 from streamreg.kernels.arrays import Floats, Floats2D, Floats3D, Floats4D, Ids, Ints, Ints2D
 from streamreg.kernels.compiled import interpretable
 from streamreg.kernels.extended import add, multiply, two_sum

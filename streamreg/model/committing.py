@@ -8,8 +8,6 @@ from itertools import chain
 from typing import Any
 
 from streamreg.api.statistics import Statistics, learned
-from streamreg.estimation.standardising import restated, standardised
-from streamreg.passes import Runner
 from streamreg.design.binding import BoundDesign
 from streamreg.design.design import Design
 from streamreg.design.scan import Summarise
@@ -17,11 +15,12 @@ from streamreg.errors import printable
 from streamreg.estimation.covariance import Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.least_squares import LeastSquares
+from streamreg.estimation.standardising import restated, standardised
 from streamreg.model.assessment import assess, shifts
 from streamreg.model.changes import Changes
 from streamreg.model.outcome import Outcome
 from streamreg.model.rereading import in_order
-from streamreg.sources import Source
+from streamreg.passes import Runner
 from streamreg.statistics.state import State
 from streamreg.store import covariances
 from streamreg.store.ledger import Ledger

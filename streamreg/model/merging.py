@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import chain, combinations
 from pathlib import Path
 
-from streamreg.estimation.standardising import restated
 from streamreg.api.statistics import Statistics
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.design.scan import Summarise
 from streamreg.errors import StreamregError, listed
+from streamreg.estimation.standardising import restated
 from streamreg.model.fingerprints import fingerprints, fingerprints_match, footer_key
 from streamreg.model.outcome import Outcome, require_errors
 from streamreg.model.rereading import is_unchanged

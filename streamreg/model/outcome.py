@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.design.design import Design
 from streamreg.api.statistics import Statistics, second_pass_refusal
+from streamreg.design.design import Design
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate

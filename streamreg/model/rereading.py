@@ -5,9 +5,8 @@ from contextlib import closing
 from functools import cache
 from typing import Any
 
-from streamreg.design.design import Design
 from streamreg.api.options import open_runner
-from streamreg.api.statistics import Statistics
+from streamreg.design.design import Design
 from streamreg.errors import StreamregError
 from streamreg.estimation.recency import rows_within
 from streamreg.passes import Runner

@@ -39,7 +39,7 @@ def summarise_path(path: Path, state: State) -> Summary:
         if penalty.standardize
         else "Columns are penalised in their own units."
     )
-    notes += map(Caveat, path.coding.caveats)
+    notes += [*path.coding.design.learned.notes, *map(Caveat, path.coding.caveats)]
     title = f"{penalty.name.capitalize()}: {definition.formula}"
     return Summary(title, facts, table, notes + row_notes(definition, state))
 
@@ -52,7 +52,11 @@ def _validation_notes(path: Path) -> list[str]:
     notes = [f"Cross-validated over {len(path.errors)} folds, by {source}."]
     if count > 1:
         high, low = number(path.alphas[0]), number(path.alphas[-1])
-        notes.append(f"alpha has the least error of {count:,} values from {high} to {low}.")
+        choice = {"min": "has", "1se": "is the largest within one standard error of"}
+        notes.append(
+            f"alpha {choice[path.penalty.rule]} the least error of {count:,} values from {high} "
+            f"to {low}."
+        )
         if path.chosen == count - 1:
             notes.append("It is the smallest of them, so less penalty, or none, may do better.")
     return notes

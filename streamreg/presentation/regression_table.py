@@ -21,7 +21,7 @@ _LATEX = str.maketrans(
 )
 
 
-class RegressionTable(ETable):  # type: ignore[misc]
+class RegressionTable(ETable):
     """maketables escapes text for HTML, but hands it to LaTeX as code."""
 
     def _output_tex(self, *args: Any, **options: Any) -> str:

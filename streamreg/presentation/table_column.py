@@ -27,10 +27,7 @@ class TableColumn:
 
     estimate: Estimate
     covariance: Covariance
-    #: The rows: coefficients, or what is derived from them.
-    names: Sequence[str]
     tests: TTests
-    estimator: str
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
@@ -67,8 +64,6 @@ class TableColumn:
             particular = ["fstat_1st", "Estimator"]
         else:
             particular = ["r2", "r2_within"]
-        if self.estimator != self.estimate.estimator:
-            particular.append("Estimator")
         keys = dict.fromkeys(["se_type", "N", "n_clusters", *particular])
         return [key for key in keys if self.__maketables_stat__(key) is not None]
 
@@ -96,7 +91,7 @@ class TableColumn:
             "se_type": printable(str(covariance.method)),
             "n_clusters": _one_or_several(covariance.clusters, ","),
             "fstat_1st": _one_or_several(list(strengths.values()), ",.2f"),
-            "Estimator": self.estimator,
+            "Estimator": estimate.estimator,
         }
 
     @property
@@ -109,7 +104,7 @@ class TableColumn:
             for name, _ in variable.numeric_columns
             if name != variable.name
         }
-        labels = list(self.names)
+        labels = self.estimate.names
         for name, label in numbered.items():
             labels = [text.replace(name, label) for text in labels]
         return list(map(printable, labels))

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import pyarrow as pa
 
-from itertools import islice
 from streamreg.sources.base import Batch, Fragment, Request, Source
 
 

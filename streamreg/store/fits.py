@@ -3,15 +3,14 @@
 from dataclasses import replace
 from math import isfinite
 
-from streamreg.design.design import Design
 from streamreg.design.left_out import LeftOut
+from streamreg.estimation.standardising import standardised
 from streamreg.irls.estimate import GLMEstimate
 from streamreg.irls.restoring import restored
 from streamreg.statistics.state import State
+from streamreg.store.codec import Damaged
 from streamreg.store.database import Database
 from streamreg.store.ledger import Ledger, read_state
-from streamreg.estimation.standardising import standardised
-from streamreg.store.codec import Damaged
 from streamreg.store.records import Fit, new_id
 
 

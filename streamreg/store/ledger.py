@@ -13,14 +13,14 @@ from hashlib import sha256
 from pathlib import Path
 from threading import RLock
 
-from streamreg.design.learned import Learned
-from streamreg.design.splines import Knots
-from streamreg.design.transforms import Spline
 from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import MAX_FOLDS, Definition
 from streamreg.design.design import Design
 from streamreg.design.formula import Names, parse_formula
 from streamreg.design.kinds import Kind
+from streamreg.design.learned import Learned
+from streamreg.design.splines import Knots
+from streamreg.design.transforms import Spline
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import choose_method
 from streamreg.statistics.state import State

@@ -6,10 +6,10 @@ from hashlib import sha256
 from typing import Literal
 from uuid import uuid4
 
-from streamreg.design.splines import Knots
 from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
+from streamreg.design.splines import Knots
 from streamreg.estimation.covariance import Method
 from streamreg.irls.likelihood import Likelihood
 from streamreg.sources import DataFile

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from streamreg.design.splines import Knots
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
+from streamreg.design.splines import Knots
 from streamreg.estimation.covariance import Method
 from streamreg.irls.likelihood import Likelihood
 from streamreg.sources import DataFile

@@ -210,3 +210,15 @@ def test_other_refusals(frame):
         sr.lasso(FORMULA, frame.assign(part="s"), folds="part")
     with refused("limit of 100 folds"):
         sr.lasso(FORMULA, frame, folds="w")
+
+
+def test_the_one_standard_error_rule():
+    rng = np.random.default_rng(5)
+    data = {f"x{at}": rng.normal(size=200) for at in range(8)}
+    data["y"] = data["x0"] + 0.2 * data["x1"] + rng.normal(size=200)
+    best, found = sr.lasso("y ~ .", data), sr.lasso("y ~ .", data, rule="1se")
+    means = best.mse_path.mean(axis=1)
+    within = means[means <= means.min() + best.mse_path.loc[best.alpha].sem()]
+    assert best.alpha < found.alpha == within.index.max()
+    np.testing.assert_allclose(found.params, best.at(found.alpha).params, atol=1e-10)
+    assert "within one standard error" in str(found.summary())

@@ -88,7 +88,9 @@ def test_decay_within_a_window_agrees_with_statsmodels(frame, folder):
     found = sr.Accumulator("y ~ x + g", by="day").update(folder)
     found = found.result(window=8, half_life=2.5, cov_type="HC1")
     rows = decayed(frame, 2.5).query("day > 3")
-    assert_same(found, smf.wls("y ~ x + g", rows, weights=rows["decay"]).fit(cov_type="HC1", use_t=True))
+    assert_same(
+        found, smf.wls("y ~ x + g", rows, weights=rows["decay"]).fit(cov_type="HC1", use_t=True)
+    )
 
 
 def dense_sandwich(rows, terms, instruments=None):

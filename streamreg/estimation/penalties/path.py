@@ -45,7 +45,12 @@ class Path:
     def chosen(self) -> int | None:
         """The place of the only alpha or of the best. A path without folds has no best."""
         if self.errors:
-            return int(self.mean_errors.argmin())
+            means, by_fold = self.mean_errors, np.array(list(self.errors.values()))
+            best = int(means.argmin())
+            if self.penalty.rule == "min":
+                return best
+            error = by_fold[:, best].std(ddof=1) / np.sqrt(len(by_fold))
+            return int((means <= means[best] + error).argmax())
         return 0 if len(self.alphas) == 1 else None
 
     @property

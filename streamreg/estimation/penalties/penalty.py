@@ -30,6 +30,8 @@ class Penalty:
     l1_ratio: float | None
     #: Whether each column is penalised as if it had been divided by its standard deviation.
     standardize: bool = False
+    #: How cross-validation chooses: the least error, or the one-standard-error rule.
+    rule: str = "min"
 
     @property
     def name(self) -> str:
