@@ -12,8 +12,8 @@ from streamreg.irls.steps import Steps
 from streamreg.irls.working import Guess, Separated
 from streamreg.passes import Runner
 
-#: After a step that only seemed to separate, this many passes go by before the next is examined.
-_PATIENCE = 10
+#: A step that moves every row this far towards its response shows a complete separation.
+_CLEAR = 1e-3
 
 
 def fit_glm(
@@ -28,17 +28,12 @@ def fit_glm(
     else:
         steps = Steps(design, runner)
     whole = search = _begun(steps, start.point, start.constant)
-    examined = 0
     while not search.has_converged:
         search.advance()
-        separated = separated_by(search.previous, search.point, search.found.move)
-        if separated and search.steps.passes >= examined:
-            rest = _without(separated, search, whole)
-            if rest.first.rank < search.first.rank:
-                search = rest
-            else:  # One row's extreme value can make a step look so.
-                search.steps.passes = rest.steps.passes
-                examined = rest.steps.passes + _PATIENCE
+        if separated := separated_by(search.previous, search.point, search.found.move):
+            search = _without(separated, search, whole)
+    if search is not whole and search.first.rank == whole.first.rank:
+        whole = search = _with_all_rows(search, whole)
     return _estimate(search, whole)
 
 
@@ -59,12 +54,24 @@ def _begun(steps: Steps, start: Point | Guess, constant: float) -> Newton:
 
 def _without(separated: Separated, search: Newton, whole: Newton) -> Newton:
     steps, parts = search.steps.anew(whole.first), [*search.separated, separated]
-    try:
-        return Newton(steps, Linear.fitted(search.fit), search.constant, parts)
-    except TemporaryError:
-        raise
-    except StreamregError:  # Too few rows are left.
-        raise refusal(whole.first, whole.first_state, parts[0]) from None
+    if search.found.move.against > -_CLEAR:
+        try:
+            return Newton(steps, Linear.fitted(search.fit), search.constant, parts)
+        except TemporaryError:
+            raise
+        except StreamregError:  # Too few rows are left.
+            pass
+    raise refusal(whole.first, whole.first_state, parts[0])
+
+
+def _with_all_rows(rest: Newton, whole: Newton) -> Newton:
+    """The `rest` determine everything, so the rows set aside only had extreme values."""
+    search = Newton(rest.steps.anew(), Linear.fitted(rest.fit), rest.constant)
+    if search.found.deviance > whole.found.deviance:
+        whole.steps.passes, search = search.steps.passes, whole
+    while not search.has_converged:
+        search.advance()
+    return search
 
 
 def _estimate(search: Newton, whole: Newton) -> GLMEstimate:

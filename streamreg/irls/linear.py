@@ -39,6 +39,10 @@ class Linear:
         vector[-1] += coding.placement.origin[coding.columns[fit.response].numeric]
         return replace(whole, vector=vector)
 
+    @classmethod
+    def constant(cls, coding: Coding, value: float) -> Self:
+        return cls(coding, np.append(np.zeros(len(coding.columns) - 1), value))
+
     def __call__(self, rows: Rows) -> np.ndarray:
         """Its value in each row of a batch. A level that it does not know counts as another."""
         matrix = Matrix.of(self.coding, rows)
@@ -69,6 +73,6 @@ type Point = Linear | Blend
 
 
 def between(start: Point, end: Linear, share: float) -> Point:
-    if isinstance(start, Linear) and start.coding is end.coding:
+    if isinstance(start, Linear) and (start.coding, start.effects) == (end.coding, end.effects):
         return start.plus(end.plus(start, -1), share)
     return Blend(start, end, share)

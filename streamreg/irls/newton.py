@@ -45,16 +45,25 @@ class Newton:
 
     def advance(self) -> None:
         """Take a step, and shorten it for as long as it raises the deviance."""
-        base = None if isinstance(self.point, Guess) else self.point
+        base, deviance = self._base
         target, share = Linear.fitted(self.fit), 1.0
         point: Point = target
         found = self._sum(point, base)
-        while base and (size := max(found.move)) > _SAFE and found.deviance > self.found.deviance:
+        while base and (size := max(found.move)) > _SAFE and found.deviance > deviance:
             # Where the mean is exp(η), a step of e^d - 1 is one that should have been d.
             share *= min(0.5, log1p(size) / size)
             found = self._sum(point := between(base, target, share), base)
-        self.previous = base if share == 1 else None
+        self.previous = base if share == 1 and base is self.point else None
         self.point, self.found, self.fit = point, found, self.steps.solve(found.state)
+
+    @property
+    def _base(self) -> tuple[Point | None, float]:
+        """The point that a step must beat, and its deviance. A guess is no point of the model."""
+        if not isinstance(self.point, Guess):
+            return self.point, self.found.deviance
+        if not self.fit.has_constant:
+            return None, np.inf
+        return Linear.constant(self.fit.coding, self.point.typical), self.found.null.deviance
 
     @property
     def has_converged(self) -> bool:

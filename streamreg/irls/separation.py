@@ -21,8 +21,8 @@ from streamreg.irls.working import Separated
 from streamreg.statistics.state import State
 
 #: A separating step moves no row away from its response by more than this share of its largest
-#: move. It separates the rows that it moves by more than the square root of that.
-_AGAINST = 1e-6
+#: move. It separates the rows that it moves by so many times more than that.
+_AGAINST, _MARGIN = 1e-6, 100
 
 
 def separated_by(previous: Point | None, point: object, move: Move) -> Separated | None:
@@ -33,7 +33,7 @@ def separated_by(previous: Point | None, point: object, move: Move) -> Separated
         return None
     if move.against > _AGAINST * move.towards:
         return None
-    return Separated(point.plus(previous, -1), _AGAINST**0.5 * move.towards)
+    return Separated(point.plus(previous, -1), _MARGIN * max(move.against, 1e-9 * move.towards))
 
 
 def coding_for(whole: LeastSquares, rest: State) -> Coding:

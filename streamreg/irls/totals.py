@@ -25,13 +25,13 @@ class Move(NamedTuple):
 
     #: Towards a response that no finite η reaches, which can only improve that row's fit.
     towards: float = 0.0
-    against: float = 0.0
+    #: In any other way. It is negative if every row moves towards its response.
+    against: float = -np.inf
 
     @classmethod
     def of(cls, change: np.ndarray, sides: np.ndarray) -> Self:
-        gain = change * sides
-        inner = np.abs(change[sides == 0]).max(initial=0.0)
-        return cls(float(gain.max(initial=0.0)), float(max(-gain.min(initial=0.0), inner)))
+        gain = change * sides if sides.all() else np.where(sides, change * sides, -np.abs(change))
+        return cls(max(float(gain.max()), 0.0), -float(gain.min()))
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:

@@ -36,7 +36,7 @@ def describe(fit: Estimate, runner: Runner) -> dict[str, list[float]]:
 
 def _variables(fit: Estimate) -> dict[str, Expression]:
     """Each variable that is one number, after the columns of numbers that it is computed from."""
-    design, named = fit.coding.design, {}
+    design, named = fit.coding.design, dict[str, Expression]()
     terms = [block.term for block in fit.coding.blocks if block.role != "response"]
     for variable in (v for term in (fit.coding.columns[fit.response].term, *terms) for v in term):
         if not design.is_categorical(variable):

@@ -87,7 +87,7 @@ def put(database: Database, total: str, estimate: Estimate, covariance: Covarian
     pairs = (estimate, *estimate.auxiliary), (covariance, *covariance.auxiliary)
     for fit, entry in zip(*pairs, strict=True):
         rests = tuple((float(way.rest_share), float(way.count)) for way in entry.support)
-        counts = int(entry.df), tuple(map(int, entry.clusters))
+        counts = int(min(entry.df, fit.nobs)), tuple(map(int, entry.clusters))
         facts.append(_Facts(*counts, support=rests, correction=float(entry.correction)))
         arrays += [entry.core, _variances(fit, entry), entry.subtracted]
         for way in entry.support:

@@ -73,7 +73,7 @@ FIXED = [
     "y ~ bs(age, df=5, degree=2) * g + center(z)",
     "y ~ bs(x, knots=[0, 1.5], degree=1) + bs(z, df=4)",
     "y ~ bs(x, df=5, lower_bound=0, upper_bound=2, extrapolation='clip')",
-    "y ~ bs(x, df=5, lower_bound=0, upper_bound=2, extrapolation='extend')",
+    "y ~ bs(x, df=5, lower_bound=-1, upper_bound=4, extrapolation='extend')",
     "y ~ bs(x, df=4, upper_bound=2, extrapolation='zero')",
     "y ~ 0 + cr(age, df=5)",
     "y ~ cr(x, df=4, constraints='center') + t",

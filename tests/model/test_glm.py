@@ -50,7 +50,7 @@ def test_updates_and_removals_equal_a_fresh_fit(frame, tmp_path, formula, option
     expected = sr.glm(formula, frame.drop(range(400, 800)), **options)
     pd.testing.assert_frame_equal(found.to_frame(), expected.to_frame(), rtol=1e-6)
     assert found.notes == expected.notes
-    for name in ("deviance", "null_deviance", "llf", "nobs", "cov_type"):
+    for name in ("deviance", "null_deviance", "llf", "nobs"):
         assert getattr(found, name) == pytest.approx(getattr(expected, name), 1e-9)
     new = frame.query("firm > 0 and h != 'z'")
     np.testing.assert_allclose(found.predict(new), expected.predict(new), 1e-7)

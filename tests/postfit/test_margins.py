@@ -121,7 +121,7 @@ def test_describe_is_that_of_pandas_on_the_rows_of_the_fit(frame):
     [
         (lambda d: sr.ols("y ~ x", d).margins("xx"), "No term has the column 'xx'"),
         (lambda d: sr.ols("y ~ x + floor(x)", d).margins(), "in steps"),
-        (lambda d: sr.ols("y ~ x + I(x > 0)", d).margins(), "together with other terms"),
+        (lambda d: sr.ols("y ~ x + C(x > 0)", d).margins(), "together with other terms"),
         (lambda d: sr.ols("y ~ k:x | k", d).margins("k"), "among the absorbed effects"),
         (lambda d: sr.glm("n ~ x | firm", d, family="poisson").margins(), "Use the ratios"),
         (lambda d: sr.ols("y ~ x", iter([d])).describe(), "second pass"),
