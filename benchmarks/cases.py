@@ -106,6 +106,10 @@ CASES = {
     # Generalised linear models
     "clicks": logit(data.CLICKS, CLICKS, "glum", "scikit-learn-logit"),
     "clicks-x10": Case(data.CLICKS, CLICKS, (), copies=10, beside="clicks"),
+    "counts": replace(
+        absorbing(data.COUNTS, Job(x(3), absorb=CAREERS, cluster="worker", family="poisson")),
+        tolerance=1e-5,
+    ),
     "defaults": logit(
         data.DEFAULTS,
         Job(x(5), factors=("grade", "region"), cluster="branch", family="binomial"),

@@ -5,6 +5,7 @@ A feature is written once, as a command. In Python and on the cluster it runs in
 
 import io
 import shlex
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -43,12 +44,24 @@ FEATURES = {
     "Absorbed effects": f"fit '{TERMS} + x4 | firm + g' {{data}}",
     "Instruments": f"fit '{TERMS} | x4 ~ z' {{data}}",
     "By group": f"fit '{TERMS} + x4' {{data}} --by firm",
+    "Logit": "fit 'I(y > 0) ~ x0 + x1 + x2 + x3 + C(g)' {data} --family binomial",
+    "scale and poly": "fit 'y ~ scale(x0) * center(x1) + poly(x2, 3)' {data}",
+    "bs, df=6": f"fit '{TERMS} + bs(x4, df=6)' {{data}}",
+    "cr, df=6": f"fit '{TERMS} + cr(x4, df=6, constraints=\"center\")' {{data}}",
+    "Marginal effects": f"fit {FIT} --margins x0,g",
+    "Describe": f"fit {FIT} --describe",
+    "Save with HC1": f"fit {FIT} --cov-type HC1 --save {{scratch}}/robust --overwrite",
+    "Save with clusters": f"fit {FIT} --cluster g --save {{scratch}}/robust --overwrite",
+    "Table": "table {scratch}/model {scratch}/robust",
     "Lasso, 5 folds": f"lasso {FIT}",
     "Diagnostics": f"fit {FIT} --diagnostics",
     "Report": "report {scratch}/model --out {scratch}/report.html --overwrite",
     "Held-out error": "evaluate {scratch}/model {data}",
     "Write predictions": "predict {scratch}/model {data} --out {scratch}/out --overwrite",
 }
+
+
+NAMES = sys.argv[1:] or list(FEATURES)
 
 
 def in_process(arguments: list[str]) -> float:
@@ -64,7 +77,7 @@ def in_process(arguments: list[str]) -> float:
 def timings(workload: Workload) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as scratch:
         paths = {"data": shlex.quote(str(workload.folder())), "scratch": shlex.quote(scratch)}
-        for command in FEATURES.values():
+        for command in (FEATURES[name] for name in NAMES):
             arguments = [*shlex.split(command.format(**paths)), "--no-progress"]
             local = [*arguments, "--scheduler", "threads"]
             seconds = in_process(local), timed_process([STREAMREG, *local]).seconds
@@ -73,7 +86,7 @@ def timings(workload: Workload) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     with local_cluster() as address, Client(address):
-        rows = zip(FEATURES, list(timings(SMALL)), list(timings(LARGE)), strict=True)
+        rows = zip(NAMES, list(timings(SMALL)), list(timings(LARGE)), strict=True)
     interfaces = ["Python", "Command", "Cluster"]
     header = ["Feature", *(f"{name}, {size}" for size in ("10k", "20M") for name in interfaces)]
     print(markdown(header, [[name, *few, *many] for name, few, many in rows]))

@@ -2,6 +2,8 @@
 
 import formulaic
 import numpy as np
+import statsmodels.api as sm
+from scipy.linalg import orth
 from sklearn.linear_model import ElasticNet, Ridge
 from threadpoolctl import threadpool_limits
 
@@ -56,6 +58,25 @@ def least_squares(rows, response, terms, absorbed=(), instruments=None, **covari
         "df_resid": len(rows) - rank,
         "ssr": residuals @ residuals,
     }
+
+
+@threadpool_limits.wrap(limits=1)
+def generalised(rows, response, terms, family, offset, absorbed=(), **covariance):
+    """Logit or Poisson: least squares on the working rows at statsmodels' estimate."""
+    effects = [codes(rows, effect) for effect in absorbed]
+    design = np.hstack([matrix(terms, rows), *([dummies(effects)] if effects else [])])
+    shift = rows[offset].to_numpy() if offset else np.zeros(len(rows))
+    law = {"binomial": sm.families.Binomial, "poisson": sm.families.Poisson}[family]()
+    basis = orth(design, rcond=1e-10)
+    model = sm.GLM(rows[response].to_numpy(), basis, law, offset=shift, var_weights=rows.weight)
+    mean = model.fit(tol=1e-9, tol_criterion="params").fittedvalues
+    working = law.link(mean) - shift + (rows[response] - mean) / law.variance(mean)
+    rows = rows.assign(working=working, weight=rows.weight * law.variance(mean))
+    found = least_squares(rows, "working", terms, absorbed, **covariance)
+    spread = np.sqrt(found.pop("ssr") / found["df_resid"])
+    if not covariance:
+        found["bse"] = {name: error / spread for name, error in found["bse"].items()}
+    return found
 
 
 def _covariance(rows, a, solver, residuals, rank, effects, cov_type=None, cluster=(), **hac):

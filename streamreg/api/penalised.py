@@ -18,6 +18,7 @@ from streamreg.api.pickling import Versioned
 from streamreg.api.statistics import Statistics, first_pass
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import ModelOptions
+from streamreg.design.recency import RecencyOptions
 from streamreg.errors import Caveat, StreamregError, warn
 from streamreg.estimation.covariance import CovarianceOptions
 from streamreg.estimation.gram import gram_of
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from streamreg.api.evaluation import Evaluation
 
 DEFAULT_FOLDS, DEFAULT_ALPHAS, MAX_ALPHAS = 5, 100, 10_000
-_REFUSED = "by", *CovarianceOptions.__annotations__
+_REFUSED = "by", *RecencyOptions.__annotations__, *CovarianceOptions.__annotations__
 
 
 class PenalisedFitOptions(ModelOptions, PenaltyOptions, RunOptions, total=False):

@@ -173,8 +173,8 @@ def test_every_token_is_honoured(frame, formula):
 
 
 def test_a_mean_is_never_taken_by_chunk(frame, tmp_path):
-    with refused(r"center\(\) needs other rows"):
-        sr.ols("y ~ center(x)", write_split(tmp_path, frame.sort_values("x"), [10, 20]))
+    fit = sr.ols("y ~ center(x)", write_split(tmp_path, frame.sort_values("x"), [10, 20]))
+    assert_same(fit, in_memory("y ~ center(x)", frame))
 
 
 def test_awkward_names_are_reported_as_they_are(rng):

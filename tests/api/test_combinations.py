@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import streamreg as sr
@@ -20,6 +21,8 @@ from tests.reference import refused, write_split
 
 ALPHA = 0.02
 FILTER = "x > -1.2 and g != 'a'"
+FOLLOWING = "x + scale(z) * g + poly(p, 2)"
+RESPONSES = {None: "y", "binomial": "flag", "poisson": "visits"}
 COVARIANCES = {
     None: {},
     **{f"HC{number}": {"cov_type": f"HC{number}"} for number in range(4)},
@@ -30,7 +33,13 @@ COVARIANCES = {
 }
 #: The first value of each is the plainest.
 CHOICES = {
-    "terms": ["x + z", "0 + x + z", "x * g + np.log(p)", "x + g * C(k) + x:z", "x + C(shop)"],
+    "terms": [
+        *("x + z", "0 + x + z", "x * g + np.log(p)", "x + g * C(k) + x:z", "x + C(shop)"),
+        *(FOLLOWING, "x + bs(p, knots=[4], lower_bound=1, upper_bound=9) + z.fillna(0)"),
+    ],
+    "family": [None, "binomial", "poisson"],
+    "offset": [None, "o"],
+    "recency": [None, "window", "half_life"],
     "weights": [None, "w"],
     "frequency": [None, "n"],
     "filter": [None, FILTER],
@@ -44,7 +53,7 @@ CHOICES = {
     "penalty": [None, "ridge", "lasso", "elastic_net"],
     "submodel": [False, True],
     "responses": ["y", "y + y2"],
-    "route": ["call", "accumulator", "model", "command", "saved by command"],
+    "route": ["call", "stream", "accumulator", "model", "command", "saved by command"],
     "scheduler": ["sync", "threads"],
     "in_place": [False, True],
 }
@@ -53,16 +62,29 @@ PLAIN = {name: values[0] for name, values in CHOICES.items()}
 
 def can_be_asked(c):
     """Groups and penalties have no sub-models, and no method for another covariance."""
-    return not ((c.by or c.penalty) and (c.submodel or c.asked_later))
+    if c.route == "stream" and (c.asked_later or c.folds == 3):  # Its rows are numbered on.
+        return False
+    if c.penalty and c.recency and c.route == "command":
+        return False
+    if c.family and c.submodel and c.route in ("call", "stream"):  # Its result has no such method.
+        return False
+    return not (((c.by and not c.recency) or c.penalty) and (c.submodel or c.asked_later))
 
 
 def is_refused(c):
     """What the manual says does not combine."""
     beyond_plain = c.covariance or c.absorbed or c.instruments or c.responses != "y"
+    is_single = c.route in ("call", "stream", "command")
+    beyond_glm = c.by or c.folds or c.penalty or c.instruments or c.submodel or c.responses != "y"
+    has_sums = c.covariance in ("HC0", "HC1", "one way", "two ways") and not c.absorbed
     return bool(
-        (c.by and (beyond_plain or c.folds or c.penalty))
+        (c.by and ((beyond_plain and not c.recency) or c.folds or c.penalty))
+        or (c.recency and (is_single or not c.by))
+        or (c.family and (beyond_glm or c.route in ("stream", "accumulator")))
+        or (c.offset and not c.family)
+        or (c.route == "stream" and c.covariance and not has_sums)
         or (c.penalty and beyond_plain)
-        or (c.folds and (c.absorbed or (not c.penalty and c.route in ("call", "command"))))
+        or (c.folds and (c.absorbed or (not c.penalty and is_single)))
         or (c.covariance in ("HC2", "HC3") and (c.absorbed or c.instruments))
     )
 
@@ -81,7 +103,11 @@ def draw_cases(seed):
         if any(pair.items() <= case.items() and works(case) for case in cases):
             continue
         case = PLAIN | {"route": rng.choice(CHOICES["route"])} | pair
-        mends = [case | mend | pair for mend in ({}, {"route": "model"}, {"penalty": "lasso"})]
+        mends = [
+            case | route | mend | pair
+            for route in ({}, {"route": "model"})
+            for mend in ({}, {"penalty": "lasso"}, {"family": "poisson"}, {"by": "zone"})
+        ]
         case = next(filter(works, mends), case)
         for name, value in rng.sample(values, len(values)) if works(case) else ():
             if works(changed := case | {name: value} | pair):
@@ -108,6 +134,8 @@ def write_data(folder, count, seed):
     )
     rows["y"] = rows.eval("2 + x * (1 + k) + 0.1 * z + d + sin(firm) + noise * (1 + abs(x))")
     rows["y2"] = rows.z - rows.x + rng.normal(size=count)
+    rows["o"], rows["flag"] = rows.p / 10, (rng.logistic(size=count) < rows.x / 3).astype(int)
+    rows["visits"] = rng.poisson(np.exp(rows.x / 3 + rows.o))
     cuts = [count // 10, count * 2 // 3]
     rows["dealt"] = np.concatenate([np.arange(n) % 3 for n in np.diff([0, *cuts, count])])
     gaps = rows.copy()
@@ -119,7 +147,11 @@ def write_data(folder, count, seed):
 
 
 def formula_of(c, terms):
-    parts = [f"{c.responses} ~ {terms}", c.absorbed, c.instruments and f"d ~ {c.instruments}"]
+    parts = [
+        f"{c.responses.replace('y', RESPONSES[c.family], 1)} ~ {terms}",
+        c.absorbed,
+        c.instruments and f"d ~ {c.instruments}",
+    ]
     return " | ".join(filter(None, parts))
 
 
@@ -127,27 +159,43 @@ def expected_of(c, rows):
     covariance = COVARIANCES[c.covariance]
     named = [c.weights, c.frequency, c.by, c.folds, *covariance.get("cluster", ())]
     words = "".join(a if a.isalnum() else " " for a in formula_of(c, c.terms)).split()
+    words = [word for word in words if f"{word}.fillna" not in c.terms]
     rows = rows.dropna(subset=[name for name in rows if name in (*words, *named)])
     if c.filter:
         rows = rows.dropna(subset="g").query(c.filter)
     rows = rows.assign(weight=rows.w if c.weights else 1.0).query("weight > 0")
     rows = rows.loc[rows.index.repeat(rows.n if c.frequency else 1)].reset_index(drop=True)
+    if c.recency == "window":
+        rows = rows.query("zone > 1").reset_index(drop=True)
+    if c.recency == "half_life":
+        rows["weight"] *= 0.5 ** ((3 - rows.zone) / 2)
     if c.penalty:
         folds = c.folds and rows["dealt" if c.folds == 3 else c.folds].to_numpy()
         return dense.penalised(rows, c.terms, c.penalty, ALPHA, folds)
-    if c.by:
+    if c.by and not c.recency:
         fits = [dense.least_squares(own, "y", c.terms) for _, own in rows.groupby(c.by)]
         by_term = {k: pd.DataFrame([f[k] for f in fits]).to_dict("list") for k in ("params", "bse")}
-        return pd.DataFrame(fits).to_dict("list") | by_term
+        table = pd.DataFrame(fits).to_dict("list") | by_term
+        # The reference centres within each group, which gives the same residuals.
+        return {"ssr": table["ssr"]} if c.terms == FOLLOWING else table
     absorbed = [term.split("^") for term in c.absorbed.split(" + ")] if c.absorbed else ()
+    if c.family:
+        model = RESPONSES[c.family], c.terms, c.family, c.offset, absorbed
+        return dense.generalised(rows, *model, **covariance)
     model = "x" if c.submodel else c.terms, absorbed, c.instruments and c.instruments.split(" + ")
     fits = {y: dense.least_squares(rows, y, *model, **covariance) for y in c.responses.split(" + ")}
+    for fit in fits.values() if c.recency == "half_life" else ():
+        if not covariance:  # The tests of decay have a reference for its plain errors.
+            del fit["bse"]
+        if c.terms == FOLLOWING:  # It centres under the decay.
+            fits = {y: {"ssr": fit["ssr"]} for y, fit in fits.items()}
     return {"responses": fits} if len(fits) > 1 else fits["y"]
 
 
 def options_of(c):
     """Those that define the model, and those that are given when its result is asked for."""
     options = {name: getattr(c, name) for name in ("weights", "frequency", "filter", "by", "folds")}
+    options |= {"family": c.family, "offset": c.offset, c.recency: c.recency and 2}
     options = {name: value for name, value in options.items() if value}
     covariance = COVARIANCES[c.covariance]
     # A cluster that some rows lack must be named at the start, so that they are left out.
@@ -158,7 +206,13 @@ def options_of(c):
 def from_python(c, files, path):
     formula, (options, later) = formula_of(c, c.terms), options_of(c)
     running, submodel = {"scheduler": c.scheduler}, formula_of(c, "x") if c.submodel else None
-    if c.route == "call":
+    if c.route in ("call", "stream"):
+        files = map(pq.read_table, files) if c.route == "stream" else files
+        if c.family:
+            fit = sr.glm(
+                formula, files, **options, **running, **{"alpha": ALPHA} if c.penalty else {}
+            )
+            return (fit.get_robustcov_results(**later) if later else fit).to_dict()
         if c.penalty:
             fit = getattr(sr, c.penalty)(formula, files, alpha=ALPHA, **options, **running)
             return fit.to_dict()
@@ -174,7 +228,7 @@ def from_python(c, files, path):
         else:
             sr.Model.create(path, formula, **options).update(files[1:], **running)
             (held := sr.Model.open(path)).update(files[0], **running)
-        if c.penalty or c.by:
+        if c.penalty or (c.by and not c.recency):
             return (getattr(held, c.penalty)(alpha=ALPHA) if c.penalty else held.groups()).to_dict()
         fits = held.results(submodel, **later, **running)
     found = {y: fit.to_dict() for y, fit in fits.items()}
@@ -199,7 +253,7 @@ def from_commands(c, files, path):
     later = later | ({"alpha": ALPHA} if c.penalty else {})
     later |= {"submodel": formula_of(c, "x")} if c.submodel else {}
     if c.route == "command":
-        if c.penalty and c.covariance:
+        if c.penalty and (c.covariance or c.family or c.offset):
             raise sr.StreamregError("The parser of a penalty has no such flags.")
         return command(name or "fit", formula, *files, **options, **later)
     command("fit", formula, *files[1:], save=path, **options)
@@ -249,6 +303,7 @@ def test_each_pair_is_right_or_refused(case, data, tmp_path):
 def test_processes(data, tmp_path):
     case = {name: values[-1] for name, values in CHOICES.items()}
     case |= {name: PLAIN[name] for name in ("by", "folds", "penalty", "route", "in_place")}
+    case |= {name: PLAIN[name] for name in ("family", "offset", "recency")}
     case |= {"scheduler": "processes", "responses": "y", "submodel": False, "asked_later": False}
     check(SimpleNamespace(**case), *data, tmp_path / "model")
 

@@ -13,14 +13,15 @@ from streamreg.api.options import FitOptions
 
 #: Options that a function knows only in order to say where they belong.
 ERRORS = {"cov_type", "cluster", "time", "unit", "maxlags"}
+RECENCY = {"window", "half_life"}
 REFUSED = {
-    "glm": {"by", "folds"},
-    "ols": {"by", "folds"},
-    "ols_many": {"by", "folds"},
-    "ols_by": {"folds", "singletons", *ERRORS},
-    "elastic_net": {"by", *ERRORS},
-    "lasso": {"by", "l1_ratio", *ERRORS},
-    "ridge": {"by", "l1_ratio", *ERRORS},
+    "glm": {"by", "folds", *RECENCY},
+    "ols": {"by", "folds", *RECENCY},
+    "ols_many": {"by", "folds", *RECENCY},
+    "ols_by": {"folds", "singletons", *ERRORS, *RECENCY},
+    "elastic_net": {"by", *ERRORS, *RECENCY},
+    "lasso": {"by", "l1_ratio", *ERRORS, *RECENCY},
+    "ridge": {"by", "l1_ratio", *ERRORS, *RECENCY},
     "__init__": {"singletons"},
     "create": {"singletons"},
 }
@@ -31,7 +32,7 @@ def functions_with_options():
         members = inspect.getmembers(public) if inspect.isclass(public) else [("", public)]
         for _, member in members:
             code = getattr(member, "__code__", None)
-            if code and code.co_flags & inspect.CO_VARKEYWORDS and "streamreg" in member.__module__:
+            if code and code.co_flags & inspect.CO_VARKEYWORDS and "options" in code.co_varnames:
                 yield member
 
 

@@ -1,5 +1,6 @@
 """Windows and decay give the fit of their rows and weights, from every kind of model."""
 
+import json
 import math
 import pickle
 
@@ -11,6 +12,7 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 import streamreg as sr
+from streamreg.cli import main
 from tests.reference import refused
 
 DAYS = 12
@@ -134,6 +136,47 @@ def test_plain_errors_under_decay_are_a_sandwich(frame, formula, terms, instrume
     assert fit.pvalues["x"] == pytest.approx(stats.f.sf(fit.tvalues["x"] ** 2, 1, test.df_denom))
     assert math.isnan(fit.llf)
     assert "no likelihood" in " ".join(fit.notes)
+
+
+@pytest.mark.parametrize("half_life", [0.5, 3])
+def test_plain_intervals_under_decay_cover_as_they_say(half_life):
+    """Each of 2,000 responses is one draw of the noise."""
+    rng, day = np.random.default_rng(1), np.arange(200) // 10
+    x, covered, naive = rng.normal(size=200) + day / 10, [], []
+    for _ in range(40):
+        responses = {f"y{at}": x + rng.normal(size=200) for at in range(50)}
+        rows = responses | {"x": x, "day": day, "decay": 0.5 ** ((19 - day) / half_life)}
+        formula = f"{' + '.join(responses)} ~ x"
+        decayed = sr.Accumulator(formula, by="day").update(rows).results(half_life=half_life)
+        for fits, found in (decayed, covered), (sr.ols_many(formula, rows, weights="decay"), naive):
+            found += [fit.t_test("x = 1").pvalue[0] > 0.05 for fit in fits.values()]
+    print(np.mean(covered), np.mean(naive))
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.015)
+    assert np.mean(naive) < 0.85
+
+
+def test_a_saved_window_survives_compaction_and_fills_the_history(frame, tmp_path, capsys):
+    (data := tmp_path / "data").mkdir()
+    for day in range(9):
+        frame[frame.day == day].to_parquet(data / f"{day}.parquet")
+    path = str(tmp_path / "model.streamreg")
+    fit = ["fit", "y ~ x", str(data), "--by", "day", "--window", "4", "--cluster", "shop"]
+    assert main([*fit, "--save", path]) == 0
+    for file in data.iterdir():
+        file.unlink()
+    frame.sample(frac=1, random_state=0).to_parquet(data / "all.parquet")
+    assert main(["update", path, "--missing-files", "drop"]) == 0
+    model, expected = sr.Model.open(path), sr.ols("y ~ x", frame[frame.day > 7], cluster="shop")
+    assert_same(model.result(), expected)
+    assert model.history()[-1].bse == pytest.approx(expected.bse.to_dict())
+    model.report(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text().count('class="band"') == 2
+    panels = model.result().plot("history", history=model.history()).axes
+    top = max(step.params["x"] + 1.96 * step.bse["x"] for step in model.history())
+    assert panels[1].patches[0].get_xy()[:, 1].max() == pytest.approx(top)
+    capsys.readouterr()
+    assert main(["show", path, "--half-life", "2", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["bse"] == model.result(half_life=2).bse.to_dict()
 
 
 def test_slow_decay_gives_the_usual_errors(frame):

@@ -91,9 +91,9 @@ def test_faults_that_a_retry_may_cure_have_their_own_status(run, monkeypatch):
 
 
 def test_files_are_listed_even_when_there_is_no_result(run):
-    run(f"{FIT} --cov-type HC1")
+    run(FIT)
     sr.Model.open("m.streamreg").update(rows(5), name="to\x1b[2Jday")
-    text = run("show m.streamreg --files", 1)
+    text = run("show m.streamreg --files --cov-type HC1", 1)
     assert "3 held, 1 named" in text
     assert "came from memory" in text
     assert "std err" not in text

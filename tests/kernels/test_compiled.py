@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import streamreg as sr
 from streamreg.kernels import cache, compiled, elimination, internals, machine, scatter
 from streamreg.kernels.compiled import Kernel
+from streamreg.kernels.low_parts import join_sums, split_sums
 from streamreg.kernels.precompile import every_kernel
 from tests.samples import generated
 
@@ -210,7 +211,11 @@ def test_interpreted_kernels_give_the_same_bits(monkeypatch):
     def results():
         total = sum(sr.Accumulator("y ~ x + twice + far + g + C(k)").update(f) for f in frames)
         robust = sr.ols("y ~ x + far + g", frame[:200], cluster="k")
-        return [np.asarray(x).tobytes() for x in (total.result().cov_params(), robust.bse)]
+        learned = sr.Accumulator("y ~ poly(x, 2)", by="k", cluster="g").update(frame[:20])
+        decayed = learned.result(half_life=2)
+        sums = np.stack([frame.x[:40], 1e-17 * frame.z[:40]], axis=1).reshape(10, 4, 2)
+        found = total.result().cov_params(), robust.bse, decayed.bse, decayed.predict(frame[:20])
+        return [np.asarray(x).tobytes() for x in (*found, join_sums(*split_sums(sums)))]
 
     # Patience is spent or unused by now, so the source says which kernels have any.
     chosen = [k for k in every_kernel() if "@interpretable" in inspect.getsource(k.function)]

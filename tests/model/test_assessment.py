@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.reference import in_memory, write
+from tests.reference import in_memory, refused, write
 from tests.store.samples import FORMULA, fill, fitted, rows
 
 
@@ -60,12 +60,13 @@ def test_the_rounding_of_an_exact_fit_is_no_cause_for_a_notice(tmp_path):
 
 
 def test_an_update_that_leaves_the_default_errors_unavailable_says_so(tmp_path):
-    model = fitted(tmp_path, cluster="firm")
+    model = fitted(tmp_path, cov_type="HC3")
     (tmp_path / "data" / "0.parquet").unlink()
+    (notice,) = model.update(missing_files="keep").notices
+    assert "cannot read archived ones" in notice
     fill(tmp_path / "data", [3])
-    (notice,) = model.update(missing_files="keep", dry_run=True).notices
-    assert "clustered by firm" in notice
-    assert "0.parquet" in notice
+    with refused("HC3.*0.parquet was archived. Nothing has changed"):
+        model.update()
 
 
 def test_an_update_that_leaves_no_result_says_why(tmp_path):

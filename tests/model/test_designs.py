@@ -200,24 +200,24 @@ def test_errors_of_an_earlier_result_are_not_kept_for_a_later_state(tmp_path):
 
 
 def test_a_second_pass_is_refused_by_name_without_the_rows(tmp_path):
-    model, data = fitted(tmp_path, cov_type="HC1"), tmp_path / "data"
-    kept = model.result()
+    model, data = fitted(tmp_path), tmp_path / "data"
+    kept = model.result(cov_type="HC1")
     write(data / "1.parquet", rows(7))
     with refused("HC0.*1.parquet has changed"):
         model.result(cov_type="HC0")
     (data / "1.parquet").unlink()
     model.update(missing_files="keep")
-    assert_same(model.result(), kept)
+    assert_same(model.result(cov_type="HC1"), kept)
     fill(data, [3])
     model.update()
     with refused("HC1.*1.parquet was archived"):
-        model.result()
+        model.result(cov_type="HC1")
     model.remove(data / "1.parquet")
     model.update(rows(8), name="today")
     with refused("'today' came from memory"):
-        model.result()
+        model.result(cov_type="HC1")
     with refused("'today' came from memory"):
-        model.result(cov_type="nonrobust").diagnostics()
+        model.result().diagnostics()
 
 
 def test_a_new_mode_neither_blocks_robust_errors_nor_loses_those_kept(tmp_path):

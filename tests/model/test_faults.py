@@ -47,13 +47,14 @@ def start_update(path):
     return process, ours
 
 
-def test_a_kill_at_any_moment_leaves_the_earlier_or_the_later_model(tmp_path, data):
-    original, earlier = fitted(tmp_path, range(4)), sr.ols(FORMULA, data)
+@pytest.mark.parametrize("errors", [{}, {"cluster": "firm"}, {"cov_type": "HC1"}])
+def test_a_kill_at_any_moment_leaves_the_earlier_or_the_later_model(tmp_path, data, errors):
+    original, earlier = fitted(tmp_path, range(4), **errors), sr.ols(FORMULA, data, **errors)
     (data / "0.parquet").unlink()
     (data / "1.parquet").rename(data / "one.parquet")
     write(data / "2.parquet", rows(50))
     fill(data, range(4, 16))
-    later, rng = sr.ols(FORMULA, data), random.Random(0)
+    later, rng = sr.ols(FORMULA, data, **errors), random.Random(0)
 
     def begin(number):
         model = sr.Model.open(shutil.copy(original.path, tmp_path / f"{number}.streamreg"))

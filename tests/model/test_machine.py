@@ -10,6 +10,7 @@ import pyarrow as pa
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from numpy.testing import assert_allclose
 
 import streamreg as sr
 from tests.reference import assert_same, refused, write
@@ -51,7 +52,7 @@ class Machine(RuleBasedStateMachine):
         """A model of a new folder, with one file that no rule touches."""
         table = self.draw()
         self.named[write(self.new_path(folder), table)] = table
-        model = sr.Model.create(self.root / f"{folder}.streamreg", FORMULA)
+        model = sr.Model.create(self.root / f"{folder}.streamreg", self.formula, **self.errors)
         model.update(self.root / folder)
         return model
 
@@ -62,8 +63,12 @@ class Machine(RuleBasedStateMachine):
         """The files whose rows and place the model knows."""
         return [f for f in self.on_disk() if f.known_as == f.path and f.held is f.written]
 
-    @initialize()
-    def start(self):
+    @initialize(
+        formula=st.sampled_from([FORMULA, "y ~ scale(x) + g"]),
+        errors=st.sampled_from([{}, {"cluster": "firm"}, {"cov_type": "HC1"}]),
+    )
+    def start(self, formula, errors):
+        self.formula, self.errors = formula, errors
         self.model = self.new_model("data")
         for _ in range(3):
             self.add("abc")
@@ -157,7 +162,13 @@ class Machine(RuleBasedStateMachine):
     @invariant()
     def equals_a_fresh_fit(self):
         tables = [*self.named.values(), *(file.held for file in self.counted())]
-        assert_same(self.model.result(), sr.ols(FORMULA, pa.concat_tables(tables)), rtol=1e-12)
+        expected = sr.ols(self.formula, pa.concat_tables(tables), **self.errors)
+        assert_same(
+            self.model.result(cov_type="nonrobust"),
+            expected.get_robustcov_results("nonrobust"),
+            rtol=1e-12,
+        )
+        assert_allclose(self.model.result().bse, expected.bse, rtol=1e-10)
 
 
 def chosen(files, pick):

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
+from threadpoolctl import threadpool_limits
 
 import streamreg as sr
 from streamreg.api.options import specify
@@ -147,8 +148,9 @@ def test_a_large_job_is_sent_once_and_few_tasks_still_spread(client, folder, tmp
 
 
 def test_blas_has_one_thread_in_tasks_and_the_workers_own_number_afterwards(client, folder):
+    client.run(lambda: threadpool_limits(2, "blas") and None)  # A nanny may have set it to 1.
     assert Runner(open_source(folder), client).run(Observe(blas_threads)) == {1}
-    assert list(client.run(blas_threads).values()) == [{min(2, dask.system.CPU_COUNT)}] * 2
+    assert list(client.run(blas_threads).values()) == [{2}] * 2
 
 
 def test_workers_report_progress(client, folder, monkeypatch):

@@ -182,7 +182,7 @@ def test_rows_without_a_cluster_leave_the_fit_or_stop_a_change(frame):
 def test_a_second_pass_needs_the_same_rows(frame, tmp_path):
     pieces = iter([frame])
     with refused("read only once"):
-        sr.ols("y ~ x", pieces, cov_type="HC1")
+        sr.ols("y ~ x", pieces, cov_type="HC2")
     with refused("does not keep rows"):
         sr.Accumulator("y ~ x").update(frame).result(cov_type="HC1")
 

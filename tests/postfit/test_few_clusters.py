@@ -85,7 +85,7 @@ def test_crv3_is_the_spread_of_fits_without_each_cluster(rows, folder, terms):
 def refitted_pvalue(rows, terms, null, values=(-1, 1)):
     """That of ``d = null``, from a fit to the response of every possible draw."""
     (a, y), cluster = weighted(rows, terms), pd.factorize(rows.state)[0]
-    rest, solver, y = np.delete(a, 1, axis=1), np.linalg.pinv(a), y - null * a[:, 1]
+    rest, solver, y = np.delete(a, 1, axis=1), np.linalg.pinv(a, rtol=1e-10), y - null * a[:, 1]
     fitted = rest @ np.linalg.lstsq(rest, y)[0]
     draws = np.array(list(product(values, repeat=cluster.max() + 1)))
     responses = np.vstack([y, fitted + draws[:, cluster] * (y - fitted)])

@@ -92,7 +92,7 @@ def test_crime_in_counties_matches_pyfixest(tmp_path, formula, weights):
         found = fit.get_robustcov_results(**options, time="year", maxlags=1)
         expected = pf.feols(formula, rows, weights=weights).vcov(name, vcov_kwargs=settings)
         assert_allclose(found.bse[expected.se().index], expected.se(), rtol=1e-6)
-        assert found.t_test("lprbarr").df_denom == expected._df_t
+        assert found.t_test("lprbarr").df_denom == expected.variance_covariance.df_t
 
 
 @both_kinds

@@ -43,7 +43,7 @@ def test_periods_chosen_by_pattern_are_tested_as_by_pyfixest(rows, folder, capsy
         fit.f_test(regex="::[12]:"),
         theirs.wald_test(np.eye(5)[:2], distribution="chi2"),
     )
-    assert_allclose(test.fvalue * 2, expected["statistic"], rtol=1e-6)
+    assert_allclose(test.fvalue * 2, expected.stat, rtol=1e-6)
     assert test.t_tests.restrictions == ["quarter::1:treated = 0", "quarter::2:treated = 0"]
     assert (
         main(["fit", STUDY, str(folder), "--cluster=State", "--test-regex=::[12]:", "--json"]) == 0

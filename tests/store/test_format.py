@@ -5,8 +5,10 @@ import sqlite3
 from contextlib import closing
 from dataclasses import fields, make_dataclass, replace
 from typing import get_type_hints
+from zipfile import ZipFile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import streamreg as sr
+from streamreg.api.result import result_of
 from streamreg.design.kinds import TEXT
 from streamreg.estimation.covariance import Method
 from streamreg.model.fingerprints import fingerprint, fingerprints_match
@@ -24,8 +27,8 @@ from streamreg.store.ledger import Ledger
 from streamreg.store.packing import pack, unpack
 from streamreg.store.schema import RECORDS, TRANSIENT
 from streamreg.store.states import decode_state, encode_state
-from tests.reference import assert_same, refused
-from tests.store.make_fixture import FOLDER, FORMULA, OPTIONS, year
+from tests.reference import assert_same, refused, write
+from tests.store.make_fixture import FOLDER, FORMULA, KINDS, OPTIONS, year
 from tests.store.samples import assert_holds, fitted, rows
 
 
@@ -40,9 +43,23 @@ def test_each_version_gives_its_result_and_can_be_changed(tmp_path, name):
     assert [part.status for part in model.files()] == ["archived", "held", "held"]
     assert [step.action for step in model.history()] == ["added 4", "removed 1"]
     model.remove("memory://sales/year=2022")
-    model.update(years(2024), name="2024")
-    expected = sr.ols(FORMULA, years(2021, 2023, 2024), **OPTIONS | {"cluster": None})
+    expected = sr.ols(FORMULA, years(2021, 2023), **OPTIONS | {"cluster": None})
     assert_same(model.result(cov_type="nonrobust"), expected)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_each_kind_of_version_3_gives_its_result_and_can_be_changed(tmp_path, name):
+    (formula, options), rows = KINDS[name], pa.concat_tables(years(2020, 2021))
+    with ZipFile(FOLDER / "version-3.zip") as archive:
+        model = sr.Model.open(archive.extract(f"{name}.streamreg", tmp_path))
+    fresh = sr.Model.create(tmp_path / "fresh.streamreg", formula, **options)
+    fresh.update(write(tmp_path / "rows.parquet", rows))
+    for step in range(1 if "family" in options else 2):
+        pd.testing.assert_frame_equal(
+            model.result().to_frame(), fresh.result().to_frame(), rtol=1e-7
+        )
+        for each in (model, fresh) if "family" not in options else ():
+            each.update(years(2022), name=f"{step}")
 
 
 def test_version_1_still_knows_a_removed_file():
@@ -69,12 +86,26 @@ def test_every_field_of_a_state_is_saved_to_the_bit():
     table = rows(0, z=pa.array([None, *range(39)], pa.float32()))
     held = sr.Accumulator("y ~ x * g + I(z - 1) | firm", weights="w").update(table)._statistics({})
     state = decode_state(encode_state(held.state), held.design)
-    for field in fields(State)[1:]:
+    for field in fields(State)[1:-1]:
         assert getattr(held.state, field.name), "the example must set every field"
         assert getattr(state, field.name) == getattr(held.state, field.name)
     np.testing.assert_array_equal(state.moments.origin, held.state.moments.origin)
     for key, table in held.state.moments.tables.items():
         np.testing.assert_array_equal(state.moments.tables[key].sums, table.sums, strict=True)
+
+
+@pytest.mark.parametrize("errors", [{"cluster": "id"}, {"cov_type": "HC1"}])
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_large_tables_and_robust_sums_are_saved_to_the_bit(errors, weights):
+    table = rows(0, 3000, id=[f"customer {n % 1100}" for n in range(3000)])
+    held = sr.Accumulator("y ~ x + g", weights=weights, **errors).update(table)._statistics({})
+    state = decode_state(encode_state(held.state), held.design)
+    np.testing.assert_array_equal(state.robust.origin, held.state.robust.origin)
+    if "cluster" in errors:
+        for key, table in held.state.robust.tables.items():
+            np.testing.assert_array_equal(state.robust.tables[key].sums, table.sums, strict=True)
+    found, expected = (result_of(x, None, {}) for x in (replace(held, state=state), held))
+    np.testing.assert_allclose(found.cov_params(), expected.cov_params(), rtol=1e-13)
 
 
 @pytest.mark.parametrize("kind", RECORDS)

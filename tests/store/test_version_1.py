@@ -12,7 +12,7 @@ import pytest
 
 import streamreg as sr
 from streamreg.store import database
-from tests.reference import assert_same
+from tests.reference import assert_same, refused
 from tests.store.make_version_1 import ARCHIVE, CASES, keys, name_of, results, rows, write_part
 
 every_case = pytest.mark.parametrize("name", CASES)
@@ -81,6 +81,10 @@ def test_it_gives_the_same_once_migrated(model, archive, name):
 @every_case
 def test_its_statistics_merge_with_new_ones(model, name):
     case = CASES[name]
+    if case.options.keys() & {"cluster", "cov_type"} and not (case.archived or name == "named"):
+        with refused("'later' came from memory. Nothing has changed"):
+            model.update(table(4), name="later")
+        return
     model.update(table(4), name="later")
     assert_holds(model, case, [*case.counted, 4], cov_type="nonrobust")
     (gone,) = (part.name for part in model.files() if name_of(case.source, 1) in part.name)
