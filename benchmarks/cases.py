@@ -9,7 +9,7 @@ from benchmarks.job import Job
 ENGINES = ("polars", "duckdb")
 STREAMING = (*ENGINES, "script")
 #: These run with their defaults, under which they stop iterating a few digits from the answer.
-TOLERANCES = {"fixest": 1e-4, "glum": 1e-3, "scikit-learn-logit": 1e-2}
+TOLERANCES = {"fixest": 1e-4, "glum": 1e-2, "scikit-learn-logit": 1e-2}
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy  # It imports `special`, which is slow, only once a family needs that.
 
 from streamreg.errors import StreamregError, listed, suggestion
+from streamreg.kernels.logistic import logit_terms
 
 #: Exponents are cut off here, so that no weight is zero and every weighted square is finite.
 _EXPONENT = 300.0
@@ -83,13 +84,10 @@ def _logistic(eta: np.ndarray) -> np.ndarray:
 
 
 def _logit_terms(y: np.ndarray, eta: np.ndarray) -> Terms:
-    size = np.abs(eta)
-    odds = _exp(-size)  # of the less likely outcome
-    chance = odds / (1 + odds)
-    share = np.abs(y - (eta >= 0))
-    loss = np.log1p(odds) + share * size
-    score = (chance - share) * np.where(eta >= 0, 1.0, -1.0)
-    return Terms(2 * (loss - _entropy(y)), score, chance * (1 - chance))
+    deviance, score, curvature = logit_terms(y, np.broadcast_to(eta, y.shape), _EXPONENT)
+    if np.ndim(entropy := _entropy(y)):
+        deviance -= 2 * entropy
+    return Terms(deviance, score, curvature)
 
 
 def _density(eta: np.ndarray) -> np.ndarray:

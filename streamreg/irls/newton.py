@@ -9,6 +9,7 @@ from math import copysign, log1p
 import numpy as np
 
 from streamreg.errors import StreamregError
+from streamreg.estimation.gram import gram_of
 from streamreg.irls.job import Reweigh, Sums
 from streamreg.irls.linear import Linear, Point, between
 from streamreg.irls.steps import Steps
@@ -17,6 +18,10 @@ from streamreg.irls.working import Guess, Separated, Working
 MAX_PASSES = 100
 #: After a whole step that moves no row's η further than this, η is off by about its square.
 _CONVERGED = 3e-4
+#: Or the next step is so short that it would change no standard error's seventh digit.
+_NEGLIGIBLE = 1e-7
+#: A good start needs only this many passes. Until then they save measuring their moves.
+_FEW_PASSES = 3
 #: A step this short gains on any family's deviance, even where rounding hides that.
 _SAFE = 0.1
 
@@ -48,12 +53,15 @@ class Newton:
         base, deviance = self._base
         target, share = Linear.fitted(self.fit), 1.0
         point: Point = target
-        found = self._sum(point, base)
+        is_measured = self.steps.passes >= _FEW_PASSES or bool(self.fit.effects)
+        found = self._sum(point, base if is_measured else None)
+        if base and not is_measured and found.deviance > deviance * (1 + 1e-12):
+            found, is_measured = self._sum(point, base), True
         while base and (size := max(found.move)) > _SAFE and found.deviance > deviance:
             # Where the mean is exp(η), a step of e^d - 1 is one that should have been d.
             share *= min(0.5, log1p(size) / size)
             found = self._sum(point := between(base, target, share), base)
-        self.previous = base if share == 1 and base is self.point else None
+        self.previous = base if is_measured and share == 1 and base is self.point else None
         self.point, self.found, self.fit = point, found, self.steps.solve(found.state)
 
     @property
@@ -67,7 +75,18 @@ class Newton:
 
     @property
     def has_converged(self) -> bool:
-        return bool(self.previous) and max(self.found.move) < _CONVERGED and self._has_null
+        has_settled = bool(self.previous) and max(self.found.move) < _CONVERGED
+        return (has_settled or self._next_step < _NEGLIGIBLE) and self._has_null
+
+    @property
+    def _next_step(self) -> float:
+        """A bound on its root mean square in the rows of any one level."""
+        point, target = self.point, Linear.fitted(self.fit)
+        if self.fit.effects or not (isinstance(point, Linear) and point.coding is target.coding):
+            return np.inf
+        gram = gram_of(point.coding, self.found.state).pooled()
+        spreads = np.sqrt(np.abs(gram.squares[0]) / gram.weights[0].clip(min=np.finfo(float).tiny))
+        return float(np.abs(target.vector - point.vector) @ spreads)
 
     def _sum(self, point: Point | Guess, base: Point | None, is_first: bool = False) -> Sums:
         if self.steps.passes >= MAX_PASSES:

@@ -232,7 +232,7 @@ def from_python(c, files, path):
             return (getattr(held, c.penalty)(alpha=ALPHA) if c.penalty else held.groups()).to_dict()
         fits = held.results(submodel, **later, **running)
     found = {y: fit.to_dict() for y, fit in fits.items()}
-    return {"responses": found} if len(found) > 1 else found["y"]
+    return {"responses": found} if len(found) > 1 else found[RESPONSES[c.family]]
 
 
 def command(*words, **options):

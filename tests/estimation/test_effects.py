@@ -65,7 +65,7 @@ def test_effects_match_pyfixest(tmp_path, weights):
     expected = pyfixest_fit(formula, frame, weights=weights)
     for ours, theirs in COVARIANCES:
         fit = sr.ols(formula, folder, weights=weights, **ours)
-        assert_same(fit, expected.vcov(theirs, data=frame))
+        assert_same(fit, expected.vcov(theirs))
     assert_allclose([fit.rsquared, fit.rsquared_within], [expected._r2, expected._r2_within], 1e-7)
     assert_allclose(fit.rsquared_adj, expected._adj_r2, rtol=1e-7)
 

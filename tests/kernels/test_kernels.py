@@ -13,11 +13,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from streamreg.kernels import extended
 from streamreg.kernels.columns import TILE, Columns, Decimals, Selection
 from streamreg.kernels.grouping import Packed, group
 from streamreg.kernels.hashing import Numbering
+from streamreg.kernels.logistic import logit_terms
 from streamreg.kernels.merging import add_shifted
 from streamreg.kernels.pooled import sum_pooled
 from streamreg.kernels.products import choose_origin, sum_dense, sum_logs
@@ -306,3 +308,15 @@ def test_a_numbering_of_small_and_huge_keys_pickles_with_its_numbers():
     copy = pickle.loads(pickle.dumps(numbering))
     np.testing.assert_array_equal(copy.cells[0, ids], keys)
     np.testing.assert_array_equal(copy.number([keys], Selection(2000)), ids)
+
+
+def test_logit_terms_keep_their_digits_in_both_tails():
+    eta = np.concatenate([np.linspace(-290, 290, 4001), np.random.default_rng(0).normal(size=999)])
+    for y in (0.0, 1.0):
+        sign = 2 * y - 1
+        expected = [
+            2 * np.logaddexp(0, -sign * eta),
+            sign * expit(-sign * eta),
+            expit(eta) * expit(-eta),
+        ]
+        np.testing.assert_allclose(logit_terms(np.full(len(eta), y), eta, 300.0), expected, 2e-15)
