@@ -1,7 +1,7 @@
 """What a saved panel model costs in room and time: ``python -m benchmarks.panels [CASE...]``.
 
-Each case is saved without its last file, which an update then adds. The update's time includes
-that of the result, and a refit is a plain fit of all the files.
+Each case is saved without its last file, which an update then adds. An update solves the model, for
+its history, and a result solves it again. A refit is a plain fit of all the files.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from benchmarks.timing import Timing, best_of, timed
 from benchmarks.workloads import PANEL, Columns, Workload, labels, with_response
 
 HEADER = ["Case", "MB", "Of Parquet", "Save, s", "Refit, s", "Update, s", "Of a refit"]
+HEADER += ["Result, s"]
 _DAYS = 365
 
 
@@ -78,17 +79,19 @@ def measure(case: Case, scratch: Path) -> list[str]:
     def update() -> Timing:
         model = sr.Model.open(shutil.copy(saved, updated))
         os.sync()  # or the update would wait for the copy to reach the disk
-        return timed(lambda: (model.update(files[-1]), model.result())[1])
+        return timed(partial(model.update, files[-1]))
 
     refit = best_of(partial(timed, partial(fit, files)), 6, 3)
     model = sr.Model.create(saved, case.formula, cluster=case.cluster)
     saving = timed(partial(model.update, files[:-1]))
     added = best_of(update, 4, 3)
-    np.testing.assert_allclose(added.result.params, refit.result.params, rtol=1e-9)
-    np.testing.assert_allclose(added.result.bse, refit.result.bse, rtol=1e-9)
+    shown = best_of(partial(timed, sr.Model.open(updated).result), 3, 3)
+    np.testing.assert_allclose(shown.result.params, refit.result.params, rtol=1e-9)
+    np.testing.assert_allclose(shown.result.bse, refit.result.bse, rtol=1e-9)
     size = updated.stat().st_size
     figures = [size / sum(map(column_bytes, files)), saving.seconds, refit.seconds, added.seconds]
-    return [f"{size / 1e6:,.0f}", *(f"{x:.2f}" for x in (*figures, added.seconds / refit.seconds))]
+    figures += [added.seconds / refit.seconds, shown.seconds]
+    return [f"{size / 1e6:,.0f}", *(f"{x:.2f}" for x in figures)]
 
 
 def main() -> None:

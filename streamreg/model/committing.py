@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -25,6 +26,7 @@ from streamreg.statistics.state import State
 from streamreg.store import covariances
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Binding, Head, Part, new_id
+from streamreg.store.states import encode_state
 
 _FROZEN = (
     "The model reads its files again at each change, and cannot read archived ones. "
@@ -63,29 +65,35 @@ def commit(
     """
     counted = [part for part in parts if part.status != "removed"]
     states = {part.id: fresh[part.id] for part in counted if part.id in fresh}
-    outcome = step = None
+    outcome, step, encoded = None, None, []
     if bound and {part.id for part in ledger.counted} != {part.id for part in counted}:
         bound = bound.for_origins([part.origin for part in counted])
         change = _Change(ledger, bound.design, counted, fresh)
-        total, outcome = change.total, change.outcome(head.sources, options)
-        step, changes = outcome.step(total.nobs, changes.action), change.assessed(changes, outcome)
-        has_sums = total.robust is not None
+        has_sums = (total := change.total).robust is not None
         head = replace(head, binding=Binding.of(bound), total=new_id(), has_robust_sums=has_sums)
         if not has_sums:
             states = {id: replace(state, robust=None) for id, state in states.items()}
-        head, steps = _with_fit(head, outcome)
-        states |= {head.total: total, **steps}
+        with ThreadPoolExecutor(1) as beside:  # A solve leaves a core idle.
+            encoding = beside.submit(_encoded, states | {head.total: total})
+            outcome = change.outcome(head.sources, options)
+        step, changes = outcome.step(total.nobs, changes.action), change.assessed(changes, outcome)
+        head, states = _with_fit(head, outcome)
+        encoded = encoding.result()
     elif changes.kept and (head.fit or (head.method.is_robust and not head.has_robust_sums)):
         changes = replace(changes, notices=[_FROZEN])
     if head != ledger.head or set(parts) != set(ledger.parts):
         with ledger.opened(write=True) as database:
-            ledger.write(database, head, parts, states.items(), step)
+            ledger.write(database, head, parts, [*encoded, *_encoded(states)], step)
             if outcome and outcome.statistics.method.is_robust:
                 for fit, covariance in zip(outcome.fits, outcome.covariances, strict=False):
                     covariances.put(database, head.total, fit, covariance)
     for notice in changes.notices:
         logging.getLogger("streamreg").warning("%s", printable(notice))
     return changes
+
+
+def _encoded(states: Mapping[str, State]) -> list[tuple[str, bytes]]:
+    return [(id, encode_state(state)) for id, state in states.items()]
 
 
 def _with_fit(head: Head, outcome: Outcome) -> tuple[Head, dict[str, State]]:

@@ -19,6 +19,7 @@ from streamreg.statistics.state import State
 from streamreg.store.database import creating
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Binding, Head, Part, new_id
+from streamreg.store.states import encode_state
 
 
 def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
@@ -56,7 +57,7 @@ def merge(path: Path, ledgers: Sequence[Ledger], overwrite: bool) -> None:
     require_errors(statistics, list(counted.values()), ledgers)
     step = Outcome.of(statistics).step(total.nobs, f"merged {len(ledgers):,} models")
     with creating(path, overwrite) as database:
-        everything = chain(states(), [(head.total, total)])
+        everything = ((id, encode_state(x)) for id, x in chain(states(), [(head.total, total)]))
         Ledger(path, empty).write(database, head, list(parts.values()), everything, step)
 
 

@@ -1,7 +1,8 @@
 """Keep BLAS on one thread in each task.
 
 Tasks already fill the cores, and a product that is split over threads rounds differently with
-their number.
+their number. threadpoolctl gives OpenBLAS's limit to the first living thread that set one, so a
+limit that the user has set in another thread stands.
 """
 
 import sys

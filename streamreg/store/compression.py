@@ -35,14 +35,14 @@ def best_encoding(array: np.ndarray) -> Encoding | None:
     return best if sizes[best] <= _LARGEST_SHARE * trial.nbytes else None
 
 
-def compress(array: np.ndarray, encoding: Encoding) -> memoryview:
+def compress(array: np.ndarray, encoding: Encoding) -> bytes:
     values = array.reshape(-1)
     if encoding == "differences":  # They wrap around, and so do their sums.
         values = np.ediff1d(values, to_begin=values[:1]).astype(array.dtype, copy=False)
     data = values.view(np.uint8)
     if encoding != "values":
         data = np.ascontiguousarray(data.reshape(-1, array.itemsize).T)
-    return memoryview(pa.compress(data.reshape(-1), "zstd"))
+    return pa.compress(data.reshape(-1), "zstd", asbytes=True)
 
 
 def decompress(

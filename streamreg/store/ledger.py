@@ -130,7 +130,7 @@ class Ledger:
         database: Database,
         head: Head,
         parts: Sequence[Part],
-        states: Iterable[tuple[str, State]],
+        states: Iterable[tuple[str, bytes]],
         step: Step | None,
     ) -> None:
         """Make `head` and `parts` the model's. `states` are those of theirs not yet stored."""
@@ -147,8 +147,8 @@ class Ledger:
             database.clear("pending")
             stored |= staged
         database.delete("states", stored - needed)
-        for id, state in states:
-            database.put("states", id, encode_state(state))
+        for id, encoded in states:
+            database.put("states", id, encoded)
 
         if head.total != self.head.total:
             database.clear("covariances")

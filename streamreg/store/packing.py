@@ -27,7 +27,7 @@ def pack(record: object, arrays: Sequence[np.ndarray]) -> bytes:
     return b"".join([dumps(record), b"\n", described, b"\n", *(data for _, data in stored)])
 
 
-def _stored(array: np.ndarray) -> tuple[_Array, memoryview]:
+def _stored(array: np.ndarray) -> tuple[_Array, bytes | memoryview]:
     kind: Any = array.dtype.str
     if encoding := best_encoding(array):
         data = compress(array, encoding)

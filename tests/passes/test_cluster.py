@@ -148,7 +148,11 @@ def test_a_large_job_is_sent_once_and_few_tasks_still_spread(client, folder, tmp
 
 
 def test_blas_has_one_thread_in_tasks_and_the_workers_own_number_afterwards(client, folder):
-    client.run(lambda: threadpool_limits(2, "blas") and None)  # A nanny may have set it to 1.
+    def raise_limit():  # A nanny may have set it to 1.
+        with ThreadPoolExecutor(1) as brief:
+            brief.submit(threadpool_limits, 2, "blas")
+
+    client.run(raise_limit)
     assert Runner(open_source(folder), client).run(Observe(blas_threads)) == {1}
     assert list(client.run(blas_threads).values()) == [{2}] * 2
 

@@ -139,6 +139,14 @@ def test_a_table_of_counts_takes_a_few_bytes_a_cell():
     assert len(encode_state(state)) < 8 * size
 
 
+@pytest.mark.parametrize("step", [0, 1, 7919, 0.25])
+def test_long_arrays_with_a_pattern_shrink(step):
+    array = 10**6 + step * np.arange(50_000)
+    packed = pack("", [array])
+    assert len(packed) < array.nbytes / 20
+    np.testing.assert_array_equal(unpack(str, packed)[1][0], array)
+
+
 def test_long_values_are_stored_in_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(database, "PIECE_BYTES", 50)
     assert_holds(fitted(tmp_path), range(3))
