@@ -1,4 +1,4 @@
-"""Exact least squares on data larger than memory.
+"""Exact regression on data larger than memory.
 
 Names are imported on first use, so that the command line starts quickly.
 """

@@ -11,6 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from contextlib import redirect_stdout
+from io import StringIO
 import streamreg as sr
 from streamreg.cli import main
 from tests.reference import assert_same, in_memory
@@ -43,12 +45,18 @@ def blocks(page):
 
 
 def run_document(page):
-    """Run its Python blocks, and the streamreg commands of its shell blocks, in order."""
-    ran, names = 0, {"__name__": "__main__"}
+    """Run its Python blocks, and the streamreg commands of its shell blocks, in order.
+
+    A text block is what the Python block before it prints.
+    """
+    ran, names, printed = 0, {"__name__": "__main__"}, StringIO()
     for language, code in blocks(page):
         if language == "python":
-            exec(compile(code, page, "exec"), names)
+            with redirect_stdout(printed := StringIO()):
+                exec(compile(code, page, "exec"), names)
             ran += 1
+        elif language == "text":
+            assert code.split() == printed.getvalue().split()
         else:
             for line in re.findall(r"^streamreg (.*)", code.replace("\\\n", " "), re.M):
                 assert main(shlex.split(line, comments=True)) == 0, line

@@ -35,7 +35,7 @@ _TEMPORARY = 75
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     parser = argparse.ArgumentParser(
-        prog="streamreg", description="Exact least squares on data larger than memory."
+        prog="streamreg", description="Exact regression on data larger than memory."
     )
     parser.add_argument("--version", action="version", version=f"streamreg {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
