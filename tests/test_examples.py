@@ -6,13 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from contextlib import redirect_stdout
-from io import StringIO
 import streamreg as sr
 from streamreg.cli import main
 from tests.reference import assert_same, in_memory

@@ -164,6 +164,8 @@ def keeping_errors(design: Design, method: Method, obstacle: str | None) -> Summ
     refusal += " Write the rows to Parquet files and fit those, or use plain errors."
     if reason:
         raise StreamregError(refusal)
+    if design.definition.by:
+        refusal += " Each group has its own sums, so a saved model can also remove its oldest rows."
     return Summarise(design, keeps=method.keeps, refusal=refusal)
 
 

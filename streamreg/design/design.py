@@ -368,6 +368,9 @@ class Design:
                 return f"{name} has other knots in each. Write the same knots and bounds into both"
         for name, kind in self.kinds.items():
             rival = other.kinds[name]
+            if name in self.request.numbered and 0 != kind.bits != rival.bits != 0:
+                widths = f"float{kind.bits} in one and float{rival.bits} in the other"
+                return f"column {name!r} labels rows, and is {widths}"
             if not kind.agrees_with(rival, is_compared=name in self.ranked):
                 return f"column {name!r} is {kind} in one and {rival} in the other"
         return None

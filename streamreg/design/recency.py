@@ -33,7 +33,12 @@ def checked_span(option: str, options: Mapping[str, Any], by: tuple[str, ...]) -
     """A window or half-life, or None if there is none or it is endless."""
     if (span := options.get(option)) is None:
         return None
-    if isinstance(span, bool) or not isinstance(span, Real) or not float(span) > 0:
+    if (
+        isinstance(span, bool | np.timedelta64)
+        or not isinstance(span, Real)
+        or span <= 0
+        or span != span
+    ):
         raise StreamregError(
             f"{option} is a number above 0, in days for dates and timestamps, not {span!r}."
         )
@@ -42,7 +47,7 @@ def checked_span(option: str, options: Mapping[str, Any], by: tuple[str, ...]) -
             f"{option} needs an accumulator or saved model that is kept by a date, timestamp or "
             "number. Define it with by, naming that column."
         )
-    return None if span == inf else float(span)
+    return float(span) if span < 1e300 else None
 
 
 def check_timeline(name: str, kind: Kind) -> None:
@@ -82,7 +87,16 @@ class Recent:
             if _STEPS[kind.sort] > 1:  # An hour, as 1 / 24, is not exact.
                 reach = round(reach)
             # Whole times are compared exactly, even past 2⁵³.
-            start = floor(latest - Fraction(reach)) if isinstance(latest, int) else latest - reach
+            if isinstance(latest, int):
+                start = floor(latest - Fraction(reach))
+            else:  # A time that is on the edge but for rounding, as 1.9 - 0.3 is at 1.6, is out.
+                rounding = 4 * np.finfo(f"f{(kind.bits or 64) // 8}").eps * max(abs(latest), reach)
+                if rounding > reach / 2:
+                    raise StreamregError(
+                        f"The values of {name!r} are too large to tell ages of {reach:g} apart. "
+                        "Store them as int64, dates or timestamps."
+                    )
+                start = latest - reach + float(rounding)
             times = times[(times > start) | (times == latest)]
         return cls(name, kind, window, half_life, times.min().item(), latest)
 

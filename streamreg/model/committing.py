@@ -11,8 +11,9 @@ from typing import Any
 from streamreg.api.statistics import Statistics, learned
 from streamreg.design.binding import BoundDesign
 from streamreg.design.design import Design
+from streamreg.design.robust import too_many
 from streamreg.design.scan import Summarise
-from streamreg.errors import printable
+from streamreg.errors import StreamregError, printable
 from streamreg.estimation.covariance import Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.least_squares import LeastSquares
@@ -20,7 +21,8 @@ from streamreg.estimation.standardising import restated, standardised
 from streamreg.model.assessment import assess, shifts
 from streamreg.model.changes import Changes
 from streamreg.model.outcome import Outcome
-from streamreg.model.rereading import in_order
+from streamreg.model.rereading import in_order, lasting_obstacle
+from streamreg.model.statistics import SavedStatistics
 from streamreg.passes import Runner
 from streamreg.statistics.state import State
 from streamreg.store import covariances
@@ -61,7 +63,7 @@ def commit(
 ) -> Changes:
     """Make `parts` the model's, in one transaction.
 
-    `fresh` holds the states not yet stored. Files are read again only under some run `options`.
+    `fresh` holds the states not yet stored. A removal has no run `options`.
     """
     counted = [part for part in parts if part.status != "removed"]
     states = {part.id: fresh[part.id] for part in counted if part.id in fresh}
@@ -79,8 +81,11 @@ def commit(
         step, changes = outcome.step(total.nobs, changes.action), change.assessed(changes, outcome)
         head, states = _with_fit(head, outcome)
         encoded = encoding.result()
-    elif changes.kept and (head.fit or (head.method.is_robust and not head.has_robust_sums)):
-        changes = replace(changes, notices=[_FROZEN])
+    elif bound and (head.fit or (head.method.is_robust and not head.has_robust_sums)):
+        if options is not None and not (head.fit or lasting_obstacle(ledger.counted)):
+            _keep_errors(ledger, options, is_last_chance=bool(changes.kept))
+        if changes.kept and not (head.definition.window or head.definition.half_life):
+            changes = replace(changes, notices=[_FROZEN])
     if head != ledger.head or set(parts) != set(ledger.parts):
         with ledger.opened(write=True) as database:
             ledger.write(database, head, parts, [*encoded, *_encoded(states)], step)
@@ -90,6 +95,19 @@ def commit(
     for notice in changes.notices:
         logging.getLogger("streamreg").warning("%s", printable(notice))
     return changes
+
+
+def _keep_errors(ledger: Ledger, options: Mapping[str, Any], is_last_chance: bool) -> None:
+    """Make the second pass that a merge or an earlier release has left undone."""
+    if (last := ledger.last_step()) is None or last.bse or not last.params:
+        return
+    statistics = SavedStatistics.load(ledger.path, options).recent({}).standardised()
+    try:
+        for fit in statistics.estimates():
+            statistics.covariance(fit, statistics.method)
+    except StreamregError as refusal:
+        if is_last_chance and isinstance(statistics.rows, str):
+            raise StreamregError(f"{refusal} Nothing was archived.") from None
 
 
 def _encoded(states: Mapping[str, State]) -> list[tuple[str, bytes]]:
@@ -146,14 +164,18 @@ class _Change:
             parts, design = in_order(sources, self.counted), standardised(self.design, self.total)
             return Outcome.of(refitted(self.ledger, design, parts, options or {}))
         outcome = self._solved(self.total, self.ledger.head.method)
-        if options is None or not outcome.statistics.needs_second_pass:
+        if not outcome.statistics.needs_second_pass:
             return outcome
         return outcome.completed(self.ledger, in_order(sources, self.counted), self.fresh, options)
 
     def assessed(self, changes: Changes, outcome: Outcome) -> Changes:
         """With what changed in the fit."""
         last, design = self.ledger.last_step(), self.design
-        changes = replace(changes, notices=outcome.notices(last))
+        notices = outcome.notices(last)
+        if self.ledger.head.has_robust_sums and self.total.lacks_robust:
+            reason = too_many(self.ledger.head.method.keeps)
+            notices.append(f"From now on the model's errors need its files, as {reason}.")
+        changes = replace(changes, notices=notices)
         if last is None:
             return replace(changes, rows_added=self.total.nobs, rows_left_out=self.total.incomplete)
         changes = replace(changes, shifts=shifts(last, outcome.params, outcome.errors))

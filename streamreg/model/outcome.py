@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from math import isfinite
 from typing import Any
 
@@ -13,7 +14,8 @@ from streamreg.design.design import Design
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.estimation.covariance import Covariance
 from streamreg.estimation.estimate import Estimate
-from streamreg.model.rereading import lasting_obstacle, parts_within, rows_of
+from streamreg.estimation.inference import TTests
+from streamreg.model.rereading import is_unchanged, lasting_obstacle, parts_within, rows_of
 from streamreg.statistics.state import State
 from streamreg.store.ledger import Ledger
 from streamreg.store.records import Part, Step
@@ -53,15 +55,20 @@ class Outcome:
         ledger: Ledger,
         parts: Sequence[Part],
         fresh: Mapping[str, State],
-        options: Mapping[str, Any],
+        options: Mapping[str, Any] | None,
     ) -> Outcome:
-        """With the errors that take a second pass over `parts`, which replace the ledger's."""
+        """With the errors that take a second pass over `parts`, which replace the ledger's.
+
+        Without run `options`, only local files are read, and nothing is refused.
+        """
         statistics = self.statistics
         parts = parts_within(self.stored, statistics.state.nobs, parts, ledger, fresh)
-        require_errors(statistics, parts, [ledger])
-        return replace(
-            self, statistics=replace(statistics, rows=rows_of(parts, options))
-        )._with_errors()
+        if options is not None:
+            require_errors(statistics, parts, [ledger])
+        rows = rows_of(parts, options or {})
+        if options is None and not isinstance(rows, str) and not all(map(is_unchanged, parts)):
+            return self
+        return replace(self, statistics=replace(statistics, rows=rows))._with_errors()
 
     def _with_errors(self) -> Outcome:
         method = self.statistics.method
@@ -77,12 +84,15 @@ class Outcome:
     def params(self) -> dict[str, float]:
         return self._named([fit.params for fit in self.fits])
 
+    @cached_property
+    def _tests(self) -> list[TTests]:
+        covariances = self.covariances or [fit.plain_covariance() for fit in self.fits]
+        return [fit.t_tests(x) for fit, x in zip(self.fits, covariances, strict=True)]
+
     @property
     def errors(self) -> dict[str, float]:
         """The default standard errors, or else plain ones."""
-        covariances = self.covariances or [fit.plain_covariance() for fit in self.fits]
-        pairs = zip(self.fits, covariances, strict=True)
-        return self._named([fit.t_tests(covariance).errors for fit, covariance in pairs])
+        return self._named([tests.errors for tests in self._tests])
 
     def _named(self, values: Sequence[np.ndarray]) -> dict[str, float]:
         return {
@@ -93,6 +103,7 @@ class Outcome:
 
     def step(self, nobs: int, action: str) -> Step:
         squares = {fit.response_name: fit.goodness_of_fit.get("ssr", np.nan) for fit in self.fits}
+        reaches = self._named([tests.intervals()[:, 1] - tests.values for tests in self._tests])
         return Step(
             datetime.now(UTC).replace(microsecond=0),
             action,
@@ -100,12 +111,18 @@ class Outcome:
             {name: value if isfinite(value) else None for name, value in self.params.items()},
             _finite(squares),
             self.fits[0].df_resid if self.fits else 0,
-            _finite(self.errors) if self.covariances else {},
+            *(map(_finite, (self.errors, reaches)) if self.covariances else ()),
         )
 
     def notices(self, last: Step | None) -> list[str]:
         if self.fault and self.fits:
             return [f"The model's errors ({self.statistics.method}) are lacking. {self.fault}"]
+        recent = self.statistics.design.recent
+        if recent and last and self.fits and 4 * self.fits[0].df_resid < last.df_resid:
+            return [
+                f"Only {self.fits[0].nobs:,} rows are now recent enough to count. Check that no "
+                f"row has too late a {recent.name!r}."
+            ]
         is_lost = self.fault and last and last.params
         return [f"The model no longer has a result. {self.fault}"] if is_lost else []
 
@@ -120,8 +137,8 @@ def require_errors(statistics: Statistics, parts: Sequence[Part], before: Sequen
     if obstacle and any(map(_has_errors, before)):
         refusal = second_pass_refusal(statistics.method, statistics.why_second_pass, obstacle)
         raise StreamregError(
-            f"{refusal} Nothing has changed. Keep all rows in files that stay, or define a model "
-            "with plain errors."
+            f"{refusal} The result is as it was. Keep all rows in files that stay, or define a "
+            "model with plain errors."
         )
 
 

@@ -22,7 +22,7 @@ def refitted(
         kind = StreamregError if lasting_obstacle(parts) else TemporaryError
         raise kind(
             f"A generalised linear model reads all its files at each change, but {runner}. "
-            "Nothing has changed. Bring the file back, or update the model and drop its rows."
+            "The result is as it was. Bring the file back, or update the model and drop its rows."
         )
     earlier = None
     if ledger.head.fit and ledger.design == design:

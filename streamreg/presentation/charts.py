@@ -92,7 +92,7 @@ class Record(Protocol):
     @property
     def params(self) -> Mapping[str, float | None]: ...
     @property
-    def bse(self) -> Mapping[str, float]: ...
+    def half_widths(self) -> Mapping[str, float]: ...
 
 
 def shortened(name: str) -> str:
@@ -255,9 +255,9 @@ def history_charts(names: Sequence[str], history: Sequence[Record]) -> list[Char
 
 
 def _history_chart(name: str, path: np.ndarray, history: Sequence[Record]) -> Chart:
-    """A band of 1.96 standard errors follows each run of steps that have them."""
+    """A band of 95% intervals follows each run of steps that have them."""
     steps = np.arange(1.0, len(history) + 1)
-    reach = 1.96 * np.array([step.bse.get(name, np.nan) for step in history])
+    reach = np.array([step.half_widths.get(name, np.nan) for step in history])
     known, marks = np.flatnonzero(np.isfinite(path + reach)), []
     for run in filter(len, np.split(known, np.flatnonzero(np.diff(known) > 1) + 1)):
         outline = np.concatenate([(path + reach)[run], (path - reach)[run[::-1]]])

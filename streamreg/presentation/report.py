@@ -233,8 +233,8 @@ def _history(estimate: Estimate, history: Sequence[Record]) -> list[str]:
         table.append([f"{step}. {record.action}", when, f"{record.nobs:,}"])
     charts = history_charts(estimate.names, history) if len(history) > 1 else []
     notes = [] if len(history) > 1 else ["The model has not changed since its first fit."]
-    if charts and any(record.bse for record in history):
-        notes.append("Each band reaches 1.96 standard errors either way.")
+    if charts and any(record.half_widths for record in history):
+        notes.append("The bands are 95% intervals.")
     if 0 < len(charts) < len(estimate.names):
         notes.append(f"These are the {len(charts)} coefficients that moved most for their size.")
     panels = "".join(_figure(chart, 300, 170) for chart in charts)

@@ -160,3 +160,5 @@ class Step:
     df_resid: int = 0
     #: The model's default standard errors, where they were at hand.
     bse: dict[str, float] = field(default_factory=dict)
+    #: Half the width of each 95% interval, where the data supports one.
+    half_widths: dict[str, float] = field(default_factory=dict)

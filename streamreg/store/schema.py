@@ -155,6 +155,7 @@ class StepRecord:
     ssr: dict[str, float] = field(default_factory=dict)
     df_resid: int = 0
     bse: dict[str, float] = field(default_factory=dict)
+    half_widths: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass

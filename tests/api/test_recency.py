@@ -172,8 +172,12 @@ def test_a_saved_window_survives_compaction_and_fills_the_history(frame, tmp_pat
     model.report(tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text().count('class="band"') == 2
     panels = model.result().plot("history", history=model.history()).axes
-    top = max(step.params["x"] + 1.96 * step.bse["x"] for step in model.history())
+    top = max(step.params["x"] + step.half_widths["x"] for step in model.history())
     assert panels[1].patches[0].get_xy()[:, 1].max() == pytest.approx(top)
+    reach = expected.conf_int()[1] - expected.params
+    assert model.history()[-1].half_widths == pytest.approx(reach.to_dict())
+    (notice,) = model.update(frame[:9].assign(day=999), name="typo", dry_run=True).notices
+    assert "too late a 'day'" in notice
     capsys.readouterr()
     assert main(["show", path, "--half-life", "2", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["bse"] == model.result(half_life=2).bse.to_dict()
@@ -235,6 +239,7 @@ def test_predictions_and_the_report_under_decay(frame, folder, tmp_path):
         (lambda day: (START + pd.to_timedelta(day, "D")).dt.tz_localize("Asia/Tokyo"), 1),
         (lambda day: pd.to_timedelta(day, "D"), 1),
         (lambda day: day / 4 - 1, 0.25),
+        (lambda day: day / 10 + 0.8, 0.1),
         (lambda day: day + 2**62, 1),
         (lambda day: (day + 116).astype("int8"), 1),
         (lambda day: pd.Categorical(day, range(DAYS)[::-1]), 1),
@@ -264,6 +269,14 @@ def test_an_outlier_leaves_no_trace_once_it_is_out_of_the_window(frame):
     assert_same(fit, sr.ols("y ~ x", rows[rows.day > 8]))
 
 
+@pytest.mark.parametrize("width", ["f4", "f8"])
+def test_a_window_of_fractions_always_has_as_many_groups(frame, width):
+    rows = frame.dropna().assign(day=lambda d: (d.day / 10).astype(width))
+    for days in range(3, DAYS):
+        fit = sr.Accumulator("y ~ x", by="day").update(rows[frame.dropna().day <= days])
+        assert fit.result(window=0.3).nobs == frame.dropna().day.between(days - 2, days).sum()
+
+
 def test_a_default_is_replaced_by_either_option(frame):
     plain = sr.Accumulator("y ~ x", by="day").update(frame)
     held = sr.Accumulator("y ~ x", by="day", window=3).update(frame)
@@ -279,7 +292,7 @@ def test_what_has_no_window_is_refused(frame):
     def result(formula="y ~ x", by="day", rows=frame, **options):
         return sr.Accumulator(formula, by=by).update(rows).result(**options)
 
-    for span in (0, -1, math.nan, "7", True, pd.Timedelta(days=1)):
+    for span in (0, -1, math.nan, "7", True, pd.Timedelta(days=1), np.timedelta64(3, "ns")):
         with refused("window is a number above 0"):
             result(window=span)
     for call, message in [

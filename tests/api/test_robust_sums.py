@@ -161,15 +161,36 @@ def test_an_update_makes_the_second_pass_that_effects_need(frame, tmp_path):
     model = saved(frame, tmp_path / "data", "y ~ x | shop", cluster="day")
     expected, before = sr.ols("y ~ x | shop", frame[:1100], cluster="day"), model.path.read_bytes()
     assert model.history()[-1].bse == pytest.approx(expected.bse.to_dict(), rel=1e-8)
-    with refused("absorbed effects, but 'late' came from memory. Nothing has changed"):
+    with refused("absorbed effects, but 'late' came from memory. The result is as it was"):
         model.update(frame[1100:], name="late")
     (tmp_path / "data/1.parquet").unlink()
     frame[1100:].to_parquet(tmp_path / "data/5.parquet")
-    with refused("1.parquet was archived. Nothing has changed"):
+    with refused("1.parquet was archived. The result is as it was"):
         model.update(missing_files="keep")
     assert model.path.read_bytes() == before
     (tmp_path / "data").rename(tmp_path / "gone")
     assert_same_errors(model.result(), expected)
+
+
+def test_removals_and_merges_do_not_lose_those_errors(frame, tmp_path):
+    model = saved(frame, tmp_path / "data", "y ~ x | shop", cluster="day")
+    model.remove(tmp_path / "data/0.parquet")
+    early, late = (sr.Model.merge(tmp_path / f"{name}.streamreg", [model]) for name in "ab")
+    early.update()
+    (tmp_path / "data/1.parquet").unlink()
+    with refused("Nothing was archived"):
+        late.update(missing_files="keep")
+    for each in (model, early):
+        each.update(missing_files="keep")
+        assert_same_errors(each.result(), sr.ols("y ~ x | shop", frame[7:1100], cluster="day"))
+    (notice,) = model.remove(tmp_path / "data/2.parquet").notices
+    assert "1.parquet was archived" in notice
+
+
+def test_clusters_in_two_widths_of_floats_do_not_merge(frame):
+    parts = (frame.assign(c=(frame.day / 10).astype(width)) for width in ("f4", "f8"))
+    with refused("float32 in one and float64 in the other"):
+        sum(sr.Accumulator("y ~ x", cluster="c").update(rows) for rows in parts)
 
 
 def test_files_before_a_window_may_be_archived(frame, tmp_path):
@@ -186,7 +207,7 @@ def test_past_the_limit_files_are_read_again_and_streams_refused(frame, tmp_path
     monkeypatch.setattr(robust, "MOST_SUMS", 20 * 6)
     model = saved(frame, tmp_path / "data", "y ~ x", cluster="day")
     frame[1100:].to_parquet(tmp_path / "data/5.parquet")
-    model.update()
+    assert "need its files" in model.update().notices[0]
     assert_same_errors(model.result(), sr.ols("y ~ x", frame, cluster="day"))
     with refused("came from memory"):
         model.update(frame, name="more")

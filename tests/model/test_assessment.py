@@ -65,7 +65,7 @@ def test_an_update_that_leaves_the_default_errors_unavailable_says_so(tmp_path):
     (notice,) = model.update(missing_files="keep").notices
     assert "cannot read archived ones" in notice
     fill(tmp_path / "data", [3])
-    with refused("HC3.*0.parquet was archived. Nothing has changed"):
+    with refused("HC3.*0.parquet was archived. The result is as it was"):
         model.update()
 
 

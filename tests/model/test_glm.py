@@ -70,7 +70,7 @@ def test_what_needs_no_old_rows_is_refused(frame, tmp_path):
         model.result("n ~ 1")
     (folder / "0.parquet").unlink()
     frame[:70].assign(x=lambda d: d.x / 3).to_parquet(folder / "3.parquet")
-    with refused("0.parquet was archived. Nothing has changed"):
+    with refused("0.parquet was archived. The result is as it was"):
         model.update(missing_files="keep")
     assert model.path.read_bytes() == before
     model.remove(folder)

@@ -82,7 +82,7 @@ def test_it_gives_the_same_once_migrated(model, archive, name):
 def test_its_statistics_merge_with_new_ones(model, name):
     case = CASES[name]
     if case.options.keys() & {"cluster", "cov_type"} and not (case.archived or name == "named"):
-        with refused("'later' came from memory. Nothing has changed"):
+        with refused("'later' came from memory. The result is as it was"):
             model.update(table(4), name="later")
         return
     model.update(table(4), name="later")
