@@ -16,6 +16,7 @@ from streamreg.errors import StreamregError
 from streamreg.estimation.standardising import exact_products, polynomials
 from streamreg.passes import Runner
 from streamreg.passes.sampling import first_rows
+from streamreg.sources.streams import openings
 
 
 def learn(design: Design, runner: Runner, is_growing: bool) -> Design:
@@ -49,17 +50,20 @@ def _named(uses: Sequence[Use]) -> list[tuple[str, Expression]]:
 
 
 def _shifts(design: Design, runner: Runner) -> dict[Expression, float]:
-    """Medians of a sample. Each is a value of the data, so whole numbers stay exact."""
-    if not design.following:
-        return {}
-    sample = list(map(Values(design, _named(design.following)), first_rows(runner, design.request)))
-    shifts = {}
-    for at, use in enumerate(design.following):
-        values = np.concatenate([np.empty(0), *(columns[at][0] for columns in sample)])
-        shifts[use.subject] = (
-            float(np.quantile(values, 0.5, method="lower")) if len(values) else 0.0
-        )
-    return shifts
+    """Medians of the first usable rows. Each is a value of the data, so whole numbers stay exact."""
+    subjects, values = (
+        [use.subject for use in design.following],
+        Values(design, _named(design.following)),
+    )
+    for source in openings(runner.source) if subjects else ():
+        part = replace(runner, source=source)
+        sample = list(map(values, first_rows(part, design.request)))
+        columns = [np.concatenate([x for x, _ in each]) for each in zip(*sample, strict=True)]
+        if not (columns and len(columns[0])):  # The usable rows may lie deeper.
+            columns = quantiles(part.run, design.long_request, values, [[0.5]] * len(subjects))
+        if not np.isnan(medians := [np.quantile(x, 0.5, method="lower") for x in columns]).any():
+            return dict(zip(subjects, map(float, medians), strict=True))
+    return dict.fromkeys(subjects, 0.0)
 
 
 def _standardised(design: Design, runner: Runner) -> Design:
@@ -139,7 +143,10 @@ def _placed(spline: Spline, found: np.ndarray, is_learned: bool) -> Knots:
 
 def _with_means(design: Design, runner: Runner, use: Use, knots: Knots) -> Knots:
     assert isinstance(use.transform, Spline)
-    free, count = Use(use.subject, replace(use.transform, is_centred=False)), len(knots.places)
+    # As in formulaic, rows beyond the bounds count in the means before they are set to zero.
+    beyond = None if use.transform.extrapolation == "zero" else use.transform.extrapolation
+    free = Use(use.subject, replace(use.transform, is_centred=False, extrapolation=beyond))
+    count = len(knots.places)
     design = replace(design, learned=Learned(knots={free: knots}))
     values = Values(design, [(use.transform.name, free.column(k)) for k in range(count)])
     sums = _repeatable(runner, use.transform.name).run(

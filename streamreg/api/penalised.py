@@ -183,6 +183,7 @@ def fit_penalised(
     check_options(options, PenalisedFitOptions)
     penalty, alphas = _penalty(kind, given(options)), _alphas(options)
     folds = DEFAULT_FOLDS if options.get("alpha") is None else None
+    _require_folds(options, options.get("folds", folds))
     statistics = first_pass(formula, data, {"folds": folds, **options}, Feature.PENALTY)
     return _solve(replace(statistics, rows="a penalised fit does not keep them"), penalty, alphas)
 
@@ -195,7 +196,13 @@ def penalised_result(
     check_options(options, PenaltyOptions)
     penalty = _penalty(kind, given(options))
     statistics.require(Feature.PENALTY)
+    _require_folds(options, statistics.design.definition.folds)
     return _solve(statistics.standardised(), penalty, _alphas(options))
+
+
+def _require_folds(options: Mapping[str, Any], folds: int | str | None) -> None:
+    if options.get("rule") and not folds:
+        raise StreamregError("rule chooses alpha by cross-validation. Define the model with folds.")
 
 
 def _solve(statistics: Statistics, penalty: Penalty, alphas: np.ndarray | int) -> PenalisedResult:

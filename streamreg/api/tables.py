@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from zipfile import ZipFile, is_zipfile
 
 from streamreg.api.staging import require_room, staged
-from streamreg.errors import StreamregError, listed
+from streamreg.errors import StreamregError, listed, suggestion
 
 if TYPE_CHECKING:
     from streamreg.presentation.regression_table import RegressionTable
@@ -31,10 +31,15 @@ def table(
         layout: Options of ``ETable``, such as `labels`, `keep`, `drop`, `model_stats`,
             `model_heads`, `coef_fmt` and `caption`.
     """
-    from streamreg.presentation.regression_table import RegressionTable
+    from streamreg.presentation.regression_table import OPTIONS, RegressionTable
 
     fits = fits.values() if isinstance(fits, Mapping) else fits
     fits = list(fits) if isinstance(fits, Iterable) else [fits]
+    if unknown := layout.keys() - OPTIONS:
+        name = min(unknown)
+        raise StreamregError(f"A table has no option {name!r}. {suggestion(name, OPTIONS)}")
+    if any(hasattr(fit, "to_list") and not len(fit.params) for fit in fits):
+        raise StreamregError("A fit without coefficients has nothing to show in a table.")
     try:
         laid_out = RegressionTable(fits, **layout)
     except (IndexError, TypeError, ValueError, re.error) as error:
@@ -44,6 +49,10 @@ def table(
             "A table takes one or more results with standard errors, such as those of ols, glm "
             "and a saved model's result()."
         ) from None
+    if "coef" not in laid_out.df.index.get_level_values(0):
+        raise StreamregError(
+            "keep and drop leave no coefficient. Check them against the table's names."
+        )
     if out is not None:
         _write(laid_out, out, overwrite)
     return laid_out

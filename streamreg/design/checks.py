@@ -7,6 +7,7 @@ import pyarrow as pa
 from streamreg.design.definition import Definition
 from streamreg.design.expression import Expression
 from streamreg.design.kinds import Kind
+from streamreg.design.learned import fills_around_learning
 from streamreg.design.terms import Formula, Variable
 from streamreg.errors import StreamregError
 
@@ -36,6 +37,11 @@ def check_terms(formula: Formula, kind: Callable[[Variable], Kind]) -> None:
     for variable in formula.variables:
         if kind(variable).sort == "text" and variable.degree:
             raise StreamregError(f"Cannot use {variable.name!r}: text has no powers.")
+        if fills_around_learning(variable.expression):
+            raise StreamregError(
+                f"Cannot use {variable.name!r}: fill gaps before centring, as in "
+                "center(x.fillna(0)). Beside x.isna(), the value that fills them changes no slope."
+            )
     for y in formula.responses:
         if y.marked or y.degree or kind(y).sort == "text":
             cause = f": {kind(y).stray}" if kind(y).stray else ""

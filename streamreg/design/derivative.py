@@ -67,7 +67,8 @@ def derivative(expression: Expression, by: Expression) -> Expression:
         return derivative(chosen, by)
     if operation == "piecewise":
         outer = Expression(operation, (operands[0], operands[1].derivative()))
-        return ZERO if (inner := derivative(operands[0], by)) == ZERO else _times(outer, inner)
+        inner, is_flat = derivative(operands[0], by), operands[1].coefficients.shape[1] == 1
+        return ZERO if is_flat or inner == ZERO else _times(outer, inner)
     if operation == "clip":
         raised = Expression("maximum", operands[:2])
         return derivative(Expression("minimum", (raised, operands[2])), by)

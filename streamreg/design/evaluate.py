@@ -6,6 +6,7 @@ null, and so is any condition that it leaves undecided.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import reduce
 from typing import Any, NamedTuple
@@ -159,11 +160,19 @@ def _filled(value: Value, other: Value) -> Value:
         texts = (
             x.data if x.is_constant else x.data.cast(pa.large_string()) for x in (value, other)
         )
-        return Value(TEXT, pc.coalesce(*texts))
+        kind = TEXT
+        if levels := value.kind.levels:  # A declared order stays, and a new level comes last.
+            fill = [other.data] if other.is_constant else other.kind.levels
+            kind = replace(value.kind, levels=tuple(dict.fromkeys([*levels, *fill])))
+        return Value(kind, pc.coalesce(*texts))
     if sorts == {"boolean"}:
         return Value(BOOLEAN, pc.coalesce(value.condition(), other.condition()))
     if "text" in sorts:
         raise StreamregError("text is filled with 'text', and numbers with a number.")
+    if (whole := value.whole()) is not None and (fill := other.whole()) is not None:
+        chosen = np.where(value.present(), whole.astype(np.int64), fill)
+        if whole.dtype != np.uint64 and chosen.dtype == np.int64:  # Identifiers need every digit.
+            return Value(NUMBER, _array(chosen, value.present() | other.present()))
     values = value.floats()
     return Value(NUMBER, np.where(np.isnan(values), other.floats(), values))
 

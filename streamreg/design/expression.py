@@ -263,6 +263,8 @@ class Syntax:
             raise self.refusal(advice)
         if name not in _ARITIES:
             raise self.refusal(f"there is no function {name!r}. {suggestion(name, _ARITIES)}")
+        if name == "fillna" and [keyword.arg for keyword in keywords] == ["value"]:
+            args, keywords = [*args, keywords[0].value], []
         if name == "round" and len(args) == 1:
             args = [*args, ast.Constant(0)]
         if keywords or len(args) != _ARITIES[name]:

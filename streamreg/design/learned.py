@@ -38,6 +38,16 @@ def before_learning(expression: Expression) -> list[Expression]:
     return [found for part in parts for found in before_learning(part)]
 
 
+def fills_around_learning(expression: Expression) -> bool:
+    """Whether a column's gaps are filled or marked only after a function has learned from it."""
+    bare = {c for part in before_learning(expression) if not part.fills for c in part.columns}
+    subjects = {c for use in uses_in(expression) for c in use.subject.columns}
+    marked = (
+        part.operands[0] for part in expression.walk() if part.operation in ("isna", "fillna")
+    )
+    return any(bare & subjects & set(part.columns) for part in marked)
+
+
 def shifted(subject: Expression) -> Expression:
     return Expression("shifted", (subject,))
 
@@ -106,7 +116,7 @@ class Learned:
     @property
     def notes(self) -> list[str]:
         def spelled(value: Any) -> str:
-            return f"[{', '.join(map(spelled, value))}]" if np.ndim(value) else f"{value:.8g}"
+            return f"[{', '.join(map(spelled, value))}]" if np.ndim(value) else f"{value:.14g}"
 
         return [
             f"{name} has {', '.join(f'{key}={spelled(x)}' for key, x in values.items())}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import isinf
 from typing import Any
 
 MAX_DEGREE, MAX_SPLINE_COLUMNS = 20, 200
@@ -72,8 +73,8 @@ type Transform = Scaling | Polynomials | Spline
 def choose_transform(function: str, name: str, given: Mapping[str, Any]) -> Transform:
     """Raises a ValueError that says which option is wrong."""
     numbers = {k: v for k, v in given.items() if k not in ("knots", "constraints", "extrapolation")}
-    if any(isinstance(x, str) for x in (*numbers.values(), *given.get("knots", ()))):
-        raise ValueError("text stands where a number belongs.")
+    if any(isinstance(x, str) or isinf(x) for x in (*numbers.values(), *given.get("knots", ()))):
+        raise ValueError("its options must be finite numbers.")
     if function == "poly":
         return Polynomials(name, _count(given, "degree", 1, MAX_DEGREE, default=1))
     if function in ("bs", "cr"):
@@ -85,7 +86,7 @@ def choose_transform(function: str, name: str, given: Mapping[str, Any]) -> Tran
 
 def _spline(is_natural: bool, name: str, given: Mapping[str, Any]) -> Spline:
     if given.get("include_intercept"):
-        raise ValueError("beside an intercept, the fit is the same without include_intercept.")
+        raise ValueError("leave out include_intercept, and any '0 +'. That gives the same fit.")
     if given.get("constraints", "center") != "center":
         raise ValueError("the only constraints are 'center'.")
     if given.get("extrapolation", "raise") not in _EXTRAPOLATIONS:

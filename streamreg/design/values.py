@@ -9,6 +9,7 @@ import numpy as np
 from streamreg.design.design import Design
 from streamreg.design.expression import Expression
 from streamreg.design.rows import Rows, naming_bad_values, select_rows
+from streamreg.errors import StreamregError
 from streamreg.kernels.columns import Selection
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics import moments
@@ -82,6 +83,9 @@ class SumPowers:
         if not len(values):
             return None
         powers = [values - self.shifts[at]]
+        if np.abs(powers[0]).max() > 1e140 ** (1 / self.degrees[at]):
+            name = self.values.expressions[at][0]
+            raise StreamregError(f"The squares of {name!r} overflow. Rescale it.")
         while len(powers) < self.degrees[at]:
             powers.append(powers[-1] * powers[0])
         return measure(Sample(powers, [], Selection(len(values)), frequency), self._layouts[at])

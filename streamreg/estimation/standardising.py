@@ -1,18 +1,19 @@
 """Find from a state what center, scale and poly are, and restate its sums in their columns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from math import fsum, sqrt
+from math import fsum, prod, sqrt
 
 import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.expression import Expression
-from streamreg.design.learned import Use
+from streamreg.design.learned import Use, shifted
 from streamreg.design.polynomials import combination, powers
 from streamreg.design.robust import cluster_layout
 from streamreg.design.transforms import Scaling
+from streamreg.errors import StreamregError
 from streamreg.statistics.fourth import FourthMoments
 from streamreg.statistics.moments import Key, Moments
 from streamreg.statistics.recombining import Weights, recombined, recombined_fourth
@@ -20,17 +21,38 @@ from streamreg.statistics.state import Errors, State
 
 #: A polynomial is only rounding if its norm is below this share of those of its terms.
 _ROUNDING = 1e-13
+#: This leaves seven digits of a column.
+_MOST_CANCELLATION = 1e9
 
 
 def standardised(design: Design, state: State) -> Design:
     """A provisional design with the polynomials that the rows of its state give."""
     if not (design.is_provisional and state.moments):
         return design
-    key, found = design.key(design.groups), {}
-    for use in design.following:
-        columns = [design.numbers[x] for x in powers(use, design.definition.weights)]
-        found[use] = polynomials(design, use, exact_products(state.moments, key, columns))
+    key, weights = design.key(design.groups), design.definition.weights
+    grams = {
+        use: exact_products(state.moments, key, [design.numbers[x] for x in powers(use, weights)])
+        for use in design.following
+    }
+    _require_digits(design, grams)
+    found = {use: polynomials(design, use, gram) for use, gram in grams.items()}
     return replace(design, learned=replace(design.learned, polynomials=found))
+
+
+def _require_digits(design: Design, grams: Mapping[Use, np.ndarray]) -> None:
+    """Powers cancel in proportion to the shift's distance from the mean, in deviations."""
+    distances = {}
+    for use, ((rows, total, *_), (_, squares, *_), *_) in grams.items():
+        spread = rows * squares - total**2
+        varies = spread > _ROUNDING**2 * total**2
+        distances[shifted(use.subject)] = sqrt(total**2 / spread) if varies else 0.0
+    for monomial, name in design.numerics.items():
+        factors = [max(distances[part], 1.0) for part in monomial.walk() if part in distances]
+        if factors[1:] and prod(factors) > _MOST_CANCELLATION:
+            raise StreamregError(
+                f"{name!r} would lose its digits: the rows in the fit lie far from the model's "
+                "first rows, for their spread. Fit them as a new model, or use a lower degree."
+            )
 
 
 def exact_products(moments: Moments, key: Key, columns: Sequence[int]) -> np.ndarray:

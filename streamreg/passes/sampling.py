@@ -7,19 +7,16 @@ from itertools import chain, islice
 from streamreg.passes.runner import Runner
 from streamreg.sources.base import Batch, Request
 from streamreg.sources.sampling import Spread
-from streamreg.sources.streams import opening
 
 #: A sample has the first rows of this many fragments, with at most so many values in all.
 _FRAGMENTS, _ROWS, _VALUES = 16, 1 << 14, 1 << 22
 
 
 def first_rows(runner: Runner, request: Request) -> list[Batch]:
-    """Those of a few fragments from all over a source. A stream stays as it is."""
+    """Those of a few fragments from all over a source."""
     rows = min(_ROWS, _VALUES // _FRAGMENTS // len(request.columns))
     job = _FirstRows(replace(request, batch_rows=_ROWS), rows)
-    if (source := opening(runner.source)) is None:
-        return []
-    return replace(runner, source=Spread(source, _FRAGMENTS), progress=False).run(job)
+    return replace(runner, source=Spread(runner.source, _FRAGMENTS), progress=False).run(job)
 
 
 @dataclass(frozen=True)

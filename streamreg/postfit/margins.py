@@ -61,6 +61,10 @@ def margins_of(fit: Estimate, state: State, name: str) -> list[Slope | Contrast]
     absorbed = [v for term in (*design.formula.absorbed, *design.formula.slope_terms) for v in term]
     if any(name in variable.expression.columns for variable in absorbed):
         raise _refusal(name, "it is among the absorbed effects too, which have no errors")
+    if absorbed and not any(
+        {c for v in t for c in v.expression.columns} == {name} for t in fit.terms
+    ):
+        raise _refusal(name, "the effects may absorb part of it. Add it as a term of its own")
     used = {v: None for term in fit.terms for v in term if name in v.expression.columns}
     if categories := [v for v in used if design.is_categorical(v)]:
         expressions = {v.expression for v in used}
@@ -72,9 +76,12 @@ def margins_of(fit: Estimate, state: State, name: str) -> list[Slope | Contrast]
         design.learned.concrete(x) if at in numbers else ZERO for x, at in design.numbers.items()
     ]
     if any(jumps(x, by) for x in concrete) or design.kinds[name].sort == "text":
-        raise _refusal(name, "a term changes with it in steps. Make that term a category, with C()")
+        remedy = "Write a hinge as np.maximum(x - 5, 0), and a step alone as C(x > 5)"
+        raise _refusal(name, f"a term changes with it in steps. {remedy}")
     offset = derivative(design.offset or ZERO, by)
-    return [Slope(name, [derivative(x, by) for x in concrete[1:]], offset)]
+    if set(derivatives := [derivative(x, by) for x in concrete[1:]]) == {ZERO}:
+        raise _refusal(name, "only its gaps are in the model. Name the other columns")
+    return [Slope(name, derivatives, offset)]
 
 
 def _contrasts(fit: Estimate, state: State, variable: Variable) -> Iterator[Contrast]:
@@ -103,6 +110,8 @@ def average_margins(
     if sums[-1, 1] != fit.nobs:
         raise StreamregError("The data has changed since the fit. Fit it again.")
     means = sums[:-1] / sums[-1, 0]
+    if not (is_finite := np.isfinite(means).all(axis=1)).all():
+        raise _refusal(margins[int(is_finite.argmin())].name, "some row has no finite slope")
     gradients, lost = means[:, fit.columns], ~solved.estimable
     relations = dependencies(solved, elimination(solved, gram))
     gaps = np.abs(gradients[:, lost] - gradients @ relations.T)
@@ -164,6 +173,7 @@ class _SumMargins:
         weights = np.ones(length) if observed.sample.weights is None else observed.sample.weights
         sample = replace(observed.sample, rows=rows.kept, weights=weights)
         matrix, sums = Matrix(self._placement, sample, length), self.merge([])
+        rest = None if eta is None else eta - matrix @ self._params
         at_level: dict[tuple[int, int], np.ndarray] = {}
         for total, margin in zip(sums, self.margins, strict=False):
             if isinstance(margin, Slope):
@@ -171,7 +181,7 @@ class _SumMargins:
                 continue
             for level, sign in (margin.level, 1), (margin.reference, -1):
                 if (key := (margin.factor, level)) not in at_level:
-                    at_level[key] = self._at_level(*key, matrix, eta)
+                    at_level[key] = self._at_level(*key, matrix, rest)
                 total += sign * at_level[key]
         sums[-1, :2] = rows.kept.take(weights).sum(), rows.count
         return sums
@@ -193,19 +203,20 @@ class _SumMargins:
         return total
 
     def _at_level(
-        self, factor: int, level: int, matrix: Matrix, eta: np.ndarray | None
+        self, factor: int, level: int, matrix: Matrix, rest: np.ndarray | None
     ) -> np.ndarray:
+        """The sums with every row at one level. A GLM's η has the `rest` besides its terms."""
         factors, label = (
             list(matrix.sample.factors),
             self._placement.levels[factor][level : level + 1],
         )
         factors[factor] = Labels(np.zeros(matrix.length, np.int32), label.tolist())
         moved = replace(matrix, sample=replace(matrix.sample, factors=factors))
-        change = moved @ self._params - matrix @ self._params
-        if eta is None:
-            return _summed(moved, np.ones(1), change)
-        family = self.fit.coding.design.family
-        return _summed(moved, family.mean_slope(eta + change), family.mean(eta + change))
+        if rest is None:
+            sums = _summed(moved, np.ones(1), np.zeros(1))[:-1]
+            return np.append(sums, sums @ self._params)
+        family, eta = self.fit.coding.design.family, rest + moved @ self._params
+        return _summed(moved, family.mean_slope(eta), family.mean(eta))
 
 
 def _summed(matrix: Matrix, factors: np.ndarray, last: np.ndarray) -> np.ndarray:

@@ -1,17 +1,21 @@
 """The regression table of maketables, with names that stay text in LaTeX too."""
 
 from copy import copy
+from inspect import signature
 from typing import Any
 
 from streamreg.errors import StreamregError
 
 try:
-    from maketables import ETable
+    from maketables import ETable, MTable
 except ImportError:
     raise StreamregError(
         'Tables need maketables. In your clone of streamreg, run: pip install ".[tables]"'
     ) from None
 
+#: Both take any other option too, and ignore it. `digits` has no effect beside a format.
+OPTIONS = {*signature(ETable).parameters, *signature(MTable).parameters}
+OPTIONS -= {"models", "df", "kwargs", "digits"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     # After the end of a line, a bracket would open an argument.

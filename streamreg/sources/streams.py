@@ -118,13 +118,15 @@ class StreamSource:
             yield from map(_copied, _table(table).fragments(request))
 
 
-def opening(source: Source) -> Source | None:
-    """A source if it can be read twice, or else a first part of it that can."""
+def openings(source: Source) -> Iterator[Source]:
+    """A source if it can be read twice, or else its first parts, each of which can."""
     if isinstance(source, StreamSource):
-        return next((table for table in source._peek() if table.size), None)
-    if isinstance(source, ChainSource) and not source.repeatable:
-        return opening(source.parts[0])
-    return source
+        yield from (table for table in source._peek() if table.size)
+    elif isinstance(source, ChainSource) and not source.repeatable:
+        for part in source.parts:
+            yield from openings(part)
+    else:
+        yield source
 
 
 def _copied(piece: TableFragment) -> TableFragment:

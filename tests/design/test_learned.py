@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import streamreg as sr
 from streamreg.design import values
-from streamreg.passes import Runner
+from streamreg.passes import Runner, sampling
 from tests.reference import refused
 
 CUTS = [0, 40, 41, 900, 2600, 3000]
@@ -78,6 +78,7 @@ FIXED = [
     "y ~ 0 + cr(age, df=5)",
     "y ~ cr(x, df=4, constraints='center') + t",
     "y ~ 0 + cr(x, knots=[1, 2], lower_bound=0, upper_bound=3)",
+    "y ~ cr(x, df=3, lower_bound=0, upper_bound=3, constraints='center', extrapolation='zero')",
     "y ~ np.abs(center(x)) + np.exp(scale(z))",
 ]
 
@@ -145,7 +146,7 @@ def test_the_first_data_fixes_the_knots(frame, tmp_path):
     model.update(frame[900:], name="later")
     fit, knots = model.result(), first.x.quantile([1 / 3, 2 / 3]).tolist()
     assert fit.learned["bs(x, df=5)"]["knots"] == pytest.approx(knots, rel=1e-14)
-    assert f"knots=[{knots[0]:.8g}, {knots[1]:.8g}]" in str(fit.summary())
+    assert f"knots=[{fit.learned['bs(x, df=5)']['knots'][0]:.14g}, " in str(fit.summary())
     assert_allclose(fit.predict(frame), sr.ols(f"y ~ bs(x, knots={knots})", frame).predict(frame))
     other = sr.Model.create(tmp_path / "other.streamreg", formula)
     other.update(frame, name="all")
@@ -161,6 +162,31 @@ def test_a_sample_of_many_distinct_values_places_natural_knots(frame, monkeypatc
     shares = [(frame.x < knot).mean() for knot in learned["knots"]]
     assert shares == pytest.approx([0.25, 0.5, 0.75], abs=0.04)
     assert (learned["lower_bound"], learned["upper_bound"]) == (frame.x.min(), frame.x.max())
+
+
+def test_the_first_usable_rows_set_the_shift(frame, monkeypatch):
+    monkeypatch.setattr(sampling, "_ROWS", 30)
+    formula, rows = "y ~ poly(z, 3)", frame[frame.day > 4]
+    for data in (frame, iter(pieces(frame))):
+        assert_as_formulaic(sr.ols(formula, data, filter="day > 4"), formula, rows)
+
+
+def test_rows_far_from_the_first_ones_are_refused_before_they_lose_digits(frame, tmp_path):
+    model = sr.Model.create(tmp_path / "model.streamreg", "y ~ poly(z, 3)")
+    model.update(frame.assign(z=frame.x), name="wrong units")
+    model.update(frame, name="right")
+    model.remove("wrong units")
+    with refused("would lose its digits"):
+        model.result()
+
+
+def test_filling_keeps_identifiers_and_declared_orders(frame):
+    gaps = frame.index % 7 == 0
+    ids = (frame.n + 2**60).astype("Int64").mask(gaps)
+    rows = frame.assign(id=ids, g=pd.Categorical(frame.g.mask(gaps), list("cba"), ordered=True))
+    assert len(sr.ols("y ~ C(id.fillna(value=0))", rows).params) == 4
+    names = sr.ols("y ~ g.fillna('z')", rows).params.index[1:]
+    assert [name[-2] for name in names] == ["b", "a", "z"]
 
 
 def test_what_does_not_vary_is_not_estimable(frame):
@@ -201,6 +227,9 @@ def test_gaps_can_be_filled_and_marked(frame):
         (lambda d: sr.ols("y ~ center(g)", d), "text cannot be used as a number"),
         (lambda d: sr.ols("y ~ x", d, filter="scale(x) < 3"), "filter or an offset"),
         (lambda d: sr.ols("y ~ bs(x, df=4) + scale(z)", d, filter="x > 99"), "no usable rows"),
+        (lambda d: sr.ols("y ~ np.where(x.isna(), 0, center(x))", d), "fill gaps before"),
+        (lambda d: sr.ols("y ~ scale(x, center=1e999)", d), "finite numbers"),
+        (lambda d: sr.glm("b ~ poly(I(x * 1e18), 20)", d, family="binomial"), "overflow"),
         (lambda d: sr.ols("y ~ g.fillna(0)", d), "text is filled with"),
     ],
 )

@@ -61,6 +61,10 @@ def test_refusals(frame, tmp_path):
     (tmp_path / "paper.tex").write_text("A year's work")
     with refused("never replaced"):
         sr.table(fit, tmp_path / "paper.tex", overwrite=True)
+    with refused("no option 'label'. Did you mean 'labels'"):
+        sr.table(fit, label={})
+    with refused("leave no coefficient"):
+        sr.table(fit, keep="zzz")
     with refused("ends in one of"):
         sr.table(fit, tmp_path / "table.pdf")
     with refused("results with standard errors"):
