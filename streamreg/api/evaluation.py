@@ -6,7 +6,7 @@ from typing import Any
 
 from streamreg.api.pickling import Versioned
 from streamreg.design.definition import Definition
-from streamreg.errors import StreamregError
+from streamreg.errors import Caveat, StreamregError, warn
 from streamreg.postfit.predictions.evaluation import ErrorSums
 from streamreg.presentation.fit import row_notes
 from streamreg.presentation.shown import Shown
@@ -20,6 +20,8 @@ class Evaluation(Shown, Versioned):
 
     nobs: int
     n_missing: int
+    #: The rows in absorbed levels that the fit left out. They have no prediction, and do not count.
+    n_unpredicted: int
     mse: float
     rmse: float
     mae: float
@@ -40,7 +42,18 @@ class Evaluation(Shown, Versioned):
             s / errors.weight for s in (errors.squares, errors.absolute, errors.total)
         )
         rsquared = 1 - errors.squares / errors.centered_tss if errors.centered_tss else nan
-        return cls(errors.nobs, errors.incomplete, mse, sqrt(mse), mae, mean, rsquared, definition)
+        warn(_caveats(errors.unpredicted))
+        return cls(
+            errors.nobs,
+            errors.incomplete,
+            errors.unpredicted,
+            mse,
+            sqrt(mse),
+            mae,
+            mean,
+            rsquared,
+            definition,
+        )
 
     def summary(self) -> Summary:
         facts = [
@@ -51,7 +64,11 @@ class Evaluation(Shown, Versioned):
             ("Mean absolute error", number(self.mae)),
             ("Mean error", number(self.mean_error)),
         ]
-        return Summary("Error of predictions", facts, notes=row_notes(self.definition, State()))
+        return Summary(
+            "Error of predictions",
+            facts,
+            notes=[*_caveats(self.n_unpredicted), *row_notes(self.definition, State())],
+        )
 
     def to_dict(self) -> dict[str, Any]:
         measures = {name: value for name, value in asdict(self).items() if name != "definition"}
@@ -89,3 +106,8 @@ class GLMEvaluation(Evaluation):
             ("Mean deviance", number(self.mean_deviance)),
             ("Deviance explained", number(self.deviance_explained)),
         ]
+
+
+def _caveats(unpredicted: int) -> list[Caveat]:
+    text = f"Not counted, as the fit left out their absorbed levels: {unpredicted:,} of the rows."
+    return [Caveat(text)] if unpredicted else []

@@ -50,7 +50,7 @@ def _named(uses: Sequence[Use]) -> list[tuple[str, Expression]]:
 
 
 def _shifts(design: Design, runner: Runner) -> dict[Expression, float]:
-    """Medians of the first usable rows. Each is a value of the data, so whole numbers stay exact."""
+    """Medians of the first usable rows. As values of the data, they keep whole numbers exact."""
     subjects, values = (
         [use.subject for use in design.following],
         Values(design, _named(design.following)),

@@ -60,7 +60,9 @@ def _tangent(text: str, estimate: Estimate) -> tuple[float, np.ndarray, float]:
         raise _refusal(text, f"coefficients belong on the left of any '='. {_EXAMPLE}")
     params = {name: estimate.params[places[name]] for name in function.columns}
     if lost := [name for name, value in params.items() if np.isnan(value)]:
-        raise _refusal(text, f"{listed(lost)} is constant or collinear, and so not estimable.")
+        raise _refusal(
+            text, f"{listed(lost)} is constant, collinear or separated, and so not estimable."
+        )
     if any(jumps(function, column(name)) for name in params):
         raise _refusal(text, "it changes in steps, and the delta method needs a smooth function.")
     columns = {name: pa.array([value]) for name, value in params.items()}

@@ -64,6 +64,11 @@ class Gram:
         """A bound on each column's norm before it was shifted, by group."""
         return np.sqrt(np.abs(self.squares)) + np.abs(self.shift) * np.sqrt(self.weights)
 
+    @property
+    def spreads(self) -> np.ndarray:
+        """Each column's typical distance from its shift in its own rows, by group."""
+        return np.sqrt(np.abs(self.squares) / np.where(self.weights > 0, self.weights, 1.0))
+
     def take(self, columns: Sequence[int] | np.ndarray) -> Gram:
         """Some columns, in a new order. Intercepts that are left out are forgotten."""
         columns = np.asarray(columns, np.intp)

@@ -85,7 +85,7 @@ def parse_restrictions(text: str | Sequence[str], estimate: Estimate) -> Restric
     if needed.any():
         raise StreamregError(
             f"Cannot test {listed(names[at] for at in np.flatnonzero(needed))}: not estimable, "
-            "being constant or collinear with earlier terms. Leave it out of the hypothesis."
+            "being constant, collinear or separated. Leave it out of the hypothesis."
         )
     return Restrictions(names, forms[:, :-1], 0.0 - forms[:, -1])
 

@@ -64,7 +64,8 @@ class AbsorbedSteps(Steps):
             return fit
         effects, gram = self._absorber.absorb(self._remainders, _TOLERANCE)
         having = effects.coding.having
-        return regress(effects, gram, state, having("regressor"), having("response"))[0]
+        (fit,) = regress(effects, gram, state, having("regressor"), having("response"))
+        return replace(fit, coding=self.coding or fit.coding)  # That knows its baselines.
 
 
 class _Found(NamedTuple):

@@ -158,8 +158,8 @@ class GLMEstimate(Estimate):
             notes = [
                 *Estimate.notes(others, covariance),
                 Caveat(
-                    f"Separation: {rows:,} rows are left out, as their response is predicted "
-                    f"perfectly. That leaves no finite estimate for {lost}."
+                    f"Separation: rows that are predicted perfectly are left out ({rows:,}). "
+                    f"That leaves no finite estimate for {lost}."
                     + (" Another reference level may help." if "Intercept" in names else "")
                 ),
             ]

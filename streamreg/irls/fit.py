@@ -1,21 +1,25 @@
 """Fit a generalised linear model: start, step until converged, and set separated rows aside."""
 
+from collections.abc import Sequence
+
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.irls.estimate import GLMEstimate, Separation
 from streamreg.irls.likelihood import Likelihood
 from streamreg.irls.linear import Linear, Point
 from streamreg.irls.newton import Newton
-from streamreg.irls.separation import refusal, separated_by, undetermined
+from streamreg.irls.separation import Moved, Undetermined, refusal, undetermined
 from streamreg.irls.start import find_start
 from streamreg.irls.steps import Steps
 from streamreg.irls.working import Guess, Separated
 from streamreg.passes import Runner
+from streamreg.passes.local import keeping_processes
 
 #: A step that moves every row this far towards its response shows a complete separation.
 _CLEAR = 1e-3
 
 
+@keeping_processes()
 def fit_glm(
     design: Design, runner: Runner, earlier: Point | None = None, drops_singletons: bool = False
 ) -> GLMEstimate:
@@ -27,21 +31,26 @@ def fit_glm(
         steps: Steps = AbsorbedSteps(design, runner, drops_singletons)
     else:
         steps = Steps(design, runner)
-    whole = search = _begun(steps, start.point, start.constant)
+    whole = search = _begun(steps, start.point, start.constant, None, ())
     while not search.has_converged:
         search.advance()
-        if separated := separated_by(search.previous, search.point, search.found.move):
+        moved = Moved.by(search.previous, search.point, search.found.move)
+        if separated := moved or search.faint_rows:
             search = _without(separated, search, whole)
-    if search is not whole and search.first.rank == whole.first.rank:
-        whole = search = _with_all_rows(search, whole)
-    return _estimate(search, whole)
+    return _estimate(search if search is whole else _readmitting(search, whole), whole)
 
 
-def _begun(steps: Steps, start: Point | Guess, constant: float) -> Newton:
+def _begun(
+    steps: Steps,
+    start: Point | Guess,
+    constant: float,
+    whole: Newton | None,
+    separated: Sequence[Separated],
+) -> Newton:
     """The search from a start, unless that fits worse than a constant, as on an extreme value."""
-    search = Newton(steps, start, constant)
+    search = Newton(steps.anew(whole.first if whole else None), start, constant, separated)
     census, family = search.census, steps.design.family
-    if census.lowest == census.highest and census.lowest in (0, family.limits[1]):
+    if not whole and census.lowest == census.highest and census.lowest in (0, family.limits[1]):
         raise StreamregError(
             f"The response {search.fit.response_name!r} is {census.lowest:g} in every row, so no "
             "coefficient has a finite estimate. Check the filter and the response's coding."
@@ -49,7 +58,8 @@ def _begun(steps: Steps, start: Point | Guess, constant: float) -> Newton:
     if isinstance(start, Guess) or search.found.deviance <= 1.1 * search.null_deviance:
         return search
     constant = census.typical(family)
-    return Newton(steps.anew(), Guess(constant), constant)
+    steps = search.steps.anew(whole.first if whole else None)
+    return Newton(steps, Guess(constant), constant, separated)
 
 
 def _without(separated: Separated, search: Newton, whole: Newton) -> Newton:
@@ -61,14 +71,16 @@ def _without(separated: Separated, search: Newton, whole: Newton) -> Newton:
             raise
         except StreamregError:  # Too few rows are left.
             pass
-    raise refusal(whole.first, whole.first_state, parts[0])
+    raise refusal(whole.first, whole.first_state, search.fit.params)
 
 
-def _with_all_rows(rest: Newton, whole: Newton) -> Newton:
-    """The `rest` determine everything, so the rows set aside only had extreme values."""
-    search = Newton(rest.steps.anew(), Linear.fitted(rest.fit), rest.constant)
-    if search.found.deviance > whole.found.deviance:
-        whole.steps.passes, search = search.steps.passes, whole
+def _readmitting(rest: Newton, whole: Newton) -> Newton:
+    """The fit with those rows back that were set aside only for their extreme values."""
+    undetermined = Undetermined.of(rest.separated, whole.first, rest.first, rest.first_state)
+    search = _begun(rest.steps, Linear.fitted(rest.fit), rest.constant, whole, [undetermined])
+    if search.fit.nobs == rest.fit.nobs or search.first.rank > rest.first.rank:
+        rest.steps.passes = search.steps.passes
+        return rest
     while not search.has_converged:
         search.advance()
     return search
@@ -91,7 +103,7 @@ def _estimate(search: Newton, whole: Newton) -> GLMEstimate:
         census.is_whole or census.is_whole_weighted,
     )
     separation = None
-    if search is not whole:
+    if fit.nobs < whole.fit.nobs:
         names = undetermined(whole.first, search.first, search.first_state)
         separation = Separation(whole.first_state, names, search.separated)
     return GLMEstimate.of(fit, likelihood, found.state, found.expected, separation)

@@ -12,7 +12,7 @@ from streamreg.design.rows import Rows
 from streamreg.design.scan import Summarise
 from streamreg.irls.linear import Point
 from streamreg.irls.totals import Census, Move, Null
-from streamreg.irls.working import Working, WorkingRows
+from streamreg.irls.working import Working, WorkingRows, are_faint
 from streamreg.sources.base import Batch, Request, Span
 from streamreg.statistics.measure import measure
 from streamreg.statistics.merger import Merger
@@ -51,6 +51,7 @@ class Reweigh:
     #: The constant at which to sum the null model.
     constant: float | None = None
     takes_census: bool = False
+    faintness: float = 0.0
     uses_blas = False
 
     @cached_property
@@ -96,7 +97,9 @@ class Reweigh:
             )
             if self.base:
                 change = take(rows.linear - self.base(rows.observed))
-                sums = replace(sums, move=Move.of(change, family.sides(take(rows.y))))
+                sides = family.sides(take(rows.y))
+                faint = are_faint(sides, take(rows.terms.score), self.faintness)
+                sums = replace(sums, move=Move.of(change, sides, faint))
             if not family.information:
                 return sums
             information, given = family.information(rows.eta), rows.observed.sample.weights

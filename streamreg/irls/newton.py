@@ -11,7 +11,9 @@ import numpy as np
 from streamreg.errors import StreamregError
 from streamreg.estimation.gram import gram_of
 from streamreg.irls.job import Reweigh, Sums
+from streamreg.irls.line_search import Deviances
 from streamreg.irls.linear import Linear, Point, between
+from streamreg.irls.separation import Faint
 from streamreg.irls.steps import Steps
 from streamreg.irls.working import Guess, Separated, Working
 
@@ -22,8 +24,10 @@ _CONVERGED = 3e-4
 _NEGLIGIBLE = 1e-7
 #: A good start needs only this many passes. Until then they save measuring their moves.
 _FEW_PASSES = 3
-#: A step this short gains on any family's deviance, even where rounding hides that.
-_SAFE = 0.1
+#: The deviance is known to about this share.
+_ROUNDING = 1e-11
+#: How many parts of a step are tried, and the size of one that was not measured.
+_SHARES, _FAR = 12, 1000.0
 
 
 class Newton:
@@ -49,20 +53,36 @@ class Newton:
         self.fit = self.first = steps.solve(self.found.state)
 
     def advance(self) -> None:
-        """Take a step, and shorten it for as long as it raises the deviance."""
+        """Take a step, or the best part of it if the whole raises the deviance."""
         base, deviance = self._base
         target, share = Linear.fitted(self.fit), 1.0
         point: Point = target
         is_measured = self.steps.passes >= _FEW_PASSES or bool(self.fit.effects)
         found = self._sum(point, base if is_measured else None)
-        if base and not is_measured and found.deviance > deviance * (1 + 1e-12):
-            found, is_measured = self._sum(point, base), True
-        while base and (size := max(found.move)) > _SAFE and found.deviance > deviance:
-            # Where the mean is exp(η), a step of e^d - 1 is one that should have been d.
-            share *= min(0.5, log1p(size) / size)
+        if base and not found.deviance <= deviance * (1 + _ROUNDING):
+            share = self._best_share(base, target, max(found.move) if is_measured else _FAR)
             found = self._sum(point := between(base, target, share), base)
         self.previous = base if is_measured and share == 1 and base is self.point else None
         self.point, self.found, self.fit = point, found, self.steps.solve(found.state)
+
+    def _best_share(self, base: Point, target: Linear, size: float) -> float:
+        """Of a step that moves some row's η by `size`. Moving none by more than 1 is safe."""
+        shares = np.geomspace(1 / max(size, 4), 0.5, _SHARES)
+        job = Deviances(self.steps.design, Working(base, self.separated), target, shares)
+        self.steps.passes += 1
+        return float(shares[np.nan_to_num(self.steps.runner.run(job), nan=np.inf).argmin()])
+
+    @property
+    def faint_rows(self) -> Faint | None:
+        """Those rows, if all the others have converged."""
+        move, point = self.found.move, self.point
+        if (
+            self.previous
+            and move.telling < _CONVERGED <= max(move)
+            and not isinstance(point, Guess)
+        ):
+            return Faint(point, self.census.faintness(self.steps.design.family))
+        return None
 
     @property
     def _base(self) -> tuple[Point | None, float]:
@@ -84,8 +104,7 @@ class Newton:
         point, target = self.point, Linear.fitted(self.fit)
         if self.fit.effects or not (isinstance(point, Linear) and point.coding is target.coding):
             return np.inf
-        gram = gram_of(point.coding, self.found.state).pooled()
-        spreads = np.sqrt(np.abs(gram.squares[0]) / gram.weights[0].clip(min=np.finfo(float).tiny))
+        spreads = gram_of(point.coding, self.found.state).pooled().spreads[0]
         return float(np.abs(target.vector - point.vector) @ spreads)
 
     def _sum(self, point: Point | Guess, base: Point | None, is_first: bool = False) -> Sums:
@@ -95,7 +114,9 @@ class Newton:
                 "the terms or the offset, and for terms that nearly decide the response."
             )
         constant = self.constant if is_first or not self._has_null else None
-        job = Reweigh(self.steps.design, Working(point, self.separated), base, constant, is_first)
+        design, working = self.steps.design, Working(point, self.separated)
+        faintness = 0.0 if is_first else self.census.faintness(design.family)
+        job = Reweigh(design, working, base, constant, is_first, faintness)
         found = self.steps.run(job)
         if constant is not None:
             self._refine_null(found)

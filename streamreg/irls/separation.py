@@ -1,15 +1,18 @@
 """Separation: a direction in which the likelihood rises for ever (Albert and Anderson, 1984).
 
-Newton's steps settle on such a direction, since all else converges. The rows that it moves are
-fitted perfectly in the limit, and say nothing of any finite coefficient. So they are left out, and
-the coefficients that the other rows do not determine get no estimate.
+The rows that it moves are fitted perfectly in the limit, and say nothing of any finite coefficient.
+So they are left out, and the coefficients that the other rows do not determine get no estimate.
+Each class here is one way to tell such rows.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from streamreg.design.coding import Coding, require_rows
+from streamreg.design.matrix import Matrix
 from streamreg.design.terms import term_name
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.collinearity import dependencies, elimination
@@ -17,23 +20,77 @@ from streamreg.estimation.gram import gram_of
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.irls.linear import Linear, Point
 from streamreg.irls.totals import Move
-from streamreg.irls.working import Separated
+from streamreg.irls.working import Observed, Separated, are_faint
 from streamreg.statistics.state import State
 
 #: A separating step moves no row away from its response by more than this share of its largest
 #: move. It separates the rows that it moves by so many times more than that.
 _AGAINST, _MARGIN = 1e-6, 100
+#: A row breaks a relation among columns if it is off by this share of their spread.
+_BROKEN = 1e-9
 
 
-def separated_by(previous: Point | None, point: object, move: Move) -> Separated | None:
-    """The rows that a step separates, if it does."""
-    if not (isinstance(previous, Linear) and isinstance(point, Linear)):
-        return None
-    if previous.coding is not point.coding or move.towards < 0.01:
-        return None
-    if move.against > _AGAINST * move.towards:
-        return None
-    return Separated(point.plus(previous, -1), _MARGIN * max(move.against, 1e-9 * move.towards))
+@dataclass(frozen=True, eq=False)
+class Moved:
+    """The rows that a step takes towards their responses, once steps settle on a direction."""
+
+    step: Linear
+    least: float
+
+    @classmethod
+    def by(cls, previous: Point | None, point: object, move: Move) -> Self | None:
+        if not (isinstance(previous, Linear) and isinstance(point, Linear)):
+            return None
+        if previous.coding is not point.coding or move.towards < 0.01:
+            return None
+        if move.against > _AGAINST * move.towards:
+            return None
+        return cls(point.plus(previous, -1), _MARGIN * max(move.against, 1e-9 * move.towards))
+
+    def __call__(self, observed: Observed) -> np.ndarray:
+        rows, y, _ = observed
+        return rows.design.family.sides(y) * self.step(rows) > self.least
+
+
+@dataclass(frozen=True, eq=False)
+class Faint:
+    """The rows that a point fits to within a `bound`. An optimum that only they decide is far."""
+
+    point: Point
+    bound: float
+
+    def __call__(self, observed: Observed) -> np.ndarray:
+        rows, y, offset = observed
+        family, eta = rows.design.family, self.point(rows) + (0 if offset is None else offset)
+        return are_faint(family.sides(y), family.terms(y, eta).score, self.bound)
+
+
+@dataclass(frozen=True, eq=False)
+class Undetermined:
+    """Of the rows set aside, those that the fit to the `rest` cannot predict.
+
+    The others only have extreme values.
+    """
+
+    aside: Sequence[Separated]
+    rest: Linear
+    #: Each new relation among the columns of the rest, with its tolerance.
+    relations: Sequence[tuple[Linear, float]]
+
+    @classmethod
+    def of(
+        cls, aside: Sequence[Separated], whole: LeastSquares, rest: LeastSquares, state: State
+    ) -> Self:
+        spreads = gram_of(rest.coding, state).pooled().spreads[0]
+        new = rest.aliases[whole.estimable[~rest.estimable]]
+        relations = [(Linear.of(rest, x), _BROKEN * float(np.abs(x) @ spreads)) for x in new]
+        return cls(aside, Linear.fitted(rest), relations)
+
+    def __call__(self, observed: Observed) -> np.ndarray:
+        matrix = Matrix.of(self.rest.coding, observed.rows)
+        signs = [np.abs(relation(observed.rows)) > most for relation, most in self.relations]
+        signs += [effect.in_rows(matrix) < 0 for effect in self.rest.effects]
+        return np.any([part(observed) for part in self.aside], axis=0) & np.any(signs, axis=0)
 
 
 def coding_for(whole: LeastSquares, rest: State) -> Coding:
@@ -55,13 +112,12 @@ def undetermined(whole: LeastSquares, rest: LeastSquares, state: State) -> list[
     return rest.coding.names(rest.columns[is_lost | is_involved])
 
 
-def refusal(fit: LeastSquares, state: State, separated: Separated) -> StreamregError:
+def refusal(fit: LeastSquares, state: State, params: np.ndarray) -> StreamregError:
     """For a separation that leaves nothing to fit. It names the terms that do most of it."""
-    gram, columns = gram_of(fit.coding, state).pooled(), fit.columns
-    weights = gram.weights[0, columns].clip(min=np.finfo(float).tiny)
-    sizes = np.abs(separated.direction.vector[columns]) * np.sqrt(
-        gram.squares[0, columns] / weights
-    )
+    products = gram_of(fit.coding, state).pooled().products[0, 0]
+    means = products[-1] / products[-1, -1]
+    deviations = np.sqrt(np.abs(products.diagonal() / products[-1, -1] - means**2))
+    sizes = np.nan_to_num(np.abs(params)) * deviations[fit.columns]
     by_term = {term_name(term): sizes[mask].max() for term, mask in fit.terms.items() if term}
     largest = max(by_term.values(), default=0.0)
     names = [name for name, size in by_term.items() if size > 0.1 * largest]

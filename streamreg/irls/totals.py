@@ -17,7 +17,7 @@ _BINS = 4096
 #: A share times its trials is whole if it is within the rounding of float32.
 _WHOLE = 1e-6
 _TABULATED = 1 << 16
-_RARE = 1e-5
+_RARE, _FAINT = 1e-5, 1e-8
 
 
 class Move(NamedTuple):
@@ -28,10 +28,17 @@ class Move(NamedTuple):
     #: In any other way. It is negative if every row moves towards its response.
     against: float = -np.inf
 
+    #: In any way, among the rows that are not faint.
+    telling: float = 0.0
+
     @classmethod
-    def of(cls, change: np.ndarray, sides: np.ndarray) -> Self:
+    def of(cls, change: np.ndarray, sides: np.ndarray, are_faint: np.ndarray) -> Self:
         gain = change * sides if sides.all() else np.where(sides, change * sides, -np.abs(change))
-        return cls(max(float(gain.max()), 0.0), -float(gain.min()))
+        return cls(
+            max(float(gain.max()), 0.0),
+            -float(gain.min()),
+            float(np.abs(change * ~are_faint).max()),
+        )
 
     @classmethod
     def merged(cls, parts: Sequence[Self]) -> Self:
@@ -118,6 +125,10 @@ class Census:
     @property
     def mean(self) -> float:
         return self.response / self.weight
+
+    def faintness(self, family: Family) -> float:
+        """The score below which a row is fitted as good as perfectly."""
+        return _FAINT * min(self.mean, family.limits[1] - self.mean)
 
     def typical(self, family: Family) -> float:
         """About the constant of a model that has only that and the offset."""

@@ -4,10 +4,10 @@ At η a row has the weight ``curvature`` and the response ``η - offset + score 
 in this form go through the scan and the robust covariances of least squares unchanged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from streamreg.design.design import Design
 from streamreg.design.families import Family, Terms
 from streamreg.design.rows import Rows, select_rows
 from streamreg.errors import StreamregError
-from streamreg.irls.linear import Linear, Point
+from streamreg.irls.linear import Point
 from streamreg.kernels.columns import Selection
 from streamreg.sources.base import Batch
 from streamreg.statistics.measure import Sample
@@ -29,12 +29,19 @@ class Guess:
     typical: float
 
 
-@dataclass(frozen=True, eq=False)
-class Separated:
-    """The rows that a direction takes towards their responses, by more than `least`."""
+class Observed(NamedTuple):
+    rows: Rows
+    y: np.ndarray
+    offset: np.ndarray | None
 
-    direction: Linear
-    least: float
+
+#: Tells which rows are left out, as being predicted perfectly.
+type Separated = Callable[[Observed], np.ndarray]
+
+
+def are_faint(sides: np.ndarray, score: np.ndarray, bound: float) -> np.ndarray:
+    """Which rows have a response at a limit, and a mean that has all but reached it."""
+    return (sides != 0) & (np.abs(score) < bound)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +112,7 @@ class Working:
         if not np.isfinite(kept.take(eta).sum()):
             return None
         if self.separated:
-            kept = _without(self.separated, rows, family.sides(y))
+            kept = _without(self.separated, Observed(rows, y, offset))
         if not kept.size:
             return replace(rows, kept=kept)
         shared = rows.design, rows.batch, rows.columns, kept, rows.missing, rows.incomplete
@@ -137,11 +144,11 @@ def _offset(rows: Rows) -> np.ndarray | None:
     return None if offset is None else np.asarray(rows.numbers(offset), float)
 
 
-def _without(separated: Sequence[Separated], rows: Rows, sides: np.ndarray) -> Selection:
-    keep = np.zeros(len(sides), bool)
-    keep[rows.kept.take(np.arange(len(sides)))] = True
+def _without(separated: Sequence[Separated], observed: Observed) -> Selection:
+    keep = np.zeros(len(observed.y), bool)
+    keep[observed.rows.kept.take(np.arange(len(keep)))] = True
     for part in separated:
-        keep &= sides * part.direction(rows) <= part.least
+        keep &= ~part(observed)
     return Selection.where(keep)
 
 

@@ -1,12 +1,16 @@
 """Run a pass on this machine: in the calling thread, on threads, or in processes."""
 
 import os
+import pickle
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from functools import lru_cache, partial
 from multiprocessing import Pipe
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 
@@ -39,17 +43,17 @@ def on_threads[T](job: Job[T], progress: Progress, task_bytes: int) -> Iterator[
 
 @contextmanager
 def in_processes[T](job: Job[T], progress: Progress, task_bytes: int) -> Iterator[Compute[T]]:
-    """Dask's threads hand each scan to a process, so the job and each result travel only once."""
-    # Unlike multiprocessing, loky does not run the user's script again in each process.
-    from loky import ProcessPoolExecutor
+    """Dask's threads hand each scan to a process, so each result travels only once.
+
+    The job lies in a private file, which each process reads once.
+    """
+    import cloudpickle
 
     workers = _workers(task_bytes + _PROCESS_BYTES)
-    lifeline, ours = Pipe(duplex=False)
-    processes = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(job, lifeline))
 
     def scan(run: Run, *frames: Any) -> T:
         try:
-            result, totals = processes.submit(_scan_adopted, run, frames).result()
+            result, totals = processes.submit(_scan_stored, path, run, frames).result()
         except BrokenExecutor as error:
             raise StreamregError(
                 "A worker process died, perhaps for lack of memory. Use the threads scheduler."
@@ -57,11 +61,40 @@ def in_processes[T](job: Job[T], progress: Progress, task_bytes: int) -> Iterato
         progress.report(run.number, *totals)
         return result
 
-    with lifeline, ours, _threads(progress, workers) as pool:
-        try:
+    with TemporaryDirectory(prefix="streamreg-") as folder, _threads(progress, workers) as pool:
+        (path := Path(folder, "job")).write_bytes(cloudpickle.dumps(job))
+        with _processes(workers) as processes:
             yield partial(_compute, job, scan, pool)
-        finally:
-            processes.shutdown(kill_workers=True)
+
+
+#: Pools by their size, and what ends them, while they are kept.
+_KEPT: ContextVar[tuple[dict[int, Any], ExitStack] | None] = ContextVar("pools", default=None)
+
+
+@contextmanager
+def keeping_processes() -> Iterator[None]:
+    """Let the passes in here share their processes, which take a second to start."""
+    with ExitStack() as ending:
+        ending.callback(_KEPT.reset, _KEPT.set(({}, ending)))
+        yield
+
+
+@contextmanager
+def _processes(workers: int) -> Iterator[Any]:
+    # Unlike multiprocessing, loky does not run the user's script again in each process.
+    from loky import ProcessPoolExecutor
+
+    with ExitStack() as own:
+        pools, ending = _KEPT.get() or ({}, own)
+        if workers not in pools:
+            lifeline, _ = map(ending.enter_context, Pipe(duplex=False))
+            pools[workers] = ProcessPoolExecutor(workers, initializer=_adopt, initargs=(lifeline,))
+            ending.callback(pools[workers].shutdown, kill_workers=True)
+        try:
+            yield pools[workers]
+        except BaseException:
+            pools.pop(workers).shutdown(kill_workers=True)
+            raise
 
 
 def _compute[T](
@@ -120,13 +153,7 @@ def _threads(progress: Progress, count: int) -> Iterator[ThreadPoolExecutor]:
         closing.join(patience)
 
 
-#: The job of a worker process.
-_adopted: Job[Any]
-
-
-def _adopt(job: Job[Any], lifeline: Any) -> None:
-    global _adopted
-    _adopted = job
+def _adopt(lifeline: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends us.
     Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
 
@@ -138,11 +165,16 @@ def _end_with_parent(lifeline: Any) -> None:
     os._exit(1)
 
 
-def _scan_adopted(run: Run, frames: Sequence[Any]) -> tuple[Any, list[int]]:
+@lru_cache(maxsize=1)
+def _stored_job(path: Path) -> Job[Any]:
+    return pickle.loads(path.read_bytes())
+
+
+def _scan_stored(path: Path, run: Run, frames: Sequence[Any]) -> tuple[Any, list[int]]:
     totals = [0, 0]
 
     def report(rows: int, size: int) -> None:
         totals[:] = rows, size
 
-    with limit_for(_adopted):
-        return run.scan(_adopted, frames, report), totals
+    with limit_for(job := _stored_job(path)):
+        return run.scan(job, frames, report), totals

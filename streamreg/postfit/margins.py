@@ -116,7 +116,6 @@ def average_margins(
     relations = dependencies(solved, elimination(solved, gram))
     gaps = np.abs(gradients[:, lost] - gradients @ relations.T)
     is_known = (gaps <= 1e-7 * (np.abs(gradients) @ np.abs(relations.T))).all(axis=1)
-    is_known &= ~gradients[:, solved.estimable & ~fit.estimable].any(axis=1)
     values, names = np.where(is_known, means[:, -1], np.nan), [margin.name for margin in margins]
     return Tangents(fit.names, gradients, np.zeros(len(names)), names, values)
 

@@ -34,6 +34,7 @@ def summarise_groups(groups: Groups, fits: GroupFits, state: State, window: str 
 
     heading = [", ".join(definition.by), "rows", *groups.names, "R²", "status"]
     notes = ["Standard errors, in brackets: nonrobust.", *map(Caveat, groups.coding.caveats)]
+    notes += groups.coding.design.learned.notes
     if size > 2 * _ENDS:
         ends = map(row, range(_ENDS)), map(row, range(size - _ENDS, size))
         rows = [*ends[0], ["...", *[""] * (len(heading) - 1)], *ends[1]]

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import streamreg as sr
 from streamreg.irls import newton
 from streamreg.passes import Runner, sampling
+from streamreg.sources import files
 from tests.reference import refused
 
 FAMILIES = {
@@ -97,11 +98,14 @@ def test_a_level_of_one_outcome_has_no_estimate(frame, family, value, level):
     lost = ["g[T.z]"] if level == "z" else ["Intercept", "g[T.b]", "g[T.c]", "g[T.d]"]
     assert fit.not_estimable == lost
     assert fit.to_frame().loc[lost].isna().all(axis=None)
-    assert "Separation: 25 rows" in str(fit.summary())
+    assert "predicted perfectly are left out (25)" in str(fit.summary())
     assert_as_statsmodels(fit, formula, rows[25:], fit.params.dropna().index)
     expected = sr.glm(formula, rows[25:], family=family, cluster="firm")
     assert fit.get_robustcov_results(cluster="firm").bse["x"] == pytest.approx(expected.bse["x"])
     assert_allclose(fit.predict(rows[25:]), expected.predict(rows[25:]), 1e-7)
+    assert fit.margins("x").sd == pytest.approx(
+        sr.glm(formula, rows[25:], family=family).margins("x").sd
+    )
     with refused("Cannot predict row 1 "):
         fit.predict(rows)
 
@@ -127,6 +131,66 @@ def test_an_extreme_value_is_no_separation(frame, place):
     expected = sr.glm("binomial ~ x + z", rows.drop(place), family="binomial", cov_type="HC0")
     assert fit.nobs == len(rows)
     assert_allclose(fit.to_frame()[["params", "bse"]], expected.to_frame()[["params", "bse"]], 1e-7)
+
+
+@pytest.mark.parametrize("formula", ["binomial ~ x | firm", "binomial ~ x + C(firm)"])
+def test_a_level_whose_optimum_is_out_of_reach_changes_nothing(frame, formula):
+    flat = pd.DataFrame({"x": [0, 0, 0, 500], "binomial": [0, 0, 0, 1], "firm": 99})
+    fit = sr.glm(formula, pd.concat([frame, flat]), family="binomial")
+    expected = sr.glm(formula, frame, family="binomial")
+    assert (fit.nobs, fit.n_missing) == (len(frame), 0)
+    assert_allclose(fit.to_frame().loc["x"], expected.to_frame().loc["x"], 1e-6, 1e-100)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_skewed_terms_beside_a_separated_level(seed):
+    rng, size = np.random.default_rng(seed), 50_000
+    rows = pd.DataFrame({"income": rng.lognormal(0, 2.5, size), "g": rng.choice(list("abc"), size)})
+    rows["y"] = (rng.logistic(size=size) < 0.05 * rows.income - 1) & (rows.g != "c")
+    fit, expected = (
+        sr.glm("y ~ income + g", x, family="binomial") for x in (rows, rows[rows.g < "c"])
+    )
+    assert (fit.nobs, fit.null_deviance) == (expected.nobs, pytest.approx(expected.null_deviance))
+    assert_allclose(fit.to_frame()[:3], expected.to_frame(), 1e-6, 1e-100)
+    assert fit.passes < 40
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_an_extreme_row_that_is_fitted_badly_stays_beside_a_separation(frame, family):
+    rows = frame.assign(**{family: frame[family] * (frame.g != "d")})
+    rows.loc[5999, ["x", "g", family]] = 1e8, "b", 0
+    fit, expected = (
+        sr.glm(f"{family} ~ x + g", x, family=family) for x in (rows, rows[rows.g < "d"])
+    )
+    assert fit.nobs == expected.nobs
+    assert abs(fit.params["x"]) < 1e-6
+    assert fit.deviance == pytest.approx(expected.deviance, 1e-9)
+
+
+def test_effects_note_their_baselines_and_count_what_they_cannot_predict(frame):
+    rows = frame.assign(g=frame.g.mask(frame.firm < 9, "a"), n=frame.poisson * (frame.firm > 1))
+    fit = sr.glm("n ~ x + g | firm", rows, family="poisson")
+    assert "measured from 'g[T.d]'" in " ".join(fit.notes)
+    with pytest.warns(sr.StreamregWarning, match="Not counted"):
+        assert fit.evaluate(rows).n_unpredicted == (rows.firm <= 1).sum()
+
+
+def test_the_bits_are_the_same_on_each_scheduler(frame, tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    monkeypatch.setattr(files, "_LEAST_BYTES", 1)
+    for at, rows in frame.groupby(frame.index // 1500):
+        rows.to_parquet(tmp_path / f"{at}.parquet")
+
+    def bits(scheduler):
+        options = {"family": "binomial", "cluster": "firm", "scheduler": scheduler}
+        return sr.glm("rare ~ scale(x) + g", tmp_path, **options).to_frame().to_numpy().tobytes()
+
+    with (
+        LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        assert len(set(map(bits, ["sync", "threads", "processes", client]))) == 1
 
 
 def test_refusals(frame, tmp_path, monkeypatch):

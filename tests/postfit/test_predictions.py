@@ -118,7 +118,7 @@ def test_a_row_that_needs_a_dropped_term_is_refused(new, fitted, given):
     new.loc[5, "x"] = 1e7 / 3
     new = with_sums(new, given)
     assert_allclose(fit.predict(new), sr.ols("y ~ x + z + q", old).predict(new), rtol=1e-12)
-    with refused("row 2 of the data: it needs the coefficient of 'total'"):
+    with refused("row 2 of the data: it needs .* that of 'total'"):
         fit.predict(new.assign(total=new.total + 0.01))
     with refused("needs the coefficient of 'fixed'"):
         fit.predict(new.assign(fixed=0.1001))
@@ -243,7 +243,7 @@ def test_held_out_error_agrees_with_scikit_learn(new, options):
     }
     data = found.to_dict()
     assert data.pop("filter") == "k < 3"
-    assert data == pytest.approx(expected, rel=1e-10)
+    assert data == pytest.approx(expected | {"n_unpredicted": 0}, rel=1e-10)
 
 
 def test_a_filter_holds_rows_out():

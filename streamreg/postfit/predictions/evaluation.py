@@ -1,13 +1,14 @@
 """A fit's error on other rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.families import Family
+from streamreg.design.left_out import LeftOut
 from streamreg.design.rows import Rows
 from streamreg.errors import StreamregError
 from streamreg.irls.estimate import GLMEstimate
@@ -36,6 +37,8 @@ class ErrorSums(NamedTuple):
     #: predictions, and that of `mean`.
     deviance: float = 0.0
     null_deviance: float = 0.0
+    #: The rows in absorbed levels that the fit left out, which have no prediction.
+    unpredicted: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,11 @@ class Evaluate:
     def scan(self, batches: Iterable[Batch]) -> ErrorSums:
         total = ErrorSums()
         for batch in batches:
-            total = self.merge([total, self._errors(usable_rows(self.design, batch))])
+            sums = self._errors(usable_rows(self.design, batch))
+            if self.design.left_out.levels:
+                every = usable_rows(replace(self.design, left_out=LeftOut()), batch)
+                sums = sums._replace(unpredicted=every.count - sums.nobs)
+            total = self.merge([total, sums])
         return total
 
     def merge(self, parts: Sequence[ErrorSums]) -> ErrorSums:

@@ -91,8 +91,7 @@ class Predictor:
 
     @classmethod
     def of(cls, fit: Coefficients, gram: Gram) -> Predictor:
-        weights = np.where(gram.weights[0] > 0, gram.weights[0], 1.0)
-        return cls(fit, gram.shift, np.sqrt(gram.squares[0] / weights), gram.rounding)
+        return cls(fit, gram.shift, gram.spreads[0], gram.rounding)
 
     def matrix(self, rows: Rows) -> Matrix:
         fit = self.fit
@@ -151,8 +150,8 @@ class Predictor:
             if (broken := excess > 0).any():
                 row = int(broken.argmax())
                 raise StreamregError(
-                    f"Cannot predict {rows.place(row)}: it needs the coefficient of {name!r}, "
-                    "which the fit's rows do not determine, and so is not estimable. "
+                    f"Cannot predict {rows.place(row)}: it needs a coefficient that is not "
+                    f"estimable, such as that of {name!r}, as the fit's notes explain. "
                     "Leave such rows out with a filter, or drop the term."
                 )
 
