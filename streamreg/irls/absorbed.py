@@ -5,6 +5,7 @@ number what the earlier effects leave of each column, and solve only for a corre
 """
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -40,12 +41,16 @@ class AbsorbedSteps(Steps):
         super().__init__(design, runner)
         self._state = State()
         self._absorber: Reabsorber | None = None
+        self._earlier: Reabsorber | None = None
         self._remainders: Remainders | None = None
 
     def anew(self, whole: LeastSquares | None = None) -> Self:
         steps = super().anew(whole)
-        steps._absorber = steps._remainders = None
+        steps._absorber = steps._earlier = steps._remainders = None
         return steps
+
+    def retract(self) -> None:
+        self._absorber = self._earlier or self._absorber
 
     def sum(self, job: Reweigh) -> Sums:
         if (absorber := self._absorber) is None:
@@ -62,6 +67,7 @@ class AbsorbedSteps(Steps):
             levels = Levels(self.design, fit.coding.placement, require_rows(state))
             self._absorber = Reabsorber(fit, Pattern.of(levels))
             return fit
+        self._earlier = copy(self._absorber)
         effects, gram = self._absorber.absorb(self._remainders, _TOLERANCE)
         having = effects.coding.having
         (fit,) = regress(effects, gram, state, having("regressor"), having("response"))

@@ -51,6 +51,10 @@ class Linear:
             total += values.take(effect.level([matrix.levels(f) for f in effect.key]))
         return total
 
+    def is_like(self, other: Linear) -> bool:
+        """Whether it is over the same columns and levels."""
+        return self.coding is other.coding and len(self.values) == len(other.values)
+
     def plus(self, other: Self, times: float = 1.0) -> Self:
         """The sum with a multiple of another over the same columns and levels."""
         values = [a + times * b for a, b in zip(self.values, other.values, strict=True)]
@@ -73,6 +77,6 @@ type Point = Linear | Blend
 
 
 def between(start: Point, end: Linear, share: float) -> Point:
-    if isinstance(start, Linear) and (start.coding, start.effects) == (end.coding, end.effects):
+    if isinstance(start, Linear) and start.is_like(end):
         return start.plus(end.plus(start, -1), share)
     return Blend(start, end, share)

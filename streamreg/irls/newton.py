@@ -26,6 +26,8 @@ _NEGLIGIBLE = 1e-7
 _FEW_PASSES = 3
 #: The deviance is known to about this share.
 _ROUNDING = 1e-11
+#: At first, a longer step than this in one column or level is checked.
+_TRUSTED = 6.0
 #: How many parts of a step are tried, and the size of one that was not measured.
 _SHARES, _FAR = 12, 1000.0
 
@@ -44,7 +46,7 @@ class Newton:
         separated: Sequence[Separated] = (),
     ) -> None:
         self.steps, self.separated, self.constant = steps, separated, constant
-        self.point = start
+        self.point, self._trusted = start, _TRUSTED
         #: The point before, if a whole step led from there.
         self.previous: Point | None = None
         self.found = self._sum(start, None, is_first=True)
@@ -55,15 +57,28 @@ class Newton:
     def advance(self) -> None:
         """Take a step, or the best part of it if the whole raises the deviance."""
         base, deviance = self._base
-        target, share = Linear.fitted(self.fit), 1.0
+        target, share = self._target(), 1.0
         point: Point = target
         is_measured = self.steps.passes >= _FEW_PASSES or bool(self.fit.effects)
         found = self._sum(point, base if is_measured else None)
         if base and not found.deviance <= deviance * (1 + _ROUNDING):
             share = self._best_share(base, target, max(found.move) if is_measured else _FAR)
             found = self._sum(point := between(base, target, share), base)
-        self.previous = base if is_measured and share == 1 and base is self.point else None
+        is_whole = share == 1 and base is self.point
+        self.previous = base if is_measured and is_whole else None
         self.point, self.found, self.fit = point, found, self.steps.solve(found.state)
+
+    def _target(self) -> Linear:
+        """Newton's, unless that is far because some badly fitted rows have next to no curvature."""
+        target = Linear.fitted(self.fit)
+        if (size := max(self._step_to(target), default=0.0)) <= self._trusted:
+            return target
+        self.steps.retract()
+        job = Reweigh(self.steps.design, Working(self.point, self.separated, is_damped=True))
+        target = Linear.fitted(self.steps.solve(self.steps.run(job).state))
+        if max(self._step_to(target)) > size / 2:  # Steps are long for another reason.
+            self._trusted = 10 * size
+        return target
 
     def _best_share(self, base: Point, target: Linear, size: float) -> float:
         """Of a step that moves some row's η by `size`. Moving none by more than 1 is safe."""
@@ -96,16 +111,19 @@ class Newton:
     @property
     def has_converged(self) -> bool:
         has_settled = bool(self.previous) and max(self.found.move) < _CONVERGED
-        return (has_settled or self._next_step < _NEGLIGIBLE) and self._has_null
+        step = [] if self.fit.effects else self._step_to(Linear.fitted(self.fit))
+        is_short = bool(step) and sum(step) < _NEGLIGIBLE
+        return (has_settled or is_short) and self._has_null
 
-    @property
-    def _next_step(self) -> float:
-        """A bound on its root mean square in the rows of any one level."""
-        point, target = self.point, Linear.fitted(self.fit)
-        if self.fit.effects or not (isinstance(point, Linear) and point.coding is target.coding):
-            return np.inf
-        spreads = gram_of(point.coding, self.found.state).pooled().spreads[0]
-        return float(np.abs(target.vector - point.vector) @ spreads)
+    def _step_to(self, target: Linear) -> list[float]:
+        """How far each column and effect would typically move η, if that can be told."""
+        if not (isinstance(point := self.point, Linear) and point.is_like(target)):
+            return []
+        step, spreads = (
+            target.plus(point, -1),
+            gram_of(point.coding, self.found.state).pooled().spreads[0],
+        )
+        return [*np.abs(step.vector) * spreads, *(np.abs(values).max() for values in step.values)]
 
     def _sum(self, point: Point | Guess, base: Point | None, is_first: bool = False) -> Sums:
         if self.steps.passes >= MAX_PASSES:

@@ -41,7 +41,7 @@ class Moved:
     def by(cls, previous: Point | None, point: object, move: Move) -> Self | None:
         if not (isinstance(previous, Linear) and isinstance(point, Linear)):
             return None
-        if previous.coding is not point.coding or move.towards < 0.01:
+        if not previous.is_like(point) or move.towards < 0.01:
             return None
         if move.against > _AGAINST * move.towards:
             return None

@@ -48,6 +48,9 @@ class Steps:
             )
         return found
 
+    def retract(self) -> None:
+        """Let the next step build on nothing of the last solve."""
+
     def sum(self, job: Reweigh) -> Sums:
         return self.runner.run(job)
 

@@ -88,6 +88,8 @@ class Working:
     point: Point | Guess
     #: These rows are left out.
     separated: Sequence[Separated] = ()
+    #: Whether rows that are fitted badly take the slope of a secant as their curvature.
+    is_damped: bool = False
 
     def rows(self, design: Design, batch: Batch, expect_nan: bool = True) -> Rows:
         """Like `select_rows`. They are `WorkingRows`, unless none is kept."""
@@ -116,7 +118,12 @@ class Working:
         if not kept.size:
             return replace(rows, kept=kept)
         shared = rows.design, rows.batch, rows.columns, kept, rows.missing, rows.incomplete
-        return WorkingRows(*shared, rows, y, offset, eta, linear, family.terms(y, eta))
+        terms = family.terms(y, eta)
+        if self.is_damped:  # Where the mean is exp(η), a step of e^d - 1 should have been d.
+            size = np.abs(terms.score)
+            secant = size / (1 + np.log1p(size / terms.curvature))
+            terms = terms._replace(curvature=np.maximum(terms.curvature, secant))
+        return WorkingRows(*shared, rows, y, offset, eta, linear, terms)
 
     def _linear(
         self, rows: Rows, family: Family, y: np.ndarray, offset: np.ndarray | None
