@@ -26,6 +26,7 @@ from streamreg.cli import main
 def draw(rng: Generator, rows: int) -> Columns:
     columns = normal(rng, rows, columns=6)
     keys = {"g": rng.integers(12, size=rows), "firm": rng.integers(rows // 100, size=rows)}
+    keys["day"] = np.arange(rows) * 1000 // rows
     return columns | keys | {"t": np.arange(rows), "z": columns["x4"] + rng.standard_normal(rows)}
 
 
@@ -51,7 +52,7 @@ FEATURES = {
     "Marginal effects": f"fit {FIT} --margins x0,g",
     "Describe": f"fit {FIT} --describe",
     "Save with HC1": f"fit {FIT} --cov-type HC1 --save {{scratch}}/robust --overwrite",
-    "Save with clusters": f"fit {FIT} --cluster g --save {{scratch}}/robust --overwrite",
+    "Save with clusters": f"fit {FIT} --cluster day --save {{scratch}}/robust --overwrite",
     "Table": "table {scratch}/model {scratch}/robust",
     "Lasso, 5 folds": f"lasso {FIT}",
     "Diagnostics": f"fit {FIT} --diagnostics",

@@ -236,7 +236,8 @@ class BaseResult(Shown, Versioned):
         A number's is the mean slope of the fitted mean, through every term that has it. A
         category's are the mean changes from its reference level. Rows count by their weights.
         """
-        from streamreg.postfit.margins import average_margins, margins_of, variables_of
+        from streamreg.postfit.margins.averaging import average_margins
+        from streamreg.postfit.margins.choosing import margins_of, variables_of
 
         fit, statistics = self._estimate, self._statistics
         require_compatible(fit.features, Feature.MARGINS)
