@@ -40,6 +40,13 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def changed_data(detail: str = "") -> TemporaryError:
+    return TemporaryError(
+        f"The data has changed between two passes over it{detail and f': {detail}'}. "
+        "Fit it again, from a copy if it is still being written."
+    )
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or else lists them."""
     known = list(known)

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 
 from streamreg.api.contents import Contents, Files
+from streamreg.api.first_pass import keeping_errors, with_learned
 from streamreg.api.incremental import IncrementalModel
 from streamreg.api.keywords import keywords
 from streamreg.api.options import SpecificationOptions, check_options, open_runner, specify
 from streamreg.api.pickling import Versioned
-from streamreg.api.statistics import Statistics, keeping_errors, learned
+from streamreg.api.statistics import Statistics
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns
 from streamreg.design.coding import code_columns, require_rows
 from streamreg.design.scan import Summarise
@@ -79,7 +80,7 @@ class Accumulator(IncrementalModel, Versioned):
                 everything = FileSource([*before.files.examples.values(), *source.files], storage)
                 runner = replace(runner, source=everything.subset(source.files))
         if not before.nobs:
-            bound = replace(bound, design=learned(bound.design, runner, is_growing=True))
+            bound = replace(bound, design=with_learned(bound.design, runner, is_growing=True))
         in_memory = files.has_others or before.files.has_others
         job = keeping_errors(bound.design, self._method, _NOT_KEPT if in_memory else None)
         if before.lacks_robust:

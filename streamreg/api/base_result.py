@@ -33,7 +33,7 @@ from streamreg.design.definition import column_names
 from streamreg.errors import StreamregError, warn
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
 from streamreg.estimation.estimate import Estimate
-from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.gram import Gram, pooled_gram
 from streamreg.estimation.inference import FTest, TTests
 from streamreg.estimation.restrictions import Restrictions, matching, parse_restrictions
 from streamreg.presentation.fit import row_notes, summarise_fit
@@ -375,7 +375,7 @@ class BaseResult(Shown, Versioned):
 
     @cached_property
     def _gram(self) -> Gram:
-        return gram_of(self._estimate.coding, self._statistics.state).pooled()
+        return pooled_gram(self._estimate.coding, self._statistics.state)
 
     @property
     def _predictor(self) -> Predictor:

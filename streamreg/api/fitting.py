@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
+from streamreg.api.first_pass import first_pass
 from streamreg.api.keywords import keywords
 from streamreg.api.options import FitOptions, GLMOptions, check_options, only
 from streamreg.api.result import Result, result_of, results_of
-from streamreg.api.statistics import Statistics, first_pass
+from streamreg.api.statistics import Statistics
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import FamilyOptions, column_names
 from streamreg.design.recency import RecencyOptions

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from streamreg.api.first_pass import ONE_SHOT, with_learned
 from streamreg.api.options import drops_singletons, given, only, open_runner, specify
-from streamreg.api.statistics import ONE_SHOT, Statistics, learned
+from streamreg.api.statistics import Statistics
 from streamreg.design.compatibility import Feature
 from streamreg.design.design import bind
 from streamreg.errors import StreamregError
@@ -22,7 +23,7 @@ def maximum_likelihood(formula: str | None, data: Any, options: Mapping[str, Any
             f"A generalised linear model reads its rows several times, but {ONE_SHOT}. "
             "Write the rows to Parquet files and fit those."
         )
-    design = learned(bind(definition, runner.source), runner)
+    design = with_learned(bind(definition, runner.source), runner)
     estimate = fit_glm(design, runner, None, drops_singletons(options))
     is_chosen = only(given(options), CovarianceOptions)
     return Statistics.of_glm(estimate, method if is_chosen else None, runner)

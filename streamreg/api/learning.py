@@ -7,10 +7,10 @@ import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.expression import Expression
-from streamreg.design.learned import Learned, Use
 from streamreg.design.quantiles import quantiles
-from streamreg.design.splines import Knots
-from streamreg.design.transforms import Spline
+from streamreg.design.transform_options import Spline
+from streamreg.design.transforms.learned import Learned, Use
+from streamreg.design.transforms.splines import Knots
 from streamreg.design.values import DistinctValues, SumPowers, Values
 from streamreg.errors import StreamregError
 from streamreg.estimation.standardising import exact_products, polynomials
@@ -26,8 +26,9 @@ def learn(design: Design, runner: Runner, is_growing: bool) -> Design:
             f"{term!r} cannot follow new rows, as only sums and products of center, scale and poly "
             "can. Give the numbers yourself, as in I((x - 12.5) / 3.2)."
         )
-    splines = {use: use.transform for use in design.uses if isinstance(use.transform, Spline)}
-    learned = Learned(_shifts(design, runner), _knots(design, runner, splines), {}, is_growing)
+    learned = Learned(
+        _shifts(design, runner), _knots(design, runner, design.splines), {}, is_growing
+    )
     design = replace(design, learned=learned)
     if design.following and not is_growing and (term or design.definition.family):
         return _standardised(

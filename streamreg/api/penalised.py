@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from streamreg.api import predictions
+from streamreg.api.first_pass import first_pass
 from streamreg.api.keywords import keywords
 from streamreg.api.options import PenaltyOptions, RowOptions, check_options, given, only
 from streamreg.api.pickling import Versioned
-from streamreg.api.statistics import Statistics, first_pass
+from streamreg.api.statistics import Statistics
 from streamreg.design.compatibility import Feature
 from streamreg.design.definition import ModelOptions
 from streamreg.design.recency import RecencyOptions
 from streamreg.errors import Caveat, StreamregError, warn
 from streamreg.estimation.covariance import CovarianceOptions
-from streamreg.estimation.gram import gram_of
+from streamreg.estimation.gram import pooled_gram
 from streamreg.estimation.penalties.path import Path, fit_path
 from streamreg.estimation.penalties.penalty import Penalty, checked_alpha, checked_ratio
 from streamreg.passes import RunOptions
@@ -127,7 +128,7 @@ class PenalisedResult(Shown, Versioned):
 
     @cached_property
     def _predictor(self) -> Predictor:
-        gram = gram_of(self._path.coding, self._statistics.state).pooled()
+        gram = pooled_gram(self._path.coding, self._statistics.state)
         return Predictor.of(self._path.coefficients(self._chosen), gram)
 
     def _by_alpha(self, values: np.ndarray, columns: list[Any]) -> pd.DataFrame:

@@ -136,13 +136,13 @@ def results_of(
     statistics: Statistics, formula: str | None, options: Mapping[str, Any]
 ) -> dict[str, Result]:
     """The result for each response of a model, or of its sub-model `formula`."""
-    statistics = statistics.recent(options).standardised()
+    statistics = statistics.solvable(options)
     method, estimates = statistics.method_for(options), statistics.estimates(formula)
     return {estimate.response_name: _result(statistics, estimate, method) for estimate in estimates}
 
 
 def result_of(statistics: Statistics, formula: str | None, options: Mapping[str, Any]) -> Result:
-    statistics = statistics.recent(options).standardised()
+    statistics = statistics.solvable(options)
     return _result(statistics, statistics.estimate(formula), statistics.method_for(options))
 
 

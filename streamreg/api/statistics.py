@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from streamreg.api.options import drops_singletons, given, only, open_runner, specify
+from streamreg.api.options import given, only
 from streamreg.design.compatibility import (
     Feature,
     conflict,
@@ -14,10 +14,8 @@ from streamreg.design.compatibility import (
     require_compatible,
     several,
 )
-from streamreg.design.design import Design, bind
-from streamreg.design.learned import Learned
-from streamreg.design.robust import hindrance, too_many
-from streamreg.design.scan import Summarise
+from streamreg.design.design import Design
+from streamreg.design.robust import hindrance
 from streamreg.design.submodel import submodel_blocks
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import Covariance, CovarianceOptions, Method, choose_method
@@ -29,8 +27,6 @@ from streamreg.statistics.state import State
 
 if TYPE_CHECKING:
     from streamreg.irls.estimate import GLMEstimate
-
-ONE_SHOT = "the data is a stream that can be read only once"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +83,10 @@ class Statistics:
         design = standardised(self.design, self.state)
         return replace(self, design=design, state=restated(self.state, self.design, design))
 
+    def solvable(self, options: Mapping[str, Any]) -> Statistics:
+        """The window comes first, since center, scale and poly follow its rows."""
+        return self.recent(options).standardised()
+
     def estimates(self, formula: str | None = None) -> Sequence[Estimate]:
         """The fit of each response of the model, or of its sub-model `formula`."""
         if self.fit:
@@ -106,7 +106,7 @@ class Statistics:
         return choose_method(**chosen) if chosen else self.method
 
     def reread(self, purpose: str) -> Runner:
-        return _required(self.rows, purpose)
+        return require_runner(self.rows, purpose)
 
     def covariance(self, estimate: Estimate, method: Method) -> Covariance:
         if not method.is_robust:
@@ -139,64 +139,10 @@ class Statistics:
         return replace(self, rows=replace(self.rows, **changes))
 
 
-def _required(rows: Runner | str, purpose: str) -> Runner:
+def require_runner(rows: Runner | str, purpose: str) -> Runner:
     if isinstance(rows, str):
         raise StreamregError(
             f"{purpose} needs a second pass over the rows, but {rows}. "
             "Write the rows to Parquet files and fit those."
         )
     return rows
-
-
-def second_pass_refusal(method: Method, reason: str, obstacle: str) -> str:
-    return f"The errors ({method}) need a second pass over the rows, as {reason}, but {obstacle}."
-
-
-def keeping_errors(design: Design, method: Method, obstacle: str | None) -> Summarise:
-    """The job that keeps the sums for `method` too.
-
-    If an `obstacle` prevents a second pass, errors that need one are refused.
-    """
-    if not (obstacle and method.is_robust):
-        return Summarise(design, keeps=method.keeps_for(design))
-    reason = hindrance(design, method.keeps)
-    refusal = second_pass_refusal(method, reason or too_many(method.keeps), obstacle)
-    refusal += " Write the rows to Parquet files and fit those, or use plain errors."
-    if reason:
-        raise StreamregError(refusal)
-    if design.definition.by:
-        refusal += " Each group has its own sums, so a saved model can also remove its oldest rows."
-    return Summarise(design, keeps=method.keeps, refusal=refusal)
-
-
-def learned(design: Design, runner: Runner, is_growing: bool = False) -> Design:
-    """With what its transforms must know before the rows are summed."""
-    if not design.uses:
-        return design
-    from streamreg.api.learning import learn
-
-    return learn(replace(design, learned=Learned()), runner, is_growing)
-
-
-def first_pass(
-    formula: str | None, data: Any, options: Mapping[str, Any], *uses: Feature
-) -> Statistics:
-    """Read the data, once nothing that can be known without it stands in the way of `uses`."""
-    definition, method = specify(formula, options, *uses)
-    runner = open_runner(data, options)
-    rows = runner if runner.source.repeatable else ONE_SHOT
-    # Even a stream's first rows are not to be taken in vain.
-    if method.is_robust and (not method.keeps or Feature.EFFECTS in model_features(definition)):
-        _required(rows, f"The covariance ({method})")
-    design = bind(definition, runner.source)
-    empty = Statistics(design, State(), method, rows)
-    empty.require(*uses)
-    if drops_singletons(options) and design.formula.absorbed:
-        from streamreg.estimation.absorption.singletons import find_singletons
-
-        left_out = find_singletons(design, empty.reread(Feature.DROPPING))
-        design = replace(design, left_out=left_out)
-    design = learned(design, runner)
-    # For one fit, two passes cost less than the sums that save the second.
-    job = keeping_errors(design, method, rows) if isinstance(rows, str) else Summarise(design)
-    return replace(empty, design=design, state=runner.run(job)).standardised()

@@ -108,12 +108,40 @@ def common_design(
     for bound, has_rows in models:
         if has_rows:
             theirs = bound.completed_by(common).for_origins(origins).design
-            reason = common.design.difference(theirs)
+            reason = _difference(common.design, theirs)
         else:
             reason = common.design.definition.difference(bound.design.definition)
         if reason:
             raise IncompatibleDesigns(reason)
     return common
+
+
+def _difference(design: Design, other: Design) -> str | None:
+    """Why the two designs' statistics cannot be added, if they cannot."""
+    ours, theirs = design.definition, other.definition
+    if design.formula != other.formula:
+        same = ours.formula == theirs.formula
+        return (
+            "'.' stands for other columns in each"
+            if same
+            else f"the formulas {ours.formula!r} and {theirs.formula!r} differ"
+        )
+    if design.filter != other.filter:
+        return f"filter is {ours.filter!r} in one and {theirs.filter!r} in the other"
+    if reason := ours.difference(replace(theirs, formula=ours.formula, filter=ours.filter)):
+        return reason
+    for use, knots in design.learned.knots.items():
+        if knots != other.learned.knots.get(use):
+            name = use.transform.name
+            return f"{name} has other knots in each. Write the same knots and bounds into both"
+    for name, kind in design.kinds.items():
+        rival = other.kinds[name]
+        if name in design.request.numbered and 0 != kind.bits != rival.bits != 0:
+            widths = f"float{kind.bits} in one and float{rival.bits} in the other"
+            return f"column {name!r} labels rows, and is {widths}"
+        if not kind.agrees_with(rival, is_compared=name in design.ranked):
+            return f"column {name!r} is {kind} in one and {rival} in the other"
+    return None
 
 
 def _partition_keys(columns: Sequence[str], source: Source) -> tuple[str, ...]:

@@ -7,8 +7,8 @@ import pyarrow as pa
 from streamreg.design.definition import Definition
 from streamreg.design.expression import Expression
 from streamreg.design.kinds import Kind
-from streamreg.design.learned import fills_around_learning
 from streamreg.design.terms import Formula, Variable
+from streamreg.design.transforms.learned import fills_around_learning
 from streamreg.errors import StreamregError
 
 

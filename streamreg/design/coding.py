@@ -15,9 +15,9 @@ from streamreg.design.expression import Expression
 from streamreg.design.levels import Level, arrange, label_values
 from streamreg.design.objections import level_objections
 from streamreg.design.placement import Placement, Slots
-from streamreg.design.polynomials import multiplied
 from streamreg.design.terms import Term, Variable, term_name
 from streamreg.design.text import lookalike_message, lookalikes
+from streamreg.design.transforms.polynomials import multiplied
 from streamreg.errors import StreamregError, listed
 from streamreg.statistics.labels import LabelArray
 from streamreg.statistics.moments import Key, Moments

@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from functools import reduce
 
-from streamreg.design.expression import Expression, column, literal, parse_expression
-
-ZERO, ONE = literal(0), literal(1)
+from streamreg.design.expression import ONE, ZERO, Expression, column, parse_expression
 
 #: For each function of a, or of a and b, its derivative by each. At a kink it is the mean of the
 #: slopes on both sides.
@@ -98,11 +96,7 @@ def substituted(expression: Expression, changes: Mapping[Expression, Expression]
     """An expression with some of its parts replaced."""
     if expression in changes:
         return changes[expression]
-    operands = (
-        substituted(operand, changes) if isinstance(operand, Expression) else operand
-        for operand in expression.operands
-    )
-    return Expression(expression.operation, tuple(operands))
+    return expression.mapped(lambda operand: substituted(operand, changes))
 
 
 def _times(a: Expression, b: Expression) -> Expression:

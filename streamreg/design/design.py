@@ -19,6 +19,7 @@ from streamreg.design.definition import Definition, cluster_columns
 from streamreg.design.expression import (
     COMPARISONS,
     DATE_PARTS,
+    ONE,
     Expression,
     column,
     parse_expression,
@@ -26,14 +27,14 @@ from streamreg.design.expression import (
 from streamreg.design.families import Family, choose_family
 from streamreg.design.formula import MAX_COLUMNS, Names, parse_formula
 from streamreg.design.kinds import Kind, kind_of
-from streamreg.design.learned import Learned, Use, before_learning, uses_in
 from streamreg.design.left_out import LeftOut
 from streamreg.design.objections import formula_objections
-from streamreg.design.polynomials import ONE, has_learned, monomials, multiplied, powers
 from streamreg.design.recency import Recent, check_timeline
 from streamreg.design.requests import in_long_batches, request_for
 from streamreg.design.terms import Formula, Variable
-from streamreg.design.transforms import Spline
+from streamreg.design.transform_options import Spline
+from streamreg.design.transforms.learned import Learned, Use, before_learning, uses_in
+from streamreg.design.transforms.polynomials import has_learned, monomials, multiplied, powers
 from streamreg.errors import StreamregError, absent_column
 from streamreg.sources import data_columns
 from streamreg.sources.base import Request, Source
@@ -97,9 +98,13 @@ class Design:
         return tuple(dict.fromkeys(use for x in columns for use in uses_in(x)))
 
     @cached_property
+    def splines(self) -> dict[Use, Spline]:
+        return {use: use.transform for use in self.uses if isinstance(use.transform, Spline)}
+
+    @cached_property
     def following(self) -> tuple[Use, ...]:
         """Those of center, scale and poly, which follow all the rows."""
-        return tuple(use for use in self.uses if not isinstance(use.transform, Spline))
+        return tuple(use for use in self.uses if use not in self.splines)
 
     @property
     def is_provisional(self) -> bool:
@@ -347,33 +352,6 @@ class Design:
             )
         if self.filter is not None:
             infer_kind(str(self.definition.filter), self.filter, self.kinds, condition=True)
-
-    def difference(self, other: Design) -> str | None:
-        """Why the two designs' statistics cannot be added, if they cannot."""
-        ours, theirs = self.definition, other.definition
-        if self.formula != other.formula:
-            same = ours.formula == theirs.formula
-            return (
-                "'.' stands for other columns in each"
-                if same
-                else f"the formulas {ours.formula!r} and {theirs.formula!r} differ"
-            )
-        if self.filter != other.filter:
-            return f"filter is {ours.filter!r} in one and {theirs.filter!r} in the other"
-        if reason := ours.difference(replace(theirs, formula=ours.formula, filter=ours.filter)):
-            return reason
-        for use, knots in self.learned.knots.items():
-            if knots != other.learned.knots.get(use):
-                name = use.transform.name
-                return f"{name} has other knots in each. Write the same knots and bounds into both"
-        for name, kind in self.kinds.items():
-            rival = other.kinds[name]
-            if name in self.request.numbered and 0 != kind.bits != rival.bits != 0:
-                widths = f"float{kind.bits} in one and float{rival.bits} in the other"
-                return f"column {name!r} labels rows, and is {widths}"
-            if not kind.agrees_with(rival, is_compared=name in self.ranked):
-                return f"column {name!r} is {kind} in one and {rival} in the other"
-        return None
 
 
 def bind(definition: Definition, source: Source) -> Design:

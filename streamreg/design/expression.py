@@ -10,7 +10,7 @@ import numpy as np
 from streamreg.design.advice import function_advice
 from streamreg.design.masking import Masked
 from streamreg.design.text import composed
-from streamreg.design.transforms import OPTIONS, Transform, choose_transform
+from streamreg.design.transform_options import OPTIONS, Transform, choose_transform
 from streamreg.errors import StreamregError, suggestion
 
 MAX_LENGTH = 200_000
@@ -30,6 +30,11 @@ class Expression:
             if isinstance(operand, Expression):
                 yield from operand.walk()
 
+    def mapped(self, change: Callable[[Expression], Expression]) -> Expression:
+        """The same operation on changed operands."""
+        operands = (change(x) if isinstance(x, Expression) else x for x in self.operands)
+        return Expression(self.operation, tuple(operands))
+
     @property
     def fills(self) -> bool:
         """Whether it can have a value where one of its columns has none."""
@@ -47,6 +52,8 @@ def column(name: str) -> Expression:
 def literal(value: object) -> Expression:
     return Expression("literal", (value,))
 
+
+ZERO, ONE = literal(0), literal(1)
 
 _FUNCTION_NAMES = """abs absolute fabs sign negative reciprocal square sqrt cbrt exp exp2 exp10
     expm1 log log2 log10 log1p floor ceil trunc rint sin cos tan arcsin arccos arctan sinh cosh tanh

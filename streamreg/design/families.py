@@ -21,7 +21,7 @@ _TINY = np.finfo(float).tiny
 Function = Callable[[np.ndarray], np.ndarray]
 
 
-class Terms(NamedTuple):
+class Contributions(NamedTuple):
     """What each row of weight 1 adds to the deviance, and to the log-likelihood's derivatives."""
 
     deviance: np.ndarray
@@ -42,7 +42,7 @@ class Family:
     #: The variance at a mean, for a scale and weight of 1.
     variance: Function
     #: Those of responses at their η.
-    terms: Callable[[np.ndarray, np.ndarray], Terms]
+    terms: Callable[[np.ndarray, np.ndarray], Contributions]
     #: The least and the greatest response, and those in words.
     limits: tuple[float, float]
     domain: str
@@ -83,11 +83,11 @@ def _logistic(eta: np.ndarray) -> np.ndarray:
     return 1 / (1 + _exp(-eta))
 
 
-def _logit_terms(y: np.ndarray, eta: np.ndarray) -> Terms:
+def _logit_terms(y: np.ndarray, eta: np.ndarray) -> Contributions:
     deviance, score, curvature = logit_terms(y, np.broadcast_to(eta, y.shape), _EXPONENT)
     if np.ndim(entropy := _entropy(y)):
         deviance -= 2 * entropy
-    return Terms(deviance, score, curvature)
+    return Contributions(deviance, score, curvature)
 
 
 def _density(eta: np.ndarray) -> np.ndarray:
@@ -100,7 +100,7 @@ def _mills(eta: np.ndarray) -> np.ndarray:
     return np.sqrt(2 / np.pi) / scipy.special.erfcx(-np.minimum(eta, highest) / np.sqrt(2))
 
 
-def _probit_terms(y: np.ndarray, eta: np.ndarray) -> Terms:
+def _probit_terms(y: np.ndarray, eta: np.ndarray) -> Contributions:
     def outcome(eta: np.ndarray) -> np.ndarray:
         ratio = _mills(eta)
         # Far below zero the sum cancels, but there it is -1 / η.
@@ -110,22 +110,22 @@ def _probit_terms(y: np.ndarray, eta: np.ndarray) -> Terms:
     if not ((y > 0) & (y < 1)).any():
         sign = 2 * y - 1
         deviance, score, curvature = outcome(sign * eta)
-        return Terms(deviance, sign * score, curvature)
+        return Contributions(deviance, sign * score, curvature)
     eta = np.broadcast_to(eta, y.shape)
     yes, no = y * outcome(eta), (1 - y) * outcome(-eta)
-    return Terms(yes[0] + no[0] - 2 * _entropy(y), yes[1] - no[1], yes[2] + no[2])
+    return Contributions(yes[0] + no[0] - 2 * _entropy(y), yes[1] - no[1], yes[2] + no[2])
 
 
-def _poisson_terms(y: np.ndarray, eta: np.ndarray) -> Terms:
+def _poisson_terms(y: np.ndarray, eta: np.ndarray) -> Contributions:
     mean = _exp(eta)
     score = y - mean
-    return Terms(2 * (y * (np.log(np.maximum(y, _TINY)) - eta) - score), score, mean)
+    return Contributions(2 * (y * (np.log(np.maximum(y, _TINY)) - eta) - score), score, mean)
 
 
-def _gamma_terms(y: np.ndarray, eta: np.ndarray) -> Terms:
+def _gamma_terms(y: np.ndarray, eta: np.ndarray) -> Contributions:
     gap = np.log(y) - eta
     ratio = _exp(gap)
-    return Terms(2 * (ratio - 1 - gap), ratio - 1, ratio)
+    return Contributions(2 * (ratio - 1 - gap), ratio - 1, ratio)
 
 
 _SHARES = (0.0, 1.0), "from 0 to 1"

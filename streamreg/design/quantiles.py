@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamreg.errors import StreamregError
+from streamreg.errors import changed_data
 from streamreg.sources.base import Batch, Request
 from streamreg.statistics import histogram
 from streamreg.statistics.histogram import Histogram
@@ -21,7 +21,7 @@ from streamreg.statistics.histogram import Histogram
 _BINS, _FEWEST_BINS, _MOST_BINS = 1 << 20, 1 << 13, 1 << 15
 
 #: From a batch, each column's finite values with their frequencies, if any. It must pickle.
-Values = Callable[[Batch], Sequence[tuple[np.ndarray, np.ndarray | None]]]
+ValuesOf = Callable[[Batch], Sequence[tuple[np.ndarray, np.ndarray | None]]]
 
 
 class Interval(NamedTuple):
@@ -37,7 +37,7 @@ class CountValues:
     """The job that finds the histogram of each interval."""
 
     request: Request
-    values: Values
+    values: ValuesOf
     intervals: tuple[Interval, ...]
     uses_blas = False
 
@@ -48,10 +48,10 @@ class CountValues:
     def scan(self, batches: Iterable[Batch]) -> list[Histogram]:
         totals = [Histogram()] * len(self.intervals)
         for batch in batches:
-            totals = self.add(totals, self.values(batch))
+            totals = self._added(totals, self.values(batch))
         return totals
 
-    def add(
+    def _added(
         self, totals: list[Histogram], columns: Sequence[tuple[np.ndarray, np.ndarray | None]]
     ) -> list[Histogram]:
         parts = []
@@ -71,7 +71,7 @@ Run = Callable[[CountValues], list[Histogram]]
 
 
 def quantiles(
-    run: Run, request: Request, values: Values, probabilities: Sequence[Sequence[float]]
+    run: Run, request: Request, values: ValuesOf, probabilities: Sequence[Sequence[float]]
 ) -> list[np.ndarray]:
     """``np.quantile(np.repeat(x, frequency), p)`` for each column x and its probabilities p.
 
@@ -105,7 +105,7 @@ def quantiles(
         counts = dict(zip(intervals, count(intervals), strict=True))
         sought = {key: (counts[interval], within) for key, (interval, within) in narrowed.items()}
         if any(rank >= counted.total for counted, rank in sought.values()):
-            raise StreamregError("The data has changed between two passes over it. Try again.")
+            raise changed_data()
 
     def between(column: int, place: float) -> float:
         neighbours = [found.get((column, rank), np.nan) for rank in (floor(place), ceil(place))]

@@ -5,9 +5,8 @@ other expression may magnify it, as ``a - 5`` does near 5. That is measured on t
 each input by its rounding and computing the expression again.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -89,14 +88,11 @@ def _errors(rows: Rows, expression: Expression) -> Errors:
 def _moves(expression: Expression) -> list[tuple[str, Expression]]:
     """For each column whose rounding reaches the result, the expression with that one moved."""
 
-    def parts(part: Expression, name: str) -> Iterator[Any]:
-        return (moved(x, name) if isinstance(x, Expression) else x for x in part.operands)
-
     def moved(part: Expression, name: str) -> Expression:
         if part == column(name):
             return column(_MOVED)
         is_step = part.operation in _STEPS
-        return part if is_step else Expression(part.operation, tuple(parts(part, name)))
+        return part if is_step else part.mapped(lambda operand: moved(operand, name))
 
     found = [(name, moved(expression, name)) for name in expression.columns]
     return [(name, changed) for name, changed in found if changed != expression]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from streamreg.design.definition import quoted
 from streamreg.design.expression import Expression, Syntax, literal
-from streamreg.design.learned import Use
-from streamreg.design.transforms import Transform
+from streamreg.design.transform_options import Transform
+from streamreg.design.transforms.learned import Use
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamreg.design.derivative import ZERO, derivative, jumps
+from streamreg.design.derivative import derivative, jumps
 from streamreg.design.evaluate import evaluate
-from streamreg.design.expression import Expression, column, parse_expression
+from streamreg.design.expression import ZERO, Expression, column, parse_expression
 from streamreg.design.kinds import NUMBER
 from streamreg.errors import StreamregError, listed, suggestion
 from streamreg.estimation.estimate import Estimate

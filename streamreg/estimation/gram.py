@@ -140,6 +140,10 @@ def gram_of(coding: Coding, state: State) -> Gram:
     return Gram(products, squares, weights, shift, intercepts, *errors, np.zeros(len(shift)))
 
 
+def pooled_gram(coding: Coding, state: State) -> Gram:
+    return gram_of(coding, state).pooled()
+
+
 def _roundings(
     numerics: Mapping[Expression, str], state: State, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -170,8 +174,5 @@ def _roundings(
 
 
 def _without_logarithms(expression: Expression) -> Expression:
-    operands = (
-        _without_logarithms(x) if isinstance(x, Expression) else x for x in expression.operands
-    )
     operation = "float" if expression.operation in _LOGARITHMS else expression.operation
-    return Expression(operation, tuple(operands))
+    return Expression(operation, expression.mapped(_without_logarithms).operands)

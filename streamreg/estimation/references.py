@@ -14,7 +14,7 @@ from streamreg.design.design import Design
 from streamreg.design.terms import term_name
 from streamreg.errors import StreamregError
 from streamreg.estimation.elimination import eliminate
-from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.gram import Gram, pooled_gram
 from streamreg.statistics.state import State
 
 #: A column is part of a relation if it makes up more than this share of the dropped column.
@@ -89,9 +89,9 @@ def coding_for_groups(design: Design, state: State) -> Coding:
     coding = code_columns(design, state)
     if not any(column.references for column in coding.columns):
         return coding
-    gram, count = gram_of(coding, state).pooled(), len(coding.having("regressor"))
+    gram, count = pooled_gram(coding, state), len(coding.having("regressor"))
     if (recoded := references_last(coding, gram)) is not coding:
-        coding, gram = recoded, gram_of(recoded, state).pooled()
+        coding, gram = recoded, pooled_gram(recoded, state)
     solved = eliminate(gram, count)
     lost = np.flatnonzero(~solved.independent[0, :count])
     dropped = np.array([number for number in lost if coding.columns[number].references], np.intp)

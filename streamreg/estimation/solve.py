@@ -9,7 +9,7 @@ from streamreg.design.coding import Coding, code_columns
 from streamreg.design.contrasts import Block
 from streamreg.design.design import Design
 from streamreg.estimation.effects import Effects
-from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.gram import Gram, pooled_gram
 from streamreg.estimation.instruments import two_stage
 from streamreg.estimation.least_squares import LeastSquares, regress
 from streamreg.estimation.references import references_last, with_baselines
@@ -21,12 +21,12 @@ def solve(
 ) -> list[LeastSquares]:
     """One estimate for each response, over all groups and folds together."""
     coding = code_columns(design, state, blocks)
-    gram = gram_of(coding, state).pooled()
+    gram = pooled_gram(coding, state)
     estimates = solve_coded(coding, gram, state)
     if not estimates[0].not_estimable:
         return estimates
     if (recoded := references_last(coding, estimates[0].effects.within(gram))) is not coding:
-        coding, gram = recoded, gram_of(recoded, state).pooled()
+        coding, gram = recoded, pooled_gram(recoded, state)
         estimates = solve_coded(coding, gram, state)
     first = estimates[0]
     coding = with_baselines(coding, gram, first.columns[np.isnan(first.params)], first.aliases)

@@ -9,10 +9,10 @@ import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.expression import Expression
-from streamreg.design.learned import Use, shifted
-from streamreg.design.polynomials import combination, powers
 from streamreg.design.robust import cluster_layout
-from streamreg.design.transforms import Scaling
+from streamreg.design.transform_options import Scaling
+from streamreg.design.transforms.learned import Use, shifted
+from streamreg.design.transforms.polynomials import combination, powers
 from streamreg.errors import StreamregError
 from streamreg.statistics.fourth import FourthMoments
 from streamreg.statistics.moments import Key, Moments

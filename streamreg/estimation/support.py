@@ -17,8 +17,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from streamreg.statistics.fourth import LEAST_LEVERAGE
+
 #: The least leverage that is kept. It is no ratio of small counts, which balanced designs have.
 HIGH_LEVERAGE = 0.061
+assert HIGH_LEVERAGE > LEAST_LEVERAGE
 #: There is no test if the covariance is expected to see less than this share of the variance.
 LEAST_SHARE = 0.3
 #: The most values that the vectors of one `Support` hold. The highest leverages come first.

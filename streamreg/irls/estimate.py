@@ -23,6 +23,9 @@ from streamreg.kernels.elimination import congruence
 from streamreg.sources.base import Batch
 from streamreg.statistics.state import State
 
+#: A logit's bias is about one over the rows in a level.
+_FEW_ROWS = 50
+
 
 @dataclass(frozen=True, eq=False)
 class Separation:
@@ -154,15 +157,24 @@ class GLMEstimate(Estimate):
         else:
             names = self.separation.names
             others = replace(self, params=np.where(np.isin(self.names, names), 0.0, self.params))
-            rows, lost = self.n_separated, listed(names) or "some effects"
+            count, lost = self.n_separated, listed(names) or "some effects"
             notes = [
                 *Estimate.notes(others, covariance),
                 Caveat(
-                    f"Separation: rows that are predicted perfectly are left out ({rows:,}). "
+                    f"Separation: rows that are predicted perfectly are left out ({count:,}). "
                     f"That leaves no finite estimate for {lost}."
                     + (" Another reference level may help." if "Intercept" in names else "")
                 ),
             ]
+        rows = self.nobs / max(self.effects.sizes.values()) if self.effects else np.inf
+        if self.family.name == "binomial" and rows < _FEW_ROWS:
+            notes.append(
+                Caveat(
+                    f"With about {rows:.0f} rows to a level, a logit's coefficients are biased "
+                    "away from zero: the incidental parameter problem. "
+                    "Least squares with the same effects has no such bias."
+                )
+            )
         if not (covariance.method.is_robust or self.default_method == Method()):
             notes.append(
                 Caveat("The response is no count, so plain errors do not apply. Use robust ones.")

@@ -26,7 +26,9 @@ def fit_glm(
     """Maximise the likelihood. `earlier` is a fit of the same design, to any rows."""
     start = find_start(design, runner, earlier)
     if design.formula.absorbed:
-        from streamreg.irls.absorbed import AbsorbedSteps  # SciPy's solvers are slow to import.
+        from streamreg.irls.effects.steps import (
+            AbsorbedSteps,  # SciPy's solvers are slow to import.
+        )
 
         steps: Steps = AbsorbedSteps(design, runner, drops_singletons)
     else:
@@ -49,15 +51,19 @@ def _begun(
 ) -> Newton:
     """The search from a start, unless that fits worse than a constant, as on an extreme value."""
     search = Newton(steps.anew(whole.first if whole else None), start, constant, separated)
-    census, family = search.census, steps.design.family
-    if not whole and census.lowest == census.highest and census.lowest in (0, family.limits[1]):
+    responses, family = search.responses, steps.design.family
+    if (
+        not whole
+        and responses.lowest == responses.highest
+        and responses.lowest in (0, family.limits[1])
+    ):
         raise StreamregError(
-            f"The response {search.fit.response_name!r} is {census.lowest:g} in every row, so no "
-            "coefficient has a finite estimate. Check the filter and the response's coding."
+            f"The response {search.fit.response_name!r} is {responses.lowest:g} in every row, so "
+            "no coefficient has a finite estimate. Check the filter and the response's coding."
         )
     if isinstance(start, Guess) or search.found.deviance <= 1.1 * search.null_deviance:
         return search
-    constant = census.typical(family)
+    constant = responses.typical(family)
     steps = search.steps.anew(whole.first if whole else None)
     return Newton(steps, Guess(constant), constant, separated)
 
@@ -87,7 +93,7 @@ def _readmitting(rest: Newton, whole: Newton) -> Newton:
 
 
 def _estimate(search: Newton, whole: Newton) -> GLMEstimate:
-    fit, found, census = search.fit, search.found, search.census
+    fit, found, responses = search.fit, search.found, search.responses
     if fit.rank < search.first.rank:
         raise StreamregError(
             "The fit did not converge: the fitted means are so extreme that terms became "
@@ -98,9 +104,9 @@ def _estimate(search: Newton, whole: Newton) -> GLMEstimate:
         found.deviance,
         search.null_deviance,
         pearson,
-        census.saturated_at(pearson / fit.df_resid),
+        responses.saturated_at(pearson / fit.df_resid),
         search.steps.passes,
-        census.is_whole or census.is_whole_weighted,
+        responses.is_whole or responses.is_whole_weighted,
     )
     separation = None
     if fit.nobs < whole.fit.nobs:

@@ -11,7 +11,7 @@ from streamreg.design.design import Design
 from streamreg.design.rows import Rows
 from streamreg.design.scan import Summarise
 from streamreg.irls.linear import Point
-from streamreg.irls.totals import Census, Move, Null
+from streamreg.irls.totals import Move, Null, ResponseSums
 from streamreg.irls.working import Working, WorkingRows, are_faint
 from streamreg.sources.base import Batch, Request, Span
 from streamreg.statistics.measure import measure
@@ -27,7 +27,7 @@ class Sums:
     deviance: float = 0.0
     move: Move = field(default_factory=Move)
     null: Null = field(default_factory=Null)
-    census: Census = field(default_factory=Census)
+    responses: ResponseSums = field(default_factory=ResponseSums)
     #: Where the link is not canonical: Pearson's χ², and the products under the expected weights.
     pearson: float = 0.0
     expected: State = field(default_factory=State)
@@ -50,7 +50,7 @@ class Reweigh:
     base: Point | None = None
     #: The constant at which to sum the null model.
     constant: float | None = None
-    takes_census: bool = False
+    sums_responses: bool = False
     faintness: float = 0.0
     uses_blas = False
 
@@ -92,7 +92,7 @@ class Reweigh:
                 deviance=rows.total(rows.terms.deviance),
                 rows=rows.observed.count,
                 checksum=rows.total(rows.y),
-                census=Census.of(rows) if self.takes_census else Census(),
+                responses=ResponseSums.of(rows) if self.sums_responses else ResponseSums(),
                 null=Null() if self.constant is None else Null.of(rows, self.constant),
             )
             if self.base:
@@ -114,7 +114,7 @@ class Reweigh:
             fsum(part.deviance for part in parts),
             Move.merged([part.move for part in parts]),
             Null.merged([part.null for part in parts]),
-            Census.merged([part.census for part in parts]),
+            ResponseSums.merged([part.responses for part in parts]),
             fsum(part.pearson for part in parts),
             self._summarise.merge([part.expected for part in parts]),
             rows=sum(part.rows for part in parts),

@@ -9,7 +9,7 @@ from math import copysign, log1p
 import numpy as np
 
 from streamreg.errors import StreamregError
-from streamreg.estimation.gram import gram_of
+from streamreg.estimation.gram import pooled_gram
 from streamreg.irls.job import Reweigh, Sums
 from streamreg.irls.line_search import Deviances
 from streamreg.irls.linear import Linear, Point, between
@@ -50,7 +50,7 @@ class Newton:
         #: The point before, if a whole step led from there.
         self.previous: Point | None = None
         self.found = self._sum(start, None, is_first=True)
-        self.census = self.found.census
+        self.responses = self.found.responses
         self.first_state = self.found.state
         self.fit = self.first = steps.solve(self.found.state)
 
@@ -93,10 +93,10 @@ class Newton:
         move, point = self.found.move, self.point
         if (
             self.previous
-            and move.telling < _CONVERGED <= max(move)
+            and move.informative < _CONVERGED <= max(move)
             and not isinstance(point, Guess)
         ):
-            return Faint(point, self.census.faintness(self.steps.design.family))
+            return Faint(point, self.responses.faintness(self.steps.design.family))
         return None
 
     @property
@@ -121,7 +121,7 @@ class Newton:
             return []
         step, spreads = (
             target.plus(point, -1),
-            gram_of(point.coding, self.found.state).pooled().spreads[0],
+            pooled_gram(point.coding, self.found.state).spreads[0],
         )
         return [*np.abs(step.vector) * spreads, *(np.abs(values).max() for values in step.values)]
 
@@ -133,7 +133,7 @@ class Newton:
             )
         constant = self.constant if is_first or not self._has_null else None
         design, working = self.steps.design, Working(point, self.separated)
-        faintness = 0.0 if is_first else self.census.faintness(design.family)
+        faintness = 0.0 if is_first else self.responses.faintness(design.family)
         job = Reweigh(design, working, base, constant, is_first, faintness)
         found = self.steps.run(job)
         if constant is not None:
@@ -144,9 +144,9 @@ class Newton:
         design, (deviance, score, curvature) = self.steps.design, found.null
         if design.offset is None:
             # Apart from a constant, every family's deviance is linear in the response.
-            mean = np.array([found.census.mean])
+            mean = np.array([found.responses.mean])
             excess = design.family.terms(mean, np.array([self.constant])).deviance.item()
-            self.null_deviance, self._has_null = deviance - found.census.weight * excess, True
+            self.null_deviance, self._has_null = deviance - found.responses.weight * excess, True
         else:
             step = score / curvature
             self.null_deviance, self._has_null = deviance - score * step, abs(step) < _CONVERGED

@@ -16,7 +16,7 @@ from streamreg.design.matrix import Matrix
 from streamreg.design.terms import term_name
 from streamreg.errors import StreamregError, listed
 from streamreg.estimation.collinearity import dependencies, elimination
-from streamreg.estimation.gram import gram_of
+from streamreg.estimation.gram import pooled_gram
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.irls.linear import Linear, Point
 from streamreg.irls.totals import Move
@@ -81,7 +81,7 @@ class Undetermined:
     def of(
         cls, aside: Sequence[Separated], whole: LeastSquares, rest: LeastSquares, state: State
     ) -> Self:
-        spreads = gram_of(rest.coding, state).pooled().spreads[0]
+        spreads = pooled_gram(rest.coding, state).spreads[0]
         new = rest.aliases[whole.estimable[~rest.estimable]]
         relations = [(Linear.of(rest, x), _BROKEN * float(np.abs(x) @ spreads)) for x in new]
         return cls(aside, Linear.fitted(rest), relations)
@@ -107,14 +107,14 @@ def coding_for(whole: LeastSquares, rest: State) -> Coding:
 def undetermined(whole: LeastSquares, rest: LeastSquares, state: State) -> list[str]:
     """The coefficients that all rows determine, but the `rest`, which have that `state`, do not."""
     is_lost = whole.estimable & ~rest.estimable
-    weights = dependencies(rest, elimination(rest, gram_of(rest.coding, state).pooled()))
+    weights = dependencies(rest, elimination(rest, pooled_gram(rest.coding, state)))
     is_involved = (weights[is_lost[~rest.estimable]] != 0).any(axis=0)
     return rest.coding.names(rest.columns[is_lost | is_involved])
 
 
 def refusal(fit: LeastSquares, state: State, params: np.ndarray) -> StreamregError:
     """For a separation that leaves nothing to fit. It names the terms that do most of it."""
-    products = gram_of(fit.coding, state).pooled().products[0, 0]
+    products = pooled_gram(fit.coding, state).products[0, 0]
     means = products[-1] / products[-1, -1]
     deviations = np.sqrt(np.abs(products.diagonal() / products[-1, -1] - means**2))
     sizes = np.nan_to_num(np.abs(params)) * deviations[fit.columns]

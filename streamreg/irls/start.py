@@ -27,9 +27,9 @@ class Start(NamedTuple):
 def find_start(design: Design, runner: Runner, earlier: Point | None) -> Start:
     """An `earlier` fit saves that of the sample, which would also lack most absorbed levels."""
     sample = Runner(Held(runner.source, first_rows(runner, design.request)), progress=False)
-    census = sample.run(Reweigh(design, Working(Guess(0.0)), takes_census=True)).census
-    constant = census.typical(design.family)
-    if earlier or design.formula.absorbed or not census.weight:
+    responses = sample.run(Reweigh(design, Working(Guess(0.0)), sums_responses=True)).responses
+    constant = responses.typical(design.family)
+    if earlier or design.formula.absorbed or not responses.weight:
         return Start(earlier or Guess(constant), constant)
     try:
         return _fitted(Newton(Steps(design, sample), Guess(constant), constant))

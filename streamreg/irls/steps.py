@@ -6,8 +6,8 @@ from typing import Self
 
 from streamreg.design.coding import Coding, require_rows
 from streamreg.design.design import Design
-from streamreg.errors import TemporaryError
-from streamreg.estimation.gram import gram_of
+from streamreg.errors import changed_data
+from streamreg.estimation.gram import pooled_gram
 from streamreg.estimation.least_squares import LeastSquares
 from streamreg.estimation.solve import solve, solve_coded
 from streamreg.irls.job import Reweigh, Sums
@@ -42,10 +42,7 @@ class Steps:
         rows, checksum = self._first
         if found.rows != rows or not isclose(found.checksum, checksum, rel_tol=1e-11):
             seen = f"{found.rows:,} rows, not {rows:,}" if found.rows != rows else "other values"
-            raise TemporaryError(
-                f"The data has changed during the fit: pass {self.passes} found {seen}. "
-                "Fit it again, from a copy if it is still being written."
-            )
+            raise changed_data(f"pass {self.passes} found {seen}")
         return found
 
     def retract(self) -> None:
@@ -69,4 +66,4 @@ def first_solve(design: Design, state: State, whole: LeastSquares | None) -> Lea
 
 
 def _solve(coding: Coding, state: State) -> LeastSquares:
-    return solve_coded(coding, gram_of(coding, state).pooled(), state)[0]
+    return solve_coded(coding, pooled_gram(coding, state), state)[0]

@@ -29,15 +29,15 @@ class Move(NamedTuple):
     against: float = -np.inf
 
     #: In any way, among the rows that are not faint.
-    telling: float = 0.0
+    informative: float = 0.0
 
     @classmethod
-    def of(cls, change: np.ndarray, sides: np.ndarray, are_faint: np.ndarray) -> Self:
+    def of(cls, change: np.ndarray, sides: np.ndarray, is_faint: np.ndarray) -> Self:
         gain = change * sides if sides.all() else np.where(sides, change * sides, -np.abs(change))
         return cls(
             max(float(gain.max()), 0.0),
             -float(gain.min()),
-            float(np.abs(change * ~are_faint).max()),
+            float(np.abs(change * ~is_faint).max()),
         )
 
     @classmethod
@@ -46,7 +46,7 @@ class Move(NamedTuple):
 
 
 class Null(NamedTuple):
-    """The sums of `Terms` at one point of the model that has only a constant and the offset."""
+    """The summed `Contributions` at one point of the model of only a constant and the offset."""
 
     deviance: float = 0.0
     score: float = 0.0
@@ -63,7 +63,7 @@ class Null(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Census:
+class ResponseSums:
     """What the responses are, whatever the coefficients. One pass finds it."""
 
     #: The sum of the weights, and those of the responses and the offsets under them.
@@ -158,7 +158,7 @@ def _are_whole(values: np.ndarray) -> bool:
 def _saturated(
     family: Family, y: np.ndarray, weights: np.ndarray | None, is_whole: bool
 ) -> np.ndarray:
-    """Each row's part of `Census.saturated`. A binomial's weights are its numbers of trials."""
+    """Each row's part of `ResponseSums.saturated`. A binomial's weights are its trials."""
     if family.has_scale:
         return -np.log(y)
     if family.limits[1] == 1:

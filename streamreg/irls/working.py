@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamreg.design.design import Design
-from streamreg.design.families import Family, Terms
+from streamreg.design.families import Contributions, Family
 from streamreg.design.rows import Rows, select_rows
 from streamreg.errors import StreamregError
 from streamreg.irls.linear import Point
@@ -54,7 +54,7 @@ class WorkingRows(Rows):
     #: η, with and without the offset.
     eta: np.ndarray
     linear: np.ndarray
-    terms: Terms
+    terms: Contributions
 
     @cached_property
     def weights(self) -> np.ndarray:

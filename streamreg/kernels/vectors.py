@@ -18,9 +18,8 @@ from streamreg.kernels.target import LANES
 _REALS = ir.VectorType(ir.DoubleType(), LANES)
 _WORD = ir.IntType(32)
 
-#: For annotations: one vector, and a tuple of LANES of them.
+#: For annotations.
 Vector = Any
-Square = tuple[Vector, ...]
 
 
 class _VectorType(types.Type):

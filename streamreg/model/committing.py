@@ -8,7 +8,8 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from streamreg.api.statistics import Statistics, learned
+from streamreg.api.first_pass import with_learned
+from streamreg.api.statistics import Statistics
 from streamreg.design.binding import BoundDesign
 from streamreg.design.design import Design
 from streamreg.design.robust import too_many
@@ -43,7 +44,7 @@ def bind_more(ledger: Ledger, staying: Sequence[Part], runner: Runner) -> BoundD
         bound = ledger.bound.for_data(runner.source, has_rows)
     else:
         bound = BoundDesign.first(ledger.head.definition, runner.source)
-    return bound if has_rows else replace(bound, design=learned(bound.design, runner, True))
+    return bound if has_rows else replace(bound, design=with_learned(bound.design, runner, True))
 
 
 def job_for(ledger: Ledger, staying: Sequence[Part], design: Design) -> Summarise:
@@ -101,7 +102,7 @@ def _keep_errors(ledger: Ledger, options: Mapping[str, Any], is_last_chance: boo
     """Make the second pass that a merge or an earlier release has left undone."""
     if (last := ledger.last_step()) is None or last.bse or not last.params:
         return
-    statistics = SavedStatistics.load(ledger.path, options).recent({}).standardised()
+    statistics = SavedStatistics.load(ledger.path, options).solvable({})
     try:
         for fit in statistics.estimates():
             statistics.covariance(fit, statistics.method)

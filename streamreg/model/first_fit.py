@@ -51,7 +51,7 @@ def _require_result(model: Model) -> None:
     if model.history()[-1].params:
         return
     try:
-        statistics = model._statistics({}).recent({}).standardised()
+        statistics = model._statistics({}).solvable({})
         if not (statistics.is_by_group and statistics.state.nobs):
             solve(statistics.design, statistics.state)
     except StreamregError:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from streamreg.api.first_pass import keeping_errors
 from streamreg.api.options import open_runner
-from streamreg.api.statistics import keeping_errors
 from streamreg.design.binding import BoundDesign, IncompatibleDesigns, common_design
 from streamreg.design.compatibility import Feature, model_features, require_compatible
 from streamreg.errors import StreamregError

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from streamreg.api.statistics import Statistics, second_pass_refusal
+from streamreg.api.first_pass import second_pass_refusal
+from streamreg.api.statistics import Statistics
 from streamreg.design.design import Design
 from streamreg.errors import StreamregError, TemporaryError
 from streamreg.estimation.covariance import Covariance

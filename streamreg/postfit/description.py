@@ -7,6 +7,7 @@ import numpy as np
 from streamreg.design.expression import Expression, column
 from streamreg.design.quantiles import quantiles
 from streamreg.design.values import SumPowers, Values
+from streamreg.errors import changed_data
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.standardising import exact_products
 from streamreg.passes import Runner
@@ -31,6 +32,10 @@ def describe(fit: Estimate, runner: Runner) -> dict[str, list[float]]:
             mean = median + total / rows
             std = sqrt(max(squares - total**2 / rows, 0) / (rows - 1)) if rows > 1 else np.nan
         table[name] = [float(rows), mean, std, *found]
+    if not any(v.expression.fills for v in design.formula.variables):
+        for rows, *_ in table.values():
+            if rows != fit.nobs:
+                raise changed_data(f"it has {rows:,.0f} rows, not {fit.nobs:,}")
     return table
 
 

@@ -14,20 +14,16 @@ from pathlib import Path
 from threading import RLock
 
 from streamreg.design.binding import BoundDesign
-from streamreg.design.definition import MAX_FOLDS, Definition
+from streamreg.design.definition import MAX_FOLDS
 from streamreg.design.design import Design
-from streamreg.design.formula import Names, parse_formula
-from streamreg.design.kinds import Kind
-from streamreg.design.learned import Learned
-from streamreg.design.splines import Knots
-from streamreg.design.transforms import Spline
 from streamreg.errors import StreamregError
 from streamreg.estimation.covariance import choose_method
 from streamreg.statistics.state import State
 from streamreg.store.codec import Damaged, dumps, loads, require
 from streamreg.store.database import Database, busy, transaction
+from streamreg.store.designs import design_of
 from streamreg.store.migrations import FORMAT_VERSION
-from streamreg.store.records import Binding, Head, Part, Pending, Step, new_id
+from streamreg.store.records import Head, Part, Pending, Step, new_id
 from streamreg.store.states import decode_state, encode_state
 
 _LOCKS: dict[Path, AbstractContextManager[object]] = {}
@@ -60,7 +56,9 @@ class Ledger:
             is_complete = head.has_robust_sums or not head.method.is_robust
             if is_current and is_complete and is_new and head.binding and last and last.nobs:
                 _check_names(head, [])
-                return cls(path, head, _design(head.definition, head.binding), unloaded=head.parts)
+                return cls(
+                    path, head, design_of(head.definition, head.binding), unloaded=head.parts
+                )
             return cls.read(path, database)
 
     @classmethod
@@ -74,7 +72,7 @@ class Ledger:
         staged = (loads(Pending, value) for value in database.values("pending"))
         pending = [replace(entry, part=_with_schema(entry.part, schemas)) for entry in staged]
         _check_names(head, [*parts, *(entry.part for entry in pending)])
-        design = _design(head.definition, head.binding) if head.binding else None
+        design = design_of(head.definition, head.binding) if head.binding else None
         return cls(path, head, design, parts, pending)
 
     @property
@@ -194,49 +192,6 @@ def _last_step(database: Database, head: Head) -> Step | None:
 
 def _history_key(number: int) -> str:
     return f"{number:012}"
-
-
-def _design(definition: Definition, binding: Binding) -> Design:
-    """The design again, provided that this release lays its statistics out the same way."""
-    names = Names(dict.fromkeys(binding.columns), binding.dot, binding.source)
-    try:
-        formula = parse_formula(definition.formula, names)
-        design = Design(definition, formula, binding.kinds, names, binding.strict)
-        used = {*design.required, *(design.filter.columns if design.filter else ())}
-        sound = used == binding.kinds.keys() >= set(binding.keys)
-        require(sound, "its columns are not its formula's")
-        for kind in binding.kinds.values():
-            _check_zone(kind)
-        design.check()
-        if design.uses:
-            design = replace(design, learned=_learned(design, binding))
-        same = Binding.of(BoundDesign(design, binding.keys)) == binding
-    except StreamregError as error:
-        raise Damaged(f"its definition is refused: {str(error).rstrip('.')}") from None
-    require(same, "its statistics are not laid out as this release lays out its formula")
-    return design
-
-
-def _learned(design: Design, binding: Binding) -> Learned:
-    subjects = [use.subject for use in design.following]
-    splines = {use: use.transform for use in design.uses if isinstance(use.transform, Spline)}
-    require(
-        (len(subjects), len(splines)) == (len(binding.shifts), len(binding.knots))
-        and all(map(Knots.suit, binding.knots, splines.values(), strict=True)),
-        "what it has learned does not fit its formula",
-    )
-    shifts = dict(zip(subjects, binding.shifts, strict=True))
-    return Learned(shifts, dict(zip(splines, binding.knots, strict=True)), is_growing=True)
-
-
-def _check_zone(kind: Kind) -> None:
-    if kind.zone is not None:
-        import pyarrow as pa
-
-        try:
-            pa.scalar(0, kind.arrow_type).as_py()
-        except ValueError, KeyError, OSError:
-            raise Damaged(f"there is no time zone {kind.zone!r}") from None
 
 
 def _check_names(head: Head, parts: Sequence[Part]) -> None:

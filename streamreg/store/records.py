@@ -9,7 +9,7 @@ from uuid import uuid4
 from streamreg.design.binding import BoundDesign
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
-from streamreg.design.splines import Knots
+from streamreg.design.transforms.splines import Knots
 from streamreg.estimation.covariance import Method
 from streamreg.irls.likelihood import Likelihood
 from streamreg.sources import DataFile
@@ -55,7 +55,7 @@ class Binding:
             tuple(factor.name for factor in design.factors),
             design.strict,
             tuple(design.learned.shifts[use.subject] for use in design.following),
-            tuple(design.learned.knots[x] for x in design.uses if x not in design.following),
+            tuple(design.learned.knots[use] for use in design.splines),
         )
 
 

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from streamreg.design.definition import Definition
 from streamreg.design.kinds import Kind
-from streamreg.design.splines import Knots
+from streamreg.design.transforms.splines import Knots
 from streamreg.estimation.covariance import Method
 from streamreg.irls.likelihood import Likelihood
 from streamreg.sources import DataFile

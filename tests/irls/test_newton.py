@@ -175,6 +175,14 @@ def test_effects_note_their_baselines_and_count_what_they_cannot_predict(frame):
         assert fit.evaluate(rows).n_unpredicted == (rows.firm <= 1).sum()
 
 
+def test_a_logit_with_few_rows_to_a_level_notes_its_bias(frame):
+    with pytest.warns(sr.StreamregWarning, match="about 6 rows to a level.*biased"):
+        sr.glm("binomial ~ x | pair", frame.assign(pair=frame.index // 6), family="binomial")
+    for family, effect in ("binomial", "firm"), ("poisson", "pair"):
+        fit = sr.glm(f"{family} ~ x | {effect}", frame.assign(pair=frame.index // 6), family=family)
+        assert "biased" not in " ".join(fit.notes)
+
+
 def test_the_bits_are_the_same_on_each_scheduler(frame, tmp_path, monkeypatch):
     from distributed import Client, LocalCluster
 

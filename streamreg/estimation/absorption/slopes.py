@@ -16,7 +16,7 @@ from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.absorption.equations import LevelEquations
 from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.elimination import eliminate
-from streamreg.estimation.gram import Gram, gram_of
+from streamreg.estimation.gram import Gram, pooled_gram
 from streamreg.estimation.slopes import Basis
 from streamreg.statistics.state import State
 
@@ -32,7 +32,7 @@ def find_basis(levels: Levels, state: State) -> Basis:
     blocks = [Block((x,), "regressor", ((x, False),)) for x in variables]
     coding = code_columns(replace(design, strict=False), state, blocks)
     # A coding has the constant last.
-    pooled = gram_of(coding, state).pooled().take(np.roll(np.arange(len(coding.columns)), 1))
+    pooled = pooled_gram(coding, state).take(np.roll(np.arange(len(coding.columns)), 1))
     numerics = np.array([0, *(design.numbers[x.expression] for x in variables)])
     pairs = moments.layout.locate(effect.key, numerics[:, None], numerics)
     cells = np.argsort(levels.in_cells(effect.key, effect))

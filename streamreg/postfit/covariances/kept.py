@@ -19,9 +19,7 @@ from streamreg.statistics.moments import Moments
 from streamreg.statistics.robust import RobustSums
 
 
-def kept_covariance(
-    estimate: Estimate, method: Method, sums: RobustSums | None
-) -> Covariance | None:
+def kept_covariance(estimate: Estimate, method: Method, sums: RobustSums) -> Covariance | None:
     """The covariance that `robust_covariance` would find, if the sums determine it."""
     estimates = estimate, *estimate.auxiliary
     with single_threaded():  # The bits must not depend on the machine's cores.

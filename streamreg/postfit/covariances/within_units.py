@@ -14,7 +14,7 @@ import numpy as np
 
 from streamreg.design.design import Design
 from streamreg.design.expression import column
-from streamreg.errors import StreamregError
+from streamreg.errors import StreamregError, changed_data
 from streamreg.estimation.covariance import Covariance, Method
 from streamreg.estimation.estimate import Estimate
 from streamreg.estimation.support import Support
@@ -143,7 +143,7 @@ class UnitSums:
     def covariance(self, estimate: Estimate) -> Covariance:
         total = self.merged([self])
         if any(map(len, total.positions)):
-            raise StreamregError("The data has changed between two passes over it. Fit it again.")
+            raise changed_data()
         return panel_covariance(estimate, self.method, total.meat, len(self.by_period))
 
     def support(self, estimate: Estimate, reread: Reread) -> list[Support]:

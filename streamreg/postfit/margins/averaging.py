@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamreg.errors import StreamregError
+from streamreg.errors import changed_data
 from streamreg.estimation.collinearity import dependencies, elimination
 from streamreg.estimation.delta import Tangents
 from streamreg.estimation.estimate import Estimate
@@ -22,7 +22,7 @@ def average_margins(
     solved = fit.last if isinstance(fit, GLMEstimate) else fit
     sums = runner.run(SumMargins(fit, solved, margins))
     if sums[-1, 1] != fit.nobs:
-        raise StreamregError("The data has changed since the fit. Fit it again.")
+        raise changed_data(f"it has {sums[-1, 1]:,.0f} rows, not {fit.nobs:,}")
     means = sums[:-1] / sums[-1, 0]
     if not (is_finite := np.isfinite(means).all(axis=1)).all():
         raise refusal(margins[int(is_finite.argmin())].name, "some row has no finite slope")

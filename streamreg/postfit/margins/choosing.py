@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from streamreg.design.derivative import ZERO, derivative, jumps
-from streamreg.design.expression import Expression, column
+from streamreg.design.derivative import derivative, jumps
+from streamreg.design.expression import ZERO, Expression, column
 from streamreg.design.levels import arrange, label_values
 from streamreg.design.terms import Variable
 from streamreg.errors import StreamregError, suggestion

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from math import prod
 
 import numpy as np
 
-from streamreg.design.derivative import ZERO
-from streamreg.design.expression import Expression
+from streamreg.design.expression import ZERO, Expression
 from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
 from streamreg.design.rows import Rows
@@ -87,9 +87,7 @@ class SumMargins:
             if not key:
                 return values.sum()
             grid = placement.slots[key].columns.shape[:-1]
-            return np.bincount(rows.kept.take(matrix.cells(key)), values, np.prod(grid)).reshape(
-                grid
-            )
+            return np.bincount(rows.kept.take(matrix.cells(key)), values, prod(grid)).reshape(grid)
 
         for margin in self.margins:
             total = np.zeros(placement.size + 1)  # Reference levels go to the last entry.

@@ -5,7 +5,7 @@ from math import factorial
 
 import numpy as np
 
-from streamreg.design.transforms import Spline
+from streamreg.design.transform_options import Spline
 from streamreg.kernels.piecewise import Pieces
 
 

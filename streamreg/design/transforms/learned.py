@@ -6,15 +6,15 @@ instead. Those columns are combinations of the powers, so they can follow all th
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamreg.design.expression import Expression, literal
-from streamreg.design.splines import Knots, basis
-from streamreg.design.transforms import Scaling, Spline, Transform
+from streamreg.design.transform_options import Scaling, Spline, Transform
+from streamreg.design.transforms.splines import Knots, basis
 from streamreg.kernels.piecewise import Pieces
 
 
@@ -80,8 +80,7 @@ class Learned:
             return Expression("subtract", (operands[0], literal(self.shifts[operands[0]])))
         if expression.operation == "learned":
             return Expression("piecewise", (operands[0], self._pieces[operands[:2]][operands[2]]))
-        parts = (self.concrete(x) if isinstance(x, Expression) else x for x in operands)
-        return replace(expression, operands=tuple(parts))
+        return expression.mapped(self.concrete)
 
     @cached_property
     def _pieces(self) -> dict[Any, list[Pieces]]:

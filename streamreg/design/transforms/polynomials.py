@@ -6,12 +6,11 @@ from fractions import Fraction
 from functools import reduce
 from itertools import product
 
-from streamreg.design.expression import Expression, literal
-from streamreg.design.learned import Use, shifted, uses_in
-from streamreg.design.transforms import MAX_DEGREE, Spline
+from streamreg.design.expression import ONE, Expression
+from streamreg.design.transform_options import MAX_DEGREE, Spline
+from streamreg.design.transforms.learned import Use, shifted, uses_in
 from streamreg.errors import StreamregError
 
-ONE = literal(1)
 _MOST_MONOMIALS = 1000
 
 #: The coefficient of each product. Those of zero stay, so the products depend on no value.
@@ -29,7 +28,7 @@ def multiplied(expressions: Iterable[Expression]) -> Expression:
 def follows_rows(expression: Expression) -> bool:
     """Whether it has a part that changes as rows come."""
     is_shifted = any(part.operation == "shifted" for part in expression.walk())
-    return is_shifted or any(not isinstance(u.transform, Spline) for u in uses_in(expression))
+    return is_shifted or has_learned(expression)
 
 
 def combination(expression: Expression, coefficients: Coefficients) -> dict[Expression, Fraction]:

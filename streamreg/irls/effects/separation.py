@@ -22,7 +22,7 @@ from streamreg.design.rows import naming_bad_values, select_rows
 from streamreg.errors import StreamregError
 from streamreg.estimation.absorption.counting import count_levels
 from streamreg.estimation.absorption.levels import Levels
-from streamreg.estimation.absorption.pattern import Pattern, added
+from streamreg.irls.effects.pattern import Pattern, added
 from streamreg.passes import Runner
 from streamreg.passes.blas import single_threaded
 from streamreg.sources.base import Batch, Request

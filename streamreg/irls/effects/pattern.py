@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from streamreg.design.rows import Rows
-from streamreg.errors import StreamregError
+from streamreg.errors import changed_data
 from streamreg.estimation.absorption.crossing import Crossing
 from streamreg.estimation.absorption.levels import Levels
 from streamreg.estimation.effects import Effect
@@ -120,8 +120,5 @@ def added(parts: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
 
 def _known(numbers: np.ndarray) -> np.ndarray:
     if numbers.min() < 0:
-        raise StreamregError(
-            "The data has changed during the fit: a later pass found absorbed levels that the "
-            "first did not. Fit it again."
-        )
+        raise changed_data("a later pass found absorbed levels that the first did not")
     return numbers

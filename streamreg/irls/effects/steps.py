@@ -14,12 +14,12 @@ from streamreg.design.design import Design
 from streamreg.design.matrix import Matrix
 from streamreg.design.rows import naming_bad_values
 from streamreg.estimation.absorption.levels import Levels
-from streamreg.estimation.absorption.pattern import Pattern
-from streamreg.estimation.absorption.reweighting import Reabsorber, Remainders
-from streamreg.estimation.absorption.separation import without_separated
 from streamreg.estimation.absorption.singletons import find_singletons
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.least_squares import LeastSquares, regress
+from streamreg.irls.effects.pattern import Pattern
+from streamreg.irls.effects.reweighting import Reabsorber, Remainders
+from streamreg.irls.effects.separation import without_separated
 from streamreg.irls.job import Reweigh, Sums
 from streamreg.irls.steps import Steps
 from streamreg.passes import Runner

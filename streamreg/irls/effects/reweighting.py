@@ -15,10 +15,10 @@ from streamreg.design.matrix import Matrix
 from streamreg.design.placement import Placement
 from streamreg.design.rows import Rows
 from streamreg.estimation.absorption.equations import LevelEquations
-from streamreg.estimation.absorption.pattern import LevelSums, Pattern
 from streamreg.estimation.effects import Effects
 from streamreg.estimation.estimate import Coefficients
 from streamreg.estimation.gram import Gram
+from streamreg.irls.effects.pattern import LevelSums, Pattern
 from streamreg.kernels.columns import Selection
 from streamreg.kernels.effects import subtract_rows
 from streamreg.kernels.elimination import congruence

@@ -1,0 +1,1 @@
+"""center, scale, poly and splines, which learn from the data."""

@@ -1,0 +1,1 @@
+"""Absorbed effects in a generalised linear model."""
