@@ -120,7 +120,7 @@ def test_a_row_that_needs_a_dropped_term_is_refused(new, fitted, given):
     assert_allclose(fit.predict(new), sr.ols("y ~ x + z + q", old).predict(new), rtol=1e-12)
     with refused("row 2 of the data: it needs .* that of 'total'"):
         fit.predict(new.assign(total=new.total + 0.01))
-    with refused("needs the coefficient of 'fixed'"):
+    with refused("needs a coefficient that is not estimable, such as that of 'fixed'"):
         fit.predict(new.assign(fixed=0.1001))
 
 
