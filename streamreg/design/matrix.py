@@ -7,7 +7,6 @@ Every array here spans the whole batch, and means something only in its kept row
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -63,16 +62,9 @@ class Matrix:
         )
         return cls(placement, sample, length)
 
-    @cached_property
-    def _levels(self) -> dict[int, np.ndarray]:
-        return {}
-
     def levels(self, factor: int) -> np.ndarray:
         """Each row's position among a factor's fitted levels, or -1 for an unseen one."""
-        if factor not in self._levels:
-            labels = self.sample.factors[factor]
-            self._levels[factor] = self.placement.indexes[factor].find(labels)
-        return self._levels[factor]
+        return self.sample.positions(factor, self.placement.indexes[factor])
 
     def cells(self, key: Key) -> np.ndarray:
         """Each row's place in the flattened grid of some factors' levels."""

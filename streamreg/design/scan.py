@@ -166,7 +166,7 @@ def _is_modest(sample: Sample, layout: Layout) -> bool:
 
 
 def _log_weights(rows: Rows) -> float:
-    if rows.weights is None:
+    if rows.weights is None or rows.design.definition.family:  # A GLM has another likelihood.
         return 0.0
     weights = rows.kept.take(rows.weights)
     if rows.frequency is None:

@@ -60,7 +60,9 @@ class Reweigh:
 
     @property
     def request(self) -> Request:
-        return self._summarise.request
+        """Its batches are read twice, so half the usual length keeps more of them in cache."""
+        long, short = self._summarise.request, self.design.request
+        return replace(long, batch_rows=max(long.batch_rows // 2, short.batch_rows))
 
     @property
     def bulky(self) -> bool:
@@ -80,7 +82,7 @@ class Reweigh:
 
         state = Summarise(self.design, select).scan(batches)
         others.add(latest[1])
-        return replace(others.total(), state=replace(state, log_weights=0.0))
+        return replace(others.total(), state=state)
 
     def besides_products(self, rows: Rows) -> Sums:
         """All the sums of some rows from `Working.rows`, but for their state."""

@@ -111,8 +111,9 @@ class Newton:
     @property
     def has_converged(self) -> bool:
         has_settled = bool(self.previous) and max(self.found.move) < _CONVERGED
-        step = [] if self.fit.effects else self._step_to(Linear.fitted(self.fit))
-        is_short = bool(step) and sum(step) < _NEGLIGIBLE
+        step = self._step_to(Linear.fitted(self.fit))
+        # With effects it is that of the one level that moves most, on which little depends.
+        is_short = bool(step) and sum(step) < _NEGLIGIBLE * (10 if self.fit.effects else 1)
         return (has_settled or is_short) and self._has_null
 
     def _step_to(self, target: Linear) -> list[float]:

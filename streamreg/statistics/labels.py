@@ -12,7 +12,8 @@ from streamreg.kernels.grouping import group, take_codes
 from streamreg.kernels.hashing import Positions
 from streamreg.statistics.texts import SortedTexts, Texts
 
-_SLOTS_PER_LABEL = 16
+#: Whole labels are found in a table of slots if it is no longer than these allow.
+_SLOTS_PER_LABEL, _SPARE_SLOTS = 16, 1 << 19
 
 #: The label of each key, or None where the keys are the labels. Python compares whole and
 #: fractional numbers exactly, so 1 and 1.0 are one label and int64 labels stay distinct.
@@ -121,7 +122,7 @@ class Index:
             return self._text_codes.find(labels)
         if labels.vocabulary is not None or known.dtype == object:
             return self._codes.find(labels)
-        if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + 4096:
+        if int(known[-1]) - int(known[0]) <= _SLOTS_PER_LABEL * len(known) + _SPARE_SLOTS:
             return take_codes(labels.keys, int(known[0]), self._slots)
         return self._hashed.find(labels.keys)
 

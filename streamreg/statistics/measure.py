@@ -1,7 +1,7 @@
 """The moments of one batch of rows."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import comb
 
@@ -12,7 +12,7 @@ from streamreg.kernels.grouping import Cells, Packed, group
 from streamreg.kernels.pooled import sum_pooled
 from streamreg.kernels.products import choose_origin, sum_dense
 from streamreg.kernels.scatter import count_rows, sum_scattered
-from streamreg.statistics.labels import Labels
+from streamreg.statistics.labels import Index, Labels
 from streamreg.statistics.moments import Key, Layout, Moments
 from streamreg.statistics.tables import Table
 
@@ -33,6 +33,15 @@ class Sample:
     factors: Sequence[Labels]
     rows: Selection
     weights: np.ndarray | None = None
+    #: The last answer of `positions` for each factor. Copies with other numbers share it.
+    _found: dict[int, tuple[Index, Labels, np.ndarray]] = field(default_factory=dict)
+
+    def positions(self, factor: int, index: Index) -> np.ndarray:
+        """``index.find(factors[factor])``"""
+        labels, last = self.factors[factor], self._found.get(factor)
+        if not (last and last[0] is index and last[1] is labels):
+            last = self._found[factor] = index, labels, index.find(labels)
+        return last[2]
 
     @cached_property
     def numbers(self) -> Sequence[np.ndarray]:

@@ -72,8 +72,7 @@ class Pattern:
         """Each kept row's level of each effect."""
 
         def positions(factor: int) -> np.ndarray:
-            labels = rows.labels(rows.design.factors[factor].expression)
-            return rows.kept.take(self.indexes[factor].find(labels))
+            return rows.kept.take(rows.sample.positions(factor, self.indexes[factor]))
 
         return [_known(effect.level(list(map(positions, effect.key)))) for effect in self.effects]
 
