@@ -10,8 +10,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import statsmodels.api as sm
 
 import streamreg as sr
+
+#: The options of each kind of GLM, and its family in statsmodels.
+FAMILIES = {
+    "logit": ({"family": "binomial"}, sm.families.Binomial()),
+    "probit": (
+        {"family": "binomial", "link": "probit"},
+        sm.families.Binomial(sm.families.links.Probit()),
+    ),
+    "poisson": ({"family": "poisson"}, sm.families.Poisson()),
+    "gamma": ({"family": "gamma"}, sm.families.Gamma(sm.families.links.Log())),
+}
 
 
 def refused(match):

@@ -6,22 +6,12 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import streamreg as sr
-
-FAMILIES = {
-    "logit": ({"family": "binomial"}, sm.families.Binomial()),
-    "probit": (
-        {"family": "binomial", "link": "probit"},
-        sm.families.Binomial(sm.families.links.Probit()),
-    ),
-    "poisson": ({"family": "poisson"}, sm.families.Poisson()),
-    "gamma": ({"family": "gamma"}, sm.families.Gamma(sm.families.links.Log())),
-}
+from tests.reference import FAMILIES
 
 
 def rows(seed, size):
